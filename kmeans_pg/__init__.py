@@ -1,0 +1,37 @@
+"""Versioned k-means and DBSCAN for PostGIS."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kmeans_pg.errors import KMeansPGError
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `kmeans-pg --help` pays for neither numba nor SQLAlchemy.
+_HOMES = {
+    "connect": "workflows.database",
+    "Database": "workflows.database",
+    "Version": "workflows.version",
+    "kmeans": "compute.kmeans",
+    "dbscan": "compute.dbscan",
+    "silhouette": "compute.scores",
+}
+
+__all__ = ["Database", "KMeansPGError", "Version", "connect", "dbscan", "kmeans", "silhouette"]
+
+if TYPE_CHECKING:
+    from kmeans_pg.compute.dbscan import dbscan
+    from kmeans_pg.compute.kmeans import kmeans
+    from kmeans_pg.compute.scores import silhouette
+    from kmeans_pg.workflows.database import Database, connect
+    from kmeans_pg.workflows.version import Version
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""A local PostGIS that needs neither root nor Docker."""

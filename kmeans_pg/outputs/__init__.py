@@ -1,0 +1,1 @@
+"""The report, the QGIS project and exports."""

@@ -1,0 +1,1 @@
+"""What users ask for, from start to end. Workflows own the transactions."""

@@ -1,1 +1,40 @@
-"""The command line: parse, call one workflow, print."""
+"""The command line: parse, call one workflow, print.
+
+Modules here import workflows inside their commands, so that `--help` is instant.
+"""
+
+import gc
+import sys
+
+import click
+
+from kmeans_pg import __version__
+from kmeans_pg.cli import setup
+from kmeans_pg.cli.common import Sections, remember_database
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Set up": [setup.init],
+}
+
+
+@click.group(
+    cls=Sections, sections=SECTIONS, context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.option("--db", metavar="URL", hidden=True, expose_value=False, callback=remember_database)
+@click.version_option(__version__, prog_name="kmeans-pg")
+def cli() -> None:
+    """Versioned k-means and DBSCAN for PostGIS.
+
+    Commands use the database in --db or KMEANS_PG_DB, or else an embedded one.
+    Try `kmeans-pg demo` first.
+    """
+
+
+def main() -> None:
+    """The `kmeans-pg` program."""
+    # Imports make most of a short run's objects, and collecting among them frees nothing.
+    gc.set_threshold(200_000, 20, 20)
+    try:
+        cli(sys.argv[1:], prog_name="kmeans-pg")
+    finally:
+        gc.freeze()

@@ -1,15 +1,13 @@
 """Array types, and the checks that callers' arrays pass once, on the way in."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from kmeans_pg.errors import DataError, OptionError, suggest
+from kmeans_pg.records import NOISE, Flags, Floats, Ints, Texts
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int32]
-Flags = NDArray[np.bool_]
+__all__ = ["NOISE", "Flags", "Floats", "Ints", "check_degrees", "check_points", "check_weights"]
 
-NOISE = -1
 SPACES = ("geodesic", "planar")
 LARGEST = 1e100  # Sums of weighted squares of anything smaller stay finite.
 
@@ -32,7 +30,7 @@ def check_points(points: ArrayLike, space: str, what: str = "points") -> Floats:
             f"Coordinates must be finite, and smaller than {LARGEST:g}.",
         )
     if space == "geodesic":
-        _check_degrees(rows)
+        check_degrees(rows)
     return rows
 
 
@@ -60,14 +58,17 @@ def _numbers(values: ArrayLike, what: str) -> Floats:
         raise DataError(f"The {what} are not an array of numbers: {error}.") from None
 
 
-def _check_degrees(rows: Floats) -> None:
+def check_degrees(rows: Floats, ids: Texts | None = None) -> None:
+    """Refuse what cannot be (longitude, latitude), naming the row by its id or its position."""
     # Longitudes up to 360 are common in climate grids, and mean the same places.
     bad = (np.abs(rows[:, 0]) > 360) | (np.abs(rows[:, 1]) > 90)
     if bad.any():
-        longitude, latitude = rows[bad][0]
+        row = int(bad.argmax())
+        longitude, latitude = rows[row]
         swapped = abs(longitude) <= 90 and abs(latitude) <= 360
         raise DataError(
-            f"({longitude:g} {latitude:g}) is not a longitude and a latitude.",
+            f"Row {row if ids is None else ids[row].decode()} is at ({longitude:g} {latitude:g}), "
+            "which is not a longitude and a latitude.",
             "Are latitude and longitude swapped?"
             if swapped
             else "If the coordinates are projected, give them their SRID or use planar space.",

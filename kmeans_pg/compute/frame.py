@@ -51,7 +51,7 @@ class Frame:
 
     @property
     def surface(self) -> bool:
-        """Whether the first three coordinates are a point on the ellipsoid, as centroids must be."""
+        """Whether the first three coordinates lie on the ellipsoid, as centroids then must."""
         return self.geodesic and self.locates
 
     def embed(self, locations: Floats, features: Floats | None = None) -> Floats:

@@ -1,0 +1,128 @@
+"""What a version holds, as arrays. The layers hand these to each other.
+
+Locations are (longitude, latitude) in geodesic space, and the source's own x, y in planar space.
+NaN stands for an undefined number.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Flags = NDArray[np.bool_]
+Texts = NDArray[np.bytes_]  # UTF-8
+Shapes = NDArray[np.object_]  # shapely geometries
+
+NOISE = -1
+ABSENT = -2  # The point was not in that version.
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The n rows that a version clustered."""
+
+    ids: Texts
+    locations: Floats  # (n, 2)
+    srid: int
+    labels: Texts | None = None
+    weights: Floats | None = None
+    features: Floats | None = None  # (n, f)
+    columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: NDArray[np.intp]) -> "Snapshot":
+        """These rows, in this order."""
+        arrays: dict[str, Any] = {
+            name: value.take(rows, axis=0)
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, **arrays, columns={c: v[rows] for c, v in self.columns.items()})
+
+
+@dataclass(frozen=True)
+class Assignments:
+    """What one algorithm says of each row of the snapshot."""
+
+    cluster_id: Ints  # or NOISE
+    distance: Floats
+    silhouette: Floats
+    core: Flags | None = None
+    confidence: Floats | None = None
+    previous_cluster_id: Ints | None = None  # or NOISE, or ABSENT
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """One entry for each of m clusters."""
+
+    cluster_id: Ints
+    size: Ints
+    weight: Floats
+    radius: Floats
+    wcss: Floats
+    silhouette: Floats
+    color: list[str]
+    locations: Floats  # (m, 2)
+    center: Floats  # (m, d), in the coordinates that were clustered
+    features: Floats  # (m, f), in their own units
+    name: list[str] | None = None
+    jaccard: Floats | None = None
+    drift: Floats | None = None
+    outline: Shapes | None = None
+    territory: Shapes | None = None
+    path: Shapes | None = None
+
+
+@dataclass(frozen=True)
+class CentroidHistory:
+    """The t states through which the clusters went, in the order of `Clusters`."""
+
+    steps: tuple[str, ...]
+    locations: Floats  # (t, m, 2)
+    features: Floats  # (t, m, f)
+    size: Ints  # (t, m)
+    wcss: Floats  # (t, m)
+    shift: Floats  # (t, m)
+
+
+@dataclass(frozen=True)
+class Result:
+    """All that one algorithm found."""
+
+    assignments: Assignments
+    clusters: Clusters
+    metrics: dict[str, float | None]
+    history: CentroidHistory | None = None
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # Such as "candidates".
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a version says of itself."""
+
+    analysis: str
+    number: int
+    created_at: datetime
+    created_by: str
+    is_current: bool
+    pinned: bool
+    n_points: int
+    n_skipped: int
+    srid: int
+    spec: dict[str, Any]  # Every option, resolved.
+    options: dict[str, Any]  # The options that were asked for, which the next run inherits.
+    frame: dict[str, Any]  # How location and attributes were scaled.
+    software: dict[str, str]
+    notes: list[str]
+    previous: int | None  # The version that was current before it.
+    parent: int | None  # The version whose centroids it started from.
+    snapshot: int  # The version that first stored the same rows.
+    digest: str

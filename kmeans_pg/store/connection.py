@@ -1,0 +1,107 @@
+"""Engines and transactions. Whatever goes wrong in one comes out as a DatabaseError."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Connection, Engine, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from kmeans_pg.errors import DatabaseError, OptionError
+
+# PostGIS may live in any schema. The setting ends with the transaction, so it suits a pooler and
+# leaves a caller's own engine as it was.
+_FIND_POSTGIS = """
+SELECT set_config('jit', 'off', true),
+       set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''),
+                                           extnamespace::regnamespace), true)
+FROM pg_extension WHERE extname = 'postgis'
+"""
+_HINTS = {
+    "42501": "`kmeans-pg doctor` lists the rights that are missing.",
+    "53100": "Free some disk space; `kmeans-pg prune` removes old versions.",
+    "55P03": "Something else, such as an open QGIS layer, is reading it. Close that and try again.",
+}
+
+
+def make_engine(target: str | Engine) -> Engine:
+    """An engine on psycopg for a libpq URL, conninfo or database name, or for another engine."""
+    if isinstance(target, Engine):
+        if target.dialect.name != "postgresql":
+            raise OptionError(f"The engine is for {target.dialect.name}, not for PostgreSQL.")
+        if target.dialect.driver == "psycopg":
+            return target
+        return create_engine(target.url.set(drivername="postgresql+psycopg"))
+    defaults = {"fallback_application_name": "kmeans-pg", "connect_timeout": 15}
+    # A pooler in transaction mode may hand each statement to a server that never prepared it.
+    arguments = defaults | _parse(target) | {"client_encoding": "utf8", "prepare_threshold": None}
+    return create_engine(
+        "postgresql+psycopg://", connect_args=arguments, use_native_hstore=False, pool_pre_ping=True
+    )
+
+
+@contextmanager
+def transaction(engine: Engine, *, read_only: bool = False) -> Iterator[Connection]:
+    """A transaction that commits unless the block raises. A read-only one sees a single moment."""
+    level = "REPEATABLE READ" if read_only else "READ COMMITTED"
+    with translated_errors(), engine.connect() as connection:
+        connection.execution_options(isolation_level=level, postgresql_readonly=read_only)
+        with connection.begin():
+            connection.exec_driver_sql(_FIND_POSTGIS)
+            yield connection
+
+
+def driver(connection: Connection) -> psycopg.Connection[Any]:
+    """The psycopg connection underneath, in the same transaction."""
+    return cast("psycopg.Connection[Any]", connection.connection.driver_connection)
+
+
+def lock(connection: Connection, subject: str) -> None:
+    """Wait for other transactions that work on this subject, and keep later ones waiting."""
+    driver(connection).execute(
+        "SELECT pg_advisory_xact_lock(hashtextextended('kmeans_pg ' || %s, 0))", [subject]
+    )
+
+
+@contextmanager
+def translated_errors() -> Iterator[None]:
+    """Turn the driver's errors into ours, with the server's own words and no SQL."""
+    try:
+        yield
+    except (DBAPIError, psycopg.Error) as error:
+        cause = error.orig if isinstance(error, DBAPIError) else error
+        if not isinstance(cause, psycopg.Error):
+            raise
+        raise DatabaseError(*explain(cause)) from cause
+
+
+def explain(error: psycopg.Error) -> tuple[str, str]:
+    """The cause of a driver's error, and a mend."""
+    message = error.diag.message_primary or str(error).strip().partition("\n")[0]
+    hint = error.diag.message_hint or _HINTS.get(error.sqlstate or "", "")
+    if isinstance(error, psycopg.OperationalError) and not error.sqlstate:
+        hint = "Check that the server is running, and that --db or KMEANS_PG_DB names it."
+    return message[:1].upper() + message[1:].rstrip(".") + ".", hint
+
+
+def _parse(target: str) -> dict[str, Any]:
+    # libpq quotes what it cannot parse, password and all, so its words are not passed on.
+    refusal = OptionError(
+        "The database address cannot be read.",
+        "Write postgresql://user:password@host:5432/name, with any @ / % in the password as "
+        "%40 %2F %25, or service=NAME.",
+    )
+    if re.fullmatch(r"[\w.-]+", target):
+        return {"dbname": target}
+    target = re.sub(r"^postgresql\+\w+://", "postgresql://", target)
+    try:
+        parts = conninfo_to_dict(target)
+    except (psycopg.Error, UnicodeError):
+        raise refusal from None
+    spilled = "://" in target and re.search(r"://[^@/]*@[^/?]*@|://[^@/]*/[^?]*@", target)
+    if spilled or not re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
+        raise refusal
+    return parts

@@ -1,0 +1,102 @@
+"""Creating, upgrading and checking the schemas."""
+
+from pathlib import Path
+
+from psycopg import errors
+from sqlalchemy import Connection
+
+from kmeans_pg.errors import DatabaseError
+from kmeans_pg.store.connection import driver, lock
+
+# The newest migration. A release that changes sql/ adds a migration too, even an empty one.
+REVISION = "0001"
+STORE = "kmeans_store"
+
+_PACKAGE = Path(__file__).parent.parent
+_OLDEST = {"PostgreSQL": (15,), "PostGIS": (3, 3)}
+
+
+def revision(connection: Connection) -> str | None:
+    """The migration at which the database stands, if any."""
+    query = driver(connection).execute
+    if not query("SELECT FROM pg_tables WHERE schemaname = %s", [STORE]).rowcount:
+        return None
+    try:
+        row = query("SELECT version_num FROM kmeans_store.alembic_version").fetchone()
+    except errors.InsufficientPrivilege:
+        role = driver(connection).info.user
+        raise DatabaseError(
+            f'Role "{role}" may not use kmeans_pg in this database.',
+            f"Whoever set it up can run `kmeans-pg init --analyst {role}`, "
+            f"or an analysis's owner `kmeans-pg grant NAME {role}`.",
+        ) from None
+    return row[0] if row else None
+
+
+def check(found: str | None) -> None:
+    """Refuse a schema that this client was not written for."""
+    if found is None:
+        raise DatabaseError("kmeans_pg is not set up in this database.", "Run `kmeans-pg init`.")
+    if found < REVISION:
+        raise DatabaseError(
+            f"The database has schema {found}, older than this client's {REVISION}.",
+            "Run `kmeans-pg init` to upgrade it. Stored versions are kept.",
+        )
+    if found > REVISION:
+        raise DatabaseError(
+            f"The database has schema {found}, newer than this client's {REVISION}.",
+            "Install a newer kmeans-pg.",
+        )
+
+
+def server_versions(connection: Connection) -> dict[str, str]:
+    """The versions of PostgreSQL and, where it is installed, PostGIS."""
+    rows = driver(connection).execute("""
+        SELECT 'PostgreSQL', substring(current_setting('server_version') FROM '^[0-9.]+')
+        UNION ALL
+        SELECT 'PostGIS', substring(extversion FROM '^[0-9.]*[0-9]')
+        FROM pg_extension WHERE extname = 'postgis'""")
+    return dict(rows.fetchall())
+
+
+def install(connection: Connection) -> None:
+    """Bring tables, views and functions up to date, whatever state they are in."""
+    from alembic import command
+    from alembic.config import Config
+
+    lock(connection, "schema")
+    if (found := revision(connection)) and found > REVISION:
+        check(found)
+    _create_postgis(connection)
+    for product, version in server_versions(connection).items():
+        if tuple(map(int, version.split("."))) < _OLDEST[product]:
+            oldest = ".".join(map(str, _OLDEST[product]))
+            raise DatabaseError(
+                f"{product} {version} is too old.", f"Upgrade to {oldest} or newer."
+            )
+
+    # Views and functions bind names as they are made, and no one else's objects may get in.
+    execute = driver(connection).execute
+    execute("""
+        SELECT set_config('search_path',
+                          format('pg_catalog, %s, pg_temp', extnamespace::regnamespace), true)
+        FROM pg_extension WHERE extname = 'postgis'""")
+    if not found:
+        execute("CREATE SCHEMA IF NOT EXISTS kmeans_store")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_PACKAGE / "migrations").replace("%", "%%"))
+    command.upgrade(config, REVISION)
+    for script in sorted((_PACKAGE / "sql").glob("*.sql")):
+        execute(script.read_bytes())
+
+
+def _create_postgis(connection: Connection) -> None:
+    if "PostGIS" in server_versions(connection):
+        return
+    try:
+        driver(connection).execute("CREATE EXTENSION postgis")
+    except errors.InsufficientPrivilege:
+        raise DatabaseError(
+            "PostGIS is not in this database, and this role may not add it.",
+            "Have an administrator run: CREATE EXTENSION postgis;",
+        ) from None

@@ -1,0 +1,226 @@
+"""The tables as they are today. A test checks that the migrations add up to this.
+
+`ghcnd` is public. `kmeans_store` is not: the views and functions in sql/ are its face.
+"""
+
+from typing import Any
+
+from geoalchemy2 import Geometry
+from sqlalchemy import (
+    ARRAY,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+metadata = MetaData(schema="kmeans_store")
+
+BLOCK = 32  # Points in a row of `labels`. sql/ has the same number.
+
+
+def _key(name: str, kind: Any = Integer) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any, default: str | None = None) -> Column[Any]:
+    return Column(name, kind, nullable=False, server_default=text(default) if default else None)
+
+
+def _shape(name: str, nullable: bool = True) -> Column[Any]:
+    return Column(name, Geometry(None, spatial_index=False, nullable=nullable))
+
+
+def _belongs_to(parent: str, *names: str) -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(names, [f"{parent}.{name}" for name in names], ondelete="CASCADE")
+
+
+def _of_version(name: str, *columns: Any) -> Table:
+    keys = _key("analysis", Text), _key("version")
+    return Table(name, metadata, *keys, *columns, _belongs_to("versions", "analysis", "version"))
+
+
+def _of_result(name: str, *columns: Any) -> Table:
+    keys = _key("analysis", Text), _key("version"), _key("algorithm", Text)
+    return Table(name, metadata, *keys, *columns, _belongs_to("results", *(k.name for k in keys)))
+
+
+stations = Table(
+    "stations",
+    metadata,
+    _key("id", Text(collation="C")),
+    Column("name", Text),
+    Column("state", Text),
+    Column("country", Text),
+    Column("elevation", Double),
+    _required("gsn", Boolean, "false"),
+    Column("hcn_crn", Text),
+    Column("wmo_id", Text),
+    Column("geom", Geometry("POINT", 4326, spatial_index=False, nullable=False)),
+    schema="ghcnd",
+)
+inventory = Table(
+    "inventory",
+    metadata,
+    _key("id", Text(collation="C")),
+    _key("element", Text(collation="C")),
+    _required("first_year", SmallInteger),
+    _required("last_year", SmallInteger),
+    schema="ghcnd",
+)
+countries = Table(
+    "countries", metadata, _key("code", Text), _required("name", Text), schema="ghcnd"
+)
+states = Table("states", metadata, _key("code", Text), _required("name", Text), schema="ghcnd")
+
+analyses = Table(
+    "analyses",
+    metadata,
+    _key("analysis", Text),
+    _required("owner", Text, "CURRENT_USER"),
+    _required("current_version", Integer),
+    _required("last_version", Integer),
+    _required("next_cluster_ids", JSONB),
+    CheckConstraint("analysis ~ '^[a-z_][a-z0-9_]{0,29}$'", name="analysis_name"),
+    ForeignKeyConstraint(
+        ["analysis", "current_version"],
+        ["versions.analysis", "versions.version"],
+        name="current_version_exists",
+        deferrable=True,
+        initially="DEFERRED",
+        use_alter=True,
+    ),
+)
+versions = Table(
+    "versions",
+    metadata,
+    Column("analysis", Text, ForeignKey("analyses.analysis", ondelete="CASCADE"), primary_key=True),
+    _key("version"),
+    _required("created_at", DateTime(timezone=True), "clock_timestamp()"),
+    _required("created_by", Text, "CURRENT_USER"),
+    _required("n_points", Integer),
+    _required("n_skipped", Integer),
+    _required("srid", Integer),
+    _required("spec", JSONB),
+    _required("options", JSONB),
+    _required("frame", JSONB),
+    _required("software", JSONB),
+    _required("notes", ARRAY(Text)),
+    Column("previous", Integer),
+    Column("parent", Integer),
+    _required("snapshot", Integer),
+    _required("digest", Text),
+)
+pins = Table(
+    "pins",
+    metadata,
+    _key("analysis", Text),
+    _key("version"),
+    ForeignKeyConstraint(["analysis", "version"], ["versions.analysis", "versions.version"]),
+)
+grants = Table(
+    "grants",
+    metadata,
+    _key("analysis", Text),
+    _key("role", Text),
+    _required("may_run", Boolean),
+    _belongs_to("analyses", "analysis"),
+)
+skipped = _of_version("skipped", _key("reason", Text), _required("source_ids", ARRAY(Text)))
+results = _of_version("results", _key("algorithm", Text))
+
+# The two big tables have a partition for each analysis, and no foreign key: one would make
+# writing ten times as slow. Triggers in sql/ keep them in step with `versions`.
+points = Table(
+    "points",
+    metadata,
+    _required("snapshot", Integer),
+    _required("point", Integer),
+    _required("analysis", Text),
+    _required("source_id", Text),
+    _shape("geom", nullable=False),
+    Column("label", Text),
+    Column("weight", Double),
+    Column("features", ARRAY(Double)),
+    postgresql_partition_by="LIST (analysis)",
+)
+labels = Table(
+    "labels",
+    metadata,
+    _key("analysis", Text),
+    _key("version"),
+    _key("algorithm", Text),
+    _key("block"),
+    _required("cluster_id", ARRAY(Integer)),
+    _required("distance", ARRAY(Double)),
+    _required("silhouette", ARRAY(Double)),
+    Column("core", ARRAY(Boolean)),
+    Column("confidence", ARRAY(Double)),
+    Column("previous_cluster_id", ARRAY(Integer)),
+    postgresql_partition_by="LIST (analysis)",
+)
+
+clusters = _of_result(
+    "clusters",
+    _key("cluster_id"),
+    Column("name", Text),
+    _required("size", Integer),
+    _required("weight", Double),
+    _required("radius", Double),
+    _required("wcss", Double),
+    Column("silhouette", Double),
+    Column("jaccard", Double),
+    Column("drift", Double),
+    _required("color", Text),
+    _required("center", ARRAY(Double)),
+    Column("features", ARRAY(Double)),
+    _shape("geom", nullable=False),
+    _shape("outline"),
+    _shape("territory"),
+    _shape("path"),
+)
+history = _of_result(
+    "history",
+    _key("iteration"),
+    _required("step", Text),
+    _required("cluster_id", ARRAY(Integer)),
+    _required("size", ARRAY(Integer)),
+    _required("wcss", ARRAY(Double)),
+    _required("shift", ARRAY(Double)),
+    _required("x", ARRAY(Double)),
+    _required("y", ARRAY(Double)),
+    Column("features", ARRAY(Double)),
+)
+metrics = _of_result("metrics", _key("name", Text), Column("value", Double))
+candidates = _of_result(
+    "candidates",
+    _key("k"),
+    _required("wcss", Double),
+    Column("silhouette", Double),
+    Column("gap", Double),
+    Column("gap_se", Double),
+    _required("chosen", Boolean),
+    _required("picked_by", ARRAY(Text)),
+)
+k_distances = _of_result(
+    "k_distances", _required("share", ARRAY(Double)), _required("distance", ARRAY(Double))
+)
+agreements = _of_result(
+    "agreements",
+    _key("other_algorithm", Text),
+    Column("adjusted_rand", Double),
+    Column("mutual_information", Double),
+    _required("cluster_id", ARRAY(Integer)),
+    _required("other_cluster_id", ARRAY(Integer)),
+    _required("n_points", ARRAY(Integer)),
+)

@@ -1,0 +1,184 @@
+"""The first tables."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+from geoalchemy2 import Geometry
+from sqlalchemy.dialects.postgresql import JSONB
+
+revision = "0001"
+down_revision = None
+
+STORE = "kmeans_store"
+KEYS = {"analysis": sa.Text, "version": sa.Integer, "algorithm": sa.Text}
+PARENTS = {"analyses": 1, "versions": 2, "results": 3}  # How many of KEYS each one's key has.
+CODE = sa.Text(collation="C")
+INTEGERS, DOUBLES, TEXTS = sa.ARRAY(sa.Integer), sa.ARRAY(sa.Double), sa.ARRAY(sa.Text)
+
+
+def upgrade() -> None:
+    for schema in ("ghcnd", "kmeans", "kmeans_layers"):
+        op.execute(f"CREATE SCHEMA {schema}")
+    create_ghcnd()
+    create_catalog()
+    create_points()
+    create_results()
+
+
+def create_ghcnd() -> None:
+    op.create_table(
+        "stations",
+        key("id", CODE),
+        *optional(sa.Text, "name", "state", "country"),
+        *optional(sa.Double, "elevation"),
+        *required(sa.Boolean, "gsn", default="false"),
+        *optional(sa.Text, "hcn_crn", "wmo_id"),
+        *required(Geometry("POINT", 4326, spatial_index=False, nullable=False), "geom"),
+        schema="ghcnd",
+    )
+    op.create_table(
+        "inventory",
+        key("id", CODE),
+        key("element", CODE),
+        *required(sa.SmallInteger, "first_year", "last_year"),
+        schema="ghcnd",
+    )
+    for name in ("countries", "states"):
+        op.create_table(name, key("code", sa.Text), *required(sa.Text, "name"), schema="ghcnd")
+
+
+def create_catalog() -> None:
+    op.create_table(
+        "analyses",
+        key("analysis", sa.Text),
+        *required(sa.Text, "owner", default="CURRENT_USER"),
+        *required(sa.Integer, "current_version", "last_version"),
+        *required(JSONB, "next_cluster_ids"),
+        sa.CheckConstraint("analysis ~ '^[a-z_][a-z0-9_]{0,29}$'", name="analysis_name"),
+        schema=STORE,
+    )
+    create_child(
+        "versions",
+        "analyses",
+        key("version"),
+        *required(sa.DateTime(timezone=True), "created_at", default="clock_timestamp()"),
+        *required(sa.Text, "created_by", default="CURRENT_USER"),
+        *required(sa.Integer, "n_points", "n_skipped", "srid"),
+        *required(JSONB, "spec", "options", "frame", "software"),
+        *required(TEXTS, "notes"),
+        *optional(sa.Integer, "previous", "parent"),
+        *required(sa.Integer, "snapshot"),
+        *required(sa.Text, "digest"),
+    )
+    op.create_foreign_key(
+        "current_version_exists",
+        "analyses",
+        "versions",
+        ["analysis", "current_version"],
+        ["analysis", "version"],
+        source_schema=STORE,
+        referent_schema=STORE,
+        deferrable=True,
+        initially="DEFERRED",
+    )
+    create_child("pins", "versions", on_delete=None)
+    create_child("grants", "analyses", key("role", sa.Text), *required(sa.Boolean, "may_run"))
+    create_child("skipped", "versions", key("reason", sa.Text), *required(TEXTS, "source_ids"))
+    create_child("results", "versions", key("algorithm", sa.Text))
+
+
+def create_points() -> None:
+    op.create_table(
+        "points",
+        *required(sa.Integer, "snapshot", "point"),
+        *required(sa.Text, "analysis", "source_id"),
+        *required(Geometry(None, spatial_index=False, nullable=False), "geom"),
+        *optional(sa.Text, "label"),
+        *optional(sa.Double, "weight"),
+        *optional(DOUBLES, "features"),
+        schema=STORE,
+        postgresql_partition_by="LIST (analysis)",
+    )
+    op.create_table(
+        "labels",
+        *(key(*item) for item in KEYS.items()),
+        key("block"),
+        *required(INTEGERS, "cluster_id"),
+        *required(DOUBLES, "distance", "silhouette"),
+        *optional(sa.ARRAY(sa.Boolean), "core"),
+        *optional(DOUBLES, "confidence"),
+        *optional(INTEGERS, "previous_cluster_id"),
+        schema=STORE,
+        postgresql_partition_by="LIST (analysis)",
+    )
+
+
+def create_results() -> None:
+    create_child(
+        "clusters",
+        "results",
+        key("cluster_id"),
+        *optional(sa.Text, "name"),
+        *required(sa.Integer, "size"),
+        *required(sa.Double, "weight", "radius", "wcss"),
+        *optional(sa.Double, "silhouette", "jaccard", "drift"),
+        *required(sa.Text, "color"),
+        *required(DOUBLES, "center"),
+        *optional(DOUBLES, "features"),
+        *required(Geometry(None, spatial_index=False, nullable=False), "geom"),
+        *optional(Geometry(None, spatial_index=False), "outline", "territory", "path"),
+    )
+    create_child(
+        "history",
+        "results",
+        key("iteration"),
+        *required(sa.Text, "step"),
+        *required(INTEGERS, "cluster_id", "size"),
+        *required(DOUBLES, "wcss", "shift", "x", "y"),
+        *optional(DOUBLES, "features"),
+    )
+    create_child("metrics", "results", key("name", sa.Text), *optional(sa.Double, "value"))
+    create_child(
+        "candidates",
+        "results",
+        key("k"),
+        *required(sa.Double, "wcss"),
+        *optional(sa.Double, "silhouette", "gap", "gap_se"),
+        *required(sa.Boolean, "chosen"),
+        *required(TEXTS, "picked_by"),
+    )
+    create_child("k_distances", "results", *required(DOUBLES, "share", "distance"))
+    create_child(
+        "agreements",
+        "results",
+        key("other_algorithm", sa.Text),
+        *optional(sa.Double, "adjusted_rand", "mutual_information"),
+        *required(INTEGERS, "cluster_id", "other_cluster_id", "n_points"),
+    )
+
+
+def create_child(name: str, parent: str, *columns: Any, on_delete: str | None = "CASCADE") -> None:
+    """A table whose key starts with its parent's."""
+    names = list(KEYS)[: PARENTS[parent]]
+    targets = [f"{STORE}.{parent}.{column}" for column in names]
+    op.create_table(
+        name,
+        *(key(column, KEYS[column]) for column in names),
+        *columns,
+        sa.ForeignKeyConstraint(names, targets, ondelete=on_delete),
+        schema=STORE,
+    )
+
+
+def key(name: str, kind: Any = sa.Integer) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def required(kind: Any, *names: str, default: str | None = None) -> list[sa.Column[Any]]:
+    value = sa.text(default) if default else None
+    return [sa.Column(name, kind, nullable=False, server_default=value) for name in names]
+
+
+def optional(kind: Any, *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind) for name in names]

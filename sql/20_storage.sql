@@ -1,0 +1,145 @@
+-- The upkeep of stored versions.
+--
+-- Clients only insert and delete rows, under row security. Whatever needs the schema owner's rights
+-- follows from that in a SECURITY DEFINER trigger, so no function has to ask who called it.
+
+-- Published rows never change. Pruning and dropping say so with `SET LOCAL kmeans.deleting = on`.
+CREATE OR REPLACE FUNCTION kmeans_store.refuse_change() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_OP = 'DELETE' AND current_setting('kmeans.deleting', true) = 'on' THEN
+        RETURN NULL;
+    END IF;
+    RAISE 'Published versions never change, so % is refused', TG_OP USING
+        ERRCODE = 'integrity_constraint_violation',
+        HINT = 'Make a new version with kmeans-pg run, or remove old ones with kmeans-pg prune.';
+END $$;
+
+CREATE OR REPLACE PROCEDURE kmeans_store.make_immutable(relation regclass)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('CREATE OR REPLACE TRIGGER immutable BEFORE UPDATE OR DELETE OR TRUNCATE ON %s
+                    EXECUTE FUNCTION kmeans_store.refuse_change()', relation);
+END $$;
+
+-- The tables that hold versions: those keyed by one, and the points that versions share.
+CREATE OR REPLACE FUNCTION kmeans_store.published_tables() RETURNS SETOF regclass
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT oid FROM pg_class
+    WHERE relnamespace = 'kmeans_store'::regnamespace AND relkind IN ('r', 'p')
+      AND NOT relispartition AND relname NOT IN ('pins', 'jobs')
+      AND EXISTS (SELECT FROM pg_attribute
+                  WHERE attrelid = pg_class.oid AND attname IN ('version', 'snapshot'));
+END;
+
+DO $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN SELECT kmeans_store.published_tables() LOOP
+        CALL kmeans_store.make_immutable(relation);
+    END LOOP;
+END $$;
+
+-- An analysis's own part of `points` or `labels`.
+CREATE OR REPLACE FUNCTION kmeans_store.part(analysis text, parent text) RETURNS text
+LANGUAGE sql STABLE RETURN format('kmeans_store.%I', analysis || '_' || parent);
+
+CREATE OR REPLACE FUNCTION kmeans_store.create_parts() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parent text;
+    part text;
+BEGIN
+    FOREACH parent IN ARRAY ARRAY['points', 'labels'] LOOP
+        part := kmeans_store.part(NEW.analysis, parent);
+        -- ATTACH, unlike CREATE ... PARTITION OF, does not wait for readers.
+        EXECUTE format('CREATE TABLE %1$s (LIKE kmeans_store.%2$I INCLUDING INDEXES);
+                        ALTER TABLE kmeans_store.%2$I ATTACH PARTITION %1$s FOR VALUES IN (%3$L);
+                        GRANT SELECT, INSERT ON %1$s TO %4$I',
+                       part, parent, NEW.analysis, NEW.owner);
+        CALL kmeans_store.make_immutable(part::regclass);
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER create_parts AFTER INSERT ON kmeans_store.analyses
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.create_parts();
+
+CREATE OR REPLACE FUNCTION kmeans_store.drop_parts() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('DROP TABLE %s, %s', kmeans_store.part(OLD.analysis, 'points'),
+                   kmeans_store.part(OLD.analysis, 'labels'));
+    RETURN OLD;
+END $$;
+
+CREATE OR REPLACE TRIGGER drop_parts BEFORE DELETE ON kmeans_store.analyses
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_parts();
+
+-- A point's geometry with its type spelled out, as QGIS needs it. The index is on this expression.
+CREATE OR REPLACE FUNCTION kmeans_store.typed_point(srid integer) RETURNS text
+LANGUAGE sql STABLE RETURN format('ST_SetSRID(geom, %1$s)::geometry(Point, %1$s)', srid);
+
+-- Points lie in the order of a space-filling curve, so a BRIN index, which costs next to nothing to
+-- build, finds those of a snapshot and of a map's window.
+CREATE OR REPLACE FUNCTION kmeans_store.index_points() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+SET max_parallel_maintenance_workers = 0 SET default_statistics_target = 10 AS $$
+DECLARE
+    part CONSTANT text := kmeans_store.part(NEW.analysis, 'points');
+    name CONSTANT text := NEW.analysis || '_points_' || NEW.srid || '_idx';
+    index CONSTANT regclass := to_regclass(format('kmeans_store.%I', name));
+BEGIN
+    IF index IS NULL THEN
+        EXECUTE format('CREATE INDEX %I ON %s USING brin (snapshot, point, (%s))
+                        WITH (pages_per_range = 8)', name, part, kmeans_store.typed_point(NEW.srid));
+    ELSE
+        PERFORM brin_summarize_new_values(index);
+    END IF;
+    EXECUTE format('ANALYZE %s (snapshot, point, analysis, source_id)', part);
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER index_points AFTER INSERT ON kmeans_store.versions
+FOR EACH ROW WHEN (NEW.snapshot = NEW.version) EXECUTE FUNCTION kmeans_store.index_points();
+
+-- Before PostGIS 3.5.1 the server can crash if vacuum summarises a BRIN range that is being filled.
+-- This lock keeps vacuum away while a version is written, and no reader.
+CREATE OR REPLACE FUNCTION kmeans_store.keep_vacuum_away() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('LOCK %s IN SHARE UPDATE EXCLUSIVE MODE',
+                   kmeans_store.part(NEW.analysis, 'points'));
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER keep_vacuum_away AFTER UPDATE OF last_version ON kmeans_store.analyses
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.keep_vacuum_away();
+
+-- A deleted version takes its labels along, and its points if no other version shares them.
+CREATE OR REPLACE FUNCTION kmeans_store.delete_rows() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    DELETE FROM kmeans_store.labels WHERE analysis = OLD.analysis AND version = OLD.version;
+    IF NOT EXISTS (SELECT FROM kmeans_store.versions
+                   WHERE analysis = OLD.analysis AND snapshot = OLD.snapshot) THEN
+        -- A BRIN summary only ever widens, so those of the freed pages start anew.
+        DECLARE
+            pages bigint[];
+        BEGIN
+            WITH gone AS (DELETE FROM kmeans_store.points
+                          WHERE analysis = OLD.analysis AND snapshot = OLD.snapshot RETURNING ctid)
+            SELECT array_agg(DISTINCT (ctid::text::point)[0]::bigint / 8 * 8) INTO pages FROM gone;
+            PERFORM brin_desummarize_range(indexrelid::regclass, page)
+            FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid, unnest(pages) AS page
+            WHERE indrelid = to_regclass(kmeans_store.part(OLD.analysis, 'points'))
+              AND relam = (SELECT oid FROM pg_am WHERE amname = 'brin');
+        END;
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER delete_rows AFTER DELETE ON kmeans_store.versions
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.delete_rows();

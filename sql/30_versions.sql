@@ -1,0 +1,85 @@
+-- Versions, and what they say of each row.
+
+CREATE OR REPLACE VIEW kmeans.versions WITH (security_invoker) AS
+SELECT v.analysis, v.version, v.created_at, v.n_points, v.n_skipped, v.spec,
+       v.version = a.current_version AS is_current,
+       EXISTS (SELECT FROM kmeans_store.pins AS p
+               WHERE p.analysis = v.analysis AND p.version = v.version) AS pinned,
+       a.owner, v.created_by, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes
+FROM kmeans_store.versions AS v
+JOIN kmeans_store.analyses AS a USING (analysis);
+
+CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.', ARRAY[
+    'created_at', 'When it was published.',
+    'n_points', 'How many rows it clustered.',
+    'n_skipped', 'How many rows it could not use; see kmeans.skipped.',
+    'spec', 'Every option as it was resolved, with the seed and the k and eps that were used.',
+    'pinned', 'Whether it is kept from prune and drop.',
+    'owner', 'The role that owns the analysis.',
+    'created_by', 'The role that asked for it.',
+    'previous', 'The version that was current before it, to which its ids were matched.',
+    'parent', 'The version whose centroids it started from.',
+    'srid', 'The SRID of its geometries: 4326 in geodesic space, else the source''s.',
+    'scaling', 'Each feature was clustered as (value - mean) * scale, beside location in its own unit.',
+    'software', 'The versions of the programs that made it.',
+    'notes', 'What the run said.']);
+
+-- One row for each algorithm of each version: what the views below start from.
+CREATE OR REPLACE VIEW kmeans_store.runs WITH (security_invoker) AS
+SELECT r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
+       v.snapshot, v.srid, v.spec, v.frame
+FROM kmeans_store.results AS r
+JOIN kmeans_store.versions AS v USING (analysis, version)
+JOIN kmeans_store.analyses AS a USING (analysis);
+
+-- Attribute values under their names.
+CREATE OR REPLACE FUNCTION kmeans_store.named(spec jsonb, features float8[]) RETURNS jsonb
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE BEGIN ATOMIC
+    SELECT jsonb_object_agg(spec -> 'features' ->> (position::integer - 1), value)
+    FROM unnest(features) WITH ORDINALITY AS feature(value, position);
+END;
+
+-- A row of `labels` speaks for 32 points, which makes a version of unchanged rows ten times as cheap
+-- to write as a row for each point would. Every point has its block: the join is LEFT only so that
+-- the planner starts from the points, and drops the join when it is not needed.
+CREATE OR REPLACE VIEW kmeans.assignments WITH (security_invoker) AS
+SELECT r.analysis, r.version, r.algorithm, p.source_id,
+       nullif(l.cluster_id[p.point % 32 + 1], -1) AS cluster_id,
+       nullif(l.distance[p.point % 32 + 1], 'NaN') AS distance,
+       p.geom,
+       nullif(l.silhouette[p.point % 32 + 1], 'NaN') AS silhouette,
+       CASE WHEN l.cluster_id[p.point % 32 + 1] = -1 THEN 'noise'
+            WHEN l.core[p.point % 32 + 1] THEN 'core'
+            WHEN NOT l.core[p.point % 32 + 1] THEN 'border' END AS role,
+       nullif(l.confidence[p.point % 32 + 1], 'NaN') AS confidence,
+       p.label, p.weight, kmeans_store.named(r.spec, p.features) AS features, r.is_current
+FROM kmeans_store.runs AS r
+JOIN kmeans_store.points AS p ON p.analysis = r.analysis AND p.snapshot = r.snapshot
+LEFT JOIN kmeans_store.labels AS l
+    ON (l.analysis, l.version, l.algorithm, l.block)
+     = (r.analysis, r.version, r.algorithm, p.point / 32);
+
+CALL kmeans_store.describe('kmeans.assignments', 'Each point''s cluster, in every version.', ARRAY[
+    'distance', 'To its cluster''s centroid: metres on the ground, or the plane''s unit.',
+    'geom', 'The point as it was clustered; for a line or a polygon, its centroid.',
+    'silhouette', 'From -1 (nearer another cluster) to 1. NULL for noise, and outside a sample.',
+    'role', 'For DBSCAN: core, border or noise.',
+    'confidence', 'With --stability: the share of refits that kept it in its cluster.',
+    'label', 'What maps call it, such as the station''s name.',
+    'weight', 'Its --weight.',
+    'features', 'Its --features, by name.']);
+
+CREATE OR REPLACE VIEW kmeans.current_assignments WITH (security_invoker) AS
+SELECT * FROM kmeans.assignments WHERE is_current;
+
+CALL kmeans_store.describe('kmeans.current_assignments',
+    'Each point''s cluster, in current versions.', model => 'kmeans.assignments');
+
+CREATE OR REPLACE VIEW kmeans.skipped WITH (security_invoker) AS
+SELECT s.analysis, s.version, source_id, s.reason, s.version = a.current_version AS is_current
+FROM kmeans_store.skipped AS s
+JOIN kmeans_store.analyses AS a USING (analysis)
+CROSS JOIN unnest(s.source_ids) AS source_id;
+
+CALL kmeans_store.describe('kmeans.skipped', 'The rows that a version could not use.', ARRAY[
+    'reason', 'Why, such as "no geometry" or "elevation is missing".']);

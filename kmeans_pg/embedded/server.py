@@ -1,0 +1,209 @@
+"""Create, start and stop the server of one home."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from kmeans_pg import progress
+from kmeans_pg.embedded import home as layout
+from kmeans_pg.embedded.install import OTHER_WAYS, ensure_installed
+from kmeans_pg.errors import DatabaseError
+
+NEWEST_MAJOR = "18"
+DATABASE = "kmeans"
+PORT = 5432  # It only names the socket: nothing listens on the network.
+PATIENCE = 300  # Seconds. Recovery after a crash may replay gigabytes.
+
+# fsync, synchronous_commit and full_page_writes stay on: a commit survives a power cut.
+SETTINGS = {
+    "listen_addresses": "",
+    "jit": "off",
+    "shared_buffers": "256MB",
+    "work_mem": "32MB",
+    "maintenance_work_mem": "256MB",
+    "random_page_cost": "1.1",
+    "max_wal_size": "2GB",
+    "wal_buffers": "16MB",
+    # With no replica to feed, a table is filled without WAL in the transaction that creates it.
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+    "log_checkpoints": "off",
+}
+
+
+class Server:
+    """The server whose home is this folder; by default, the user's own."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        if os.name != "posix":
+            raise DatabaseError("There is no embedded PostGIS for Windows.", OTHER_WAYS)
+        self.home = (home or layout.default_home()).expanduser().resolve()
+
+    @property
+    def files(self) -> Path:
+        return layout.files_folder(self.home)
+
+    @property
+    def data(self) -> Path:
+        return self.files / "data"
+
+    @property
+    def programs(self) -> Path:
+        return self.files / f"postgresql-{self._major}" / "bin"
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://postgres@/{DATABASE}?host={self._socket.parent}&port={PORT}"
+
+    def is_running(self) -> bool:
+        """Whether the server takes connections. A process id proves nothing after a reboot."""
+        try:
+            status = (self.data / "postmaster.pid").read_bytes().splitlines()[7]
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.connect(str(self._socket))
+            return status.strip() == b"ready" and layout.is_private(self._socket.parent)
+        except (OSError, IndexError):
+            return False
+
+    def start(self) -> str:
+        """Install, create and start the server, as far as needed. Returns its URL."""
+        if not self.is_running():
+            with self._in_charge():
+                if not self.is_running():
+                    layout.make_files_folder(self.home)
+                    self._halt()
+                    ensure_installed(self.programs.parent, self._major)
+                    if not self.data.exists():
+                        self._create()
+                    self._launch()
+        return self.url
+
+    def stop(self) -> bool:
+        """Stop the server, ending its sessions. Returns whether it was running."""
+        if not self.data.exists():
+            return False
+        with self._in_charge():
+            return self._halt()
+
+    @property
+    def _major(self) -> str:
+        """Only the major version that wrote the data can read it."""
+        stamp = self.data / "PG_VERSION"
+        return stamp.read_text().strip() if stamp.exists() else NEWEST_MAJOR
+
+    @property
+    def _socket(self) -> Path:
+        return layout.socket_folder(self.files) / f".s.PGSQL.{PORT}"
+
+    @contextmanager
+    def _in_charge(self) -> Iterator[None]:
+        """Keep other processes from starting or stopping the server meanwhile."""
+        from filelock import FileLock
+
+        try:
+            layout.make_open_folder(self.home)
+            progress.step("Waiting for the embedded database")
+            with FileLock(self.home / "start.lock"):
+                yield
+        except OSError as error:
+            raise DatabaseError(
+                f"The embedded database cannot use {error.filename or self.home}: "
+                f"{error.strerror}.",
+                "Set KMEANS_PG_HOME to a folder of your own on a local disk.",
+            ) from error
+
+    def _create(self) -> None:
+        """Make the data folder under another name, so that it exists whole or not at all."""
+        progress.step("Creating the embedded database")
+        draft = self.files / "data.unfinished"
+        shutil.rmtree(draft, ignore_errors=True)
+        layout.make_private_folder(draft)
+        self._run(
+            "initdb",
+            f"--pgdata={draft}",
+            "--username=postgres",
+            "--auth=trust",  # The folder of the socket keeps other accounts out.
+            "--encoding=UTF8",
+            "--locale=C",
+            "--locale-provider=builtin",
+            "--builtin-locale=C.UTF-8",
+            *(f"--set={name}={value}" for name, value in SETTINGS.items()),
+        )
+        alone = ("--single", "-D", draft, "--exit_on_error=on", "postgres")
+        self._run("postgres", *alone, input=f"CREATE DATABASE {DATABASE}")
+        draft.rename(self.data)
+
+    def _launch(self) -> None:
+        progress.step("Starting the embedded database")
+        layout.make_private_folder(self._socket.parent)
+        log = self.data / "server.log"
+        with self._life_lock() as lock:
+            # No server is alive, so these are left from a crash, and their ids may be reused.
+            for stale in (self.data / "postmaster.pid", Path(f"{self._socket}.lock")):
+                stale.unlink(missing_ok=True)
+            options = f"-k {self._socket.parent} -p {PORT}"
+            arguments = ("start", "-D", self.data, "-l", log, "-o", options, f"-t{PATIENCE}")
+            self._run("pg_ctl", *arguments, hint=f"{log} says why.", pass_fds=[lock.fileno()])
+
+    def _halt(self) -> bool:
+        """End the server's processes, even if its socket is gone. Returns whether it had any."""
+        if not self.is_running() and not self._has_processes():
+            return False
+        # This fails if the first process was killed. The others then end by themselves.
+        self._run("pg_ctl", "stop", "-D", self.data, "-mfast", f"-t{PATIENCE}", may_fail=True)
+        deadline = time.monotonic() + PATIENCE
+        while self._has_processes():
+            if time.monotonic() > deadline:
+                raise DatabaseError(
+                    "The embedded database will not stop.",
+                    f"End the postgres processes that work in {self.data}.",
+                )
+            time.sleep(0.05)
+        return True
+
+    @contextmanager
+    def _life_lock(self) -> Iterator[IO[bytes]]:
+        """A lock that every server process inherits, so that it is free only when none is left."""
+        import fcntl
+
+        with (self.files / "alive.lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield lock
+
+    def _has_processes(self) -> bool:
+        try:
+            with self._life_lock():
+                return False
+        except BlockingIOError:
+            return True
+
+    def _run(
+        self, program: str, *words: str | Path, hint: str = "", may_fail: bool = False, **more: Any
+    ) -> None:
+        """Run one of the server's programs, out of reach of the user's PG* and locale variables."""
+        share = self.programs.parent / "share"
+        environment = {
+            "PATH": os.defpath,
+            "LC_ALL": "C",
+            "PROJ_DATA": str(share / "proj"),
+            "GDAL_DATA": str(share / "gdal"),
+        }
+        done = subprocess.run(
+            [self.programs / program, *words],
+            env=environment,
+            cwd="/",
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            **layout.account(),
+            **more,
+        )
+        if done.returncode and not may_fail:
+            said = " ".join(done.stderr.split())
+            raise DatabaseError(f"The embedded database did not start: {said}", hint or OTHER_WAYS)

@@ -1,0 +1,148 @@
+"""Assign places to their nearest centroids by passing ever fewer candidates down the tree.
+
+A node that is left with one candidate joins it whole, so a pass costs about as much as the
+borders between clusters are long. Kanungo et al. (2002), doi:10.1109/TPAMI.2002.1017616.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.kmeans.places import Indices
+from kmeans_pg.compute.kmeans.tally import Signature, add_place, mark, new_tally
+from kmeans_pg.compute.kmeans.tree import (
+    END,
+    ERROR,
+    HALF,
+    LEVEL,
+    MIDDLE,
+    MOST_LEVELS,
+    SKIP,
+    START,
+    SUM,
+    WEIGHT,
+    Tree,
+    is_leaf,
+    squared_distance,
+    unrolled,
+)
+from kmeans_pg.compute.runtime import inline, kernel
+
+# A candidate is dropped only if it loses by more than rounding could explain.
+SLACK = 1e-12
+NO_LABELS = np.empty(0, np.int32)
+
+
+class Sieve(NamedTuple):
+    """One thread's working memory."""
+
+    tally: Floats
+    candidates: Indices  # (levels, k): those that reach each level, in ascending order
+    counts: Indices  # (levels,)
+    distances: Floats  # (k,)
+    axes: tuple[int, ...]
+
+    @staticmethod
+    def of(k: int, width: int) -> "Sieve":
+        return Sieve(
+            new_tally(k, width),
+            np.empty((MOST_LEVELS + 1, k), np.uint32),
+            np.empty(MOST_LEVELS + 1, np.uint32),
+            np.empty(k),
+            unrolled(width),
+        )
+
+
+@kernel
+def sift(
+    tree: Tree, root: int, centroids: Floats, sieve: Sieve, labels: Ints
+) -> tuple[Signature, int]:
+    """Tally the places under `root`, and label them unless `labels` is empty.
+
+    A tie goes to the first centroid. Returns a hash of the assignment, and the number of
+    distances that it took.
+    """
+    points, weights, starts, links, boxes, moments = tree
+    tally, candidates, counts, distances, axes = sieve
+    width = len(axes) or points.shape[1]
+    for cluster in range(len(centroids)):
+        candidates[links[root, LEVEL], cluster] = cluster
+        for column in range(tally.shape[1]):
+            tally[cluster, column] = 0
+    counts[links[root, LEVEL]] = len(centroids)
+    node, signature, work = root, np.uint64(0), 0
+    while node < links[root, SKIP]:
+        level, start, end = links[node, LEVEL], links[node, START], links[node, END]
+        count = _prune(boxes, node, centroids, candidates, level, counts[level], distances, width)
+        counts[level + 1] = count
+        work += counts[level]
+        if count == 1:
+            cluster = candidates[level + 1, 0]
+            _add_node(moments, node, centroids, tally, cluster, width)
+            tally[cluster, SUM + width] += starts[end] - starts[start]
+            signature += mark(start, end, cluster)
+            for i in range(start, end if len(labels) else start):
+                labels[i] = cluster
+            node = links[node, SKIP]
+            continue
+        if is_leaf(links, node):
+            work += count * (end - start)
+            for i in range(start, end):
+                cluster, least = candidates[level + 1, 0], np.inf
+                for slot in range(count):
+                    candidate = candidates[level + 1, slot]
+                    distance = squared_distance(points, i, centroids, candidate, width)
+                    cluster = candidate if distance < least else cluster
+                    least = min(least, distance)
+                add_place(points, weights, starts, i, tally, cluster, least, width)
+                signature += mark(i, i + 1, cluster)
+                if len(labels):
+                    labels[i] = cluster
+        node += 1
+    return signature, work
+
+
+@inline
+def _prune(
+    boxes: Floats,
+    node: int,
+    centroids: Floats,
+    candidates: Indices,
+    level: int,
+    count: int,
+    distances: Floats,
+    width: int,
+) -> int:
+    """Pass down all but the candidates that lose everywhere in the box to the middle's nearest."""
+    best, least = candidates[level, 0], np.inf
+    for slot in range(count):
+        candidate, distance = candidates[level, slot], 0.0
+        for axis in range(width):
+            distance += (boxes[node, MIDDLE, axis] - centroids[candidate, axis]) ** 2
+        distances[slot] = distance
+        best = candidate if distance < least else best
+        least = min(least, distance)
+    for axis in range(width):
+        least += SLACK * boxes[node, HALF, axis] ** 2
+    kept = 0
+    for slot in range(count):
+        candidate, gain = candidates[level, slot], 0.0  # What it gains at its best corner.
+        for axis in range(width):
+            apart = centroids[candidate, axis] - centroids[best, axis]
+            gain += boxes[node, HALF, axis] * abs(apart)
+        candidates[level + 1, kept] = candidate
+        kept += distances[slot] * (1 - SLACK) <= least + 2 * gain
+    return kept
+
+
+@inline
+def _add_node(
+    moments: Floats, node: int, centroids: Floats, tally: Floats, cluster: int, width: int
+) -> None:
+    weight, apart = moments[node, WEIGHT], 0.0
+    for axis in range(width):
+        apart += (moments[node, SUM + axis] / weight - centroids[cluster, axis]) ** 2
+        tally[cluster, SUM + axis] += moments[node, SUM + axis]
+    tally[cluster, WEIGHT] += weight
+    tally[cluster, ERROR] += moments[node, ERROR] + weight * apart

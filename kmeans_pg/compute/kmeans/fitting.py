@@ -1,0 +1,132 @@
+"""One fit from end to end: start, descend, keep the best, label the rows."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.kmeans.assigners import Assigner, Assignment, assigner_for
+from kmeans_pg.compute.kmeans.cloud import Cloud, prepare
+from kmeans_pg.compute.kmeans.lloyd import descend
+from kmeans_pg.compute.kmeans.options import Options
+from kmeans_pg.compute.kmeans.result import Fit, History
+from kmeans_pg.compute.kmeans.search import search
+from kmeans_pg.compute.kmeans.seeding import SEEDINGS
+from kmeans_pg.compute.kmeans.tally import ROWS
+from kmeans_pg.compute.kmeans.tree import ERROR
+from kmeans_pg.compute.runtime import run_tasks
+
+T = TypeVar("T")
+
+# A parent's clusters are given up only for ones that cost this share less.
+CLEARLY_BETTER = 0.01
+# Each phase of a search keeps about this many centroids in the history, but 5 to 20 entries.
+CENTROIDS_A_PHASE = 2_000
+
+
+class Attempt(NamedTuple):
+    steps: list[str]
+    path: list[Assignment]
+    converged: bool
+    cost: float
+
+
+def fit(
+    cloud: Cloud,
+    k: int,
+    *,
+    init: str | Floats = "search",
+    parent: Floats | None = None,
+    seed: int = 0,
+    restarts: int = 1,
+    tol: float | None = None,
+    max_iter: int = 500,
+    metric: str = "euclidean",
+) -> Fit:
+    """Cluster a cloud into k. See `kmeans` for the options; these are in the cloud's coordinates.
+
+    A search that is given `parent` centroids descends from them, and returns that result unless
+    a fresh one is `CLEARLY_BETTER`.
+    """
+    options = Options(k, init, parent, seed, restarts, tol, max_iter, metric)
+    options.check(cloud)
+    draws = isinstance(init, str) and init != "farthest"
+    attempts = run_tasks(_attempt, (cloud, options), range(restarts if draws else 1))
+    best = min(attempts, key=lambda attempt: attempt.cost)
+    if parent is not None:
+        heir = _inherit(cloud, options, parent)
+        if best.cost >= heir.cost * (1 - CLEARLY_BETTER):
+            best = heir
+    labels = _label(cloud, best.path[-1].centroids, metric)
+    return Fit(labels, _history(cloud, best, metric), best.converged)
+
+
+def nearest(points: Floats, centroids: Floats, metric: str = "euclidean") -> Ints:
+    """Which of centroids (k, d) is nearest to each point. As in a fit, the first wins a tie."""
+    if not len(points):
+        return np.empty(0, np.int32)
+    return _label(prepare(points), _own(centroids), metric)
+
+
+def _attempt(job: tuple[Cloud, Options], restart: int) -> Attempt:
+    cloud, options = job
+    assigner = assigner_for(cloud, options.k, options.metric)
+    rng = np.random.default_rng([options.seed, restart])
+    if not isinstance(options.init, str):
+        return _descend(assigner, options, _own(options.init))
+    if options.init in SEEDINGS:
+        return _descend(assigner, options, SEEDINGS[options.init](cloud.tree, options.k, rng))
+    found = search(cloud, options.k, rng)
+    *trail, (last_step, start) = found[:1] + _thin(found[1:], options.k)
+    path = [assigner.assign(centroids) for _, centroids in trail]
+    finish = _descend(assigner, options, start, hurry=not assigner.manhattan)
+    path += finish.path[:1] + _thin(finish.path[1:], options.k)
+    steps = [step for step, _ in trail] + [last_step]
+    return finish._replace(steps=steps + ["lloyd"] * (len(path) - len(steps)), path=path)
+
+
+def _descend(assigner: Assigner, options: Options, start: Floats, hurry: bool = False) -> Attempt:
+    path, converged = descend(assigner, start, options.tol, options.max_iter, hurry=hurry)
+    return Attempt(
+        ["start"] + ["lloyd"] * (len(path) - 1), path, converged, assigner.cost(path[-1])
+    )
+
+
+def _inherit(cloud: Cloud, options: Options, parent: Floats) -> Attempt:
+    heir = _descend(assigner_for(cloud, options.k, options.metric), options, _own(parent))
+    start, end = heir.path[0], heir.path[-1]
+    if np.abs(end.centroids - start.centroids).max() <= 1e-13 * np.abs(start.centroids).max():
+        return heir._replace(steps=["start"], path=[start])  # Only rounding moved them.
+    path = [start, *_thin(heir.path[1:], options.k)]
+    return heir._replace(steps=heir.steps[: len(path)], path=path)
+
+
+def _thin(entries: list[T], k: int) -> list[T]:
+    """The first and the last, and more of the early entries, in which more happens."""
+    most = min(max(CENTROIDS_A_PHASE // k, 5), 20)
+    if len(entries) <= most:
+        return entries
+    skipped = np.geomspace(1, len(entries) - most + 1, most).round().astype(int) - 1
+    return [entries[i] for i in np.arange(most) + skipped]
+
+
+def _label(cloud: Cloud, centroids: Floats, metric: str) -> Ints:
+    labels = np.empty(cloud.n_rows, np.int32)
+    for part in filter(None, (cloud, cloud.weightless)):
+        part.label_rows(assigner_for(part, len(centroids), metric).labels(centroids), labels)
+    return labels
+
+
+def _history(cloud: Cloud, attempt: Attempt, metric: str) -> History:
+    centroids = np.array([entry.centroids for entry in attempt.path])
+    tallies = np.array([entry.tally for entry in attempt.path])
+    sizes = tallies[..., ROWS]
+    if cloud.weightless:
+        assigner = assigner_for(cloud.weightless, centroids.shape[1], metric)
+        sizes += [assigner.assign(entry).tally[:, ROWS] for entry in centroids]
+    steps = tuple(attempt.steps)
+    return History(steps, centroids, sizes.astype(np.int32), tallies[..., ERROR].copy())
+
+
+def _own(centroids: Floats) -> Floats:
+    return np.array(centroids, np.float64, order="C")

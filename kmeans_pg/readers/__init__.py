@@ -1,1 +1,1 @@
-"""Files to records."""
+"""Files to records. A file is recognised by its content, whatever its name."""

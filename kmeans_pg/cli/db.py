@@ -1,0 +1,52 @@
+"""Commands for the embedded database."""
+
+import os
+
+import click
+
+from kmeans_pg.cli.common import emit, json_option
+
+
+@click.group()
+def db() -> None:
+    """Start or stop the embedded database, or print its URL."""
+
+
+@db.command()
+@json_option
+def url() -> None:
+    """Print the URL, for psql or QGIS. Starts the database if need be."""
+    address = _start()
+    emit({"url": address}, address)
+
+
+@db.command()
+@json_option
+def start() -> None:
+    """Start the database, installing it on first use. It runs until stopped."""
+    from kmeans_pg import embedded
+
+    address, programs = _start(), embedded.programs()
+    text = f"Running at {address}\npsql and pg_dump are in {programs}"
+    emit({"url": address, "programs": programs}, text)
+
+
+@db.command()
+@json_option
+def stop() -> None:
+    """Stop the database. The next command that needs it starts it again."""
+    from kmeans_pg import embedded
+
+    stopped = embedded.stop()
+    emit({"stopped": stopped}, "Stopped." if stopped else "It was not running.")
+
+
+def _start() -> str:
+    from kmeans_pg import embedded, progress
+    from kmeans_pg.workflows.database import Database
+
+    if os.environ.get("KMEANS_PG_DB"):
+        progress.note("This is the embedded database. Other commands use KMEANS_PG_DB.")
+    with Database(None) as database:
+        _ = database.engine  # Sets the schemas up, so that psql finds them.
+    return embedded.url()

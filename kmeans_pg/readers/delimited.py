@@ -1,0 +1,176 @@
+"""CSV as people save it: any usual separator, a title above the header, blank rows."""
+
+import csv
+import io
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+from kmeans_pg import progress
+from kmeans_pg.errors import DataError
+from kmeans_pg.readers.files import File
+from kmeans_pg.readers.sheet import Cells, Sheet, quoted
+
+MAX_MEGABYTES = 1000  # About 20 million points.
+MAX_COLUMNS = 1000
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
+
+_SEPARATORS = ",;\t| "
+_CELLS_AT_ONCE = 100_000
+_DEGREES = r"(_?(dd|deg|degs|degrees|decimal|decimal_degrees|wgs_?84|n|e))*"
+_OWNER = r"((decimal|dec|station|stn|site|geo|gps|point)_?)?"
+LONGITUDE = re.compile(rf"{_OWNER}(lon|lng|long|longitude|longitud|längengrad){_DEGREES}")
+LATITUDE = re.compile(rf"{_OWNER}(lat|latitude|latitud|breitengrad){_DEGREES}")
+ELEVATION = re.compile(rf"{_OWNER}(elev|elevation|alt|altitude)(_?(m|meters|metres))?")
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int  # From 1.
+    separator: str
+    names: list[str]  # As `column_name` spells them.
+
+
+def column_name(title: str) -> str:
+    """A title as a name that needs no quotes in SQL: "Elevation (m)" is elevation_m."""
+    words = re.findall(r"\w+", unicodedata.normalize("NFKC", title).lower())
+    return "_".join(words).encode()[:60].decode(errors="ignore")
+
+
+def header_with(file: File, *spellings: re.Pattern[str]) -> Header | None:
+    """The first of the top lines that has a name of each spelling, under some separator."""
+    for header in _possible_headers(file):
+        if all(any(map(spelling.fullmatch, header.names)) for spelling in spellings):
+            return header
+    return None
+
+
+def no_coordinates(file: File, hint: str) -> DataError:
+    """The error for a file in which no header names coordinates."""
+    file.check_not_a_look_alike()
+    tables = [header for header in _possible_headers(file) if header.separator != " "]
+    header = max(tables, key=lambda header: len(header.names), default=None)
+    if header is None or len(header.names) < 2:
+        return DataError(
+            f"{file.name} is neither a CSV file nor in one of NOAA's fixed-width formats.",
+            f"It starts with {quoted(next(filter(bytes.strip, file.first_lines)))}.",
+        )
+    names = ", ".join(header.names[:12])
+    return DataError(
+        f"{file.name} has no header that names a latitude and a longitude. "
+        f"Line {header.line} has: {names}.",
+        hint,
+    )
+
+
+def only_match(file: File, names: list[str], spelling: re.Pattern[str], hint: str) -> str | None:
+    """The one name that has this spelling, if any."""
+    found = list(filter(spelling.fullmatch, names))
+    if len(found) > 1:
+        raise DataError(
+            f'{file.name} is ambiguous: columns "{found[0]}" and "{found[1]}" mean the same.', hint
+        )
+    return found[0] if found else None
+
+
+def read(file: File, header: Header) -> Sheet:
+    """The cells below the header. Columns with neither a name nor a value are left out."""
+    width = len(header.names)
+    if width > MAX_COLUMNS:
+        raise DataError(f"{file.name} has over {MAX_COLUMNS:,} columns.", "Remove some.")
+    content = file.read(MAX_MEGABYTES)
+    lines = array("i")
+    records = _records(file, header, content, lines)
+    blocks = []
+    while block := list(islice(records, _CELLS_AT_ONCE // width)):
+        blocks.append(np.strings.strip(np.array(block, StringDType())))
+    if not blocks:
+        raise DataError(f"{file.name} has a header, but no rows.")
+    columns: dict[str, Cells] = {}
+    for index, name in enumerate(header.names):
+        cells = np.concatenate([block[:, index] for block in blocks])
+        if name in columns:
+            raise file.error(header.line, f'two columns are named "{name}"', "Rename one.")
+        if name or cells.any():
+            columns[name or f"column_{index + 1}"] = cells
+    if not content.endswith((b"\n", b"\r", b'"')) and _ends_too_soon(cells):
+        raise file.cut_off(lines[-1])
+    return Sheet(file, np.asarray(lines), columns)
+
+
+def without_missing(cells: Cells) -> Cells:
+    """The cells, with NA, NULL and the like made empty."""
+    suspects = np.flatnonzero(np.strings.str_len(cells) <= max(map(len, MISSING)))
+    missing = [row for word in MISSING for row in suspects[cells[suspects] == word]]
+    if missing:
+        cells = cells.copy()
+        cells[missing] = ""
+    return cells
+
+
+def has_commas(*columns: Cells) -> bool:
+    return any((np.strings.find(cells, ",") >= 0).any() for cells in columns)
+
+
+def plain_numbers(cells: Cells, decimal_comma: bool) -> Cells:
+    """Numbers respelled as Python reads them. A point beside decimal commas stays unreadable."""
+    swaps = [("−", "-"), *([(".", "·"), (",", ".")] if decimal_comma else [])]
+    for old, new in swaps:
+        if (np.strings.find(cells, old) >= 0).any():
+            cells = np.strings.replace(cells, old, new)
+    return without_missing(cells)
+
+
+def _possible_headers(file: File) -> Iterator[Header]:
+    for separator in _SEPARATORS:
+        for number, line in enumerate(file.first_lines, 1):
+            text = line.decode(errors="replace")
+            titles = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            names = list(map(column_name, titles))
+            while names and not names[-1]:
+                names.pop()
+            yield Header(number, separator, names)
+
+
+def _records(file: File, header: Header, content: bytes, lines: "array[int]") -> Iterator[list[str]]:
+    """Each row's cells. The line on which it starts is added to `lines`."""
+    stream = io.BytesIO(content)
+    text = islice(io.TextIOWrapper(stream, "utf-8", newline=""), header.line, None)
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
+    width, line = len(header.names), header.line + 1
+    try:
+        for cells in reader:
+            is_plain = len(cells) == width and cells[0].strip()
+            if is_plain or _is_data(file, line, cells, width):
+                lines.append(line)
+                yield cells if is_plain else cells[:width]
+            line = header.line + reader.line_num + 1
+            if not line % 65_536:
+                progress.step(f"Reading {file.name}", stream.tell(), len(content))
+    except csv.Error as error:
+        hint = "Is a quotation mark unclosed, or the file cut off?"
+        raise file.error(line, f"it is not valid CSV ({error})", hint) from None
+
+
+def _is_data(file: File, line: int, cells: list[str], width: int) -> bool:
+    """False for a blank row or a comment. Refuses a row that does not fit under the header."""
+    if not "".join(cells).strip() or (cells[0].startswith("#") and len(cells) < width):
+        return False
+    problem = f"the header has {width} cells, but this row has {len(cells)}"
+    if len(cells) < width:
+        raise file.error(line, problem, "Is the file cut off? If not, mend or remove that line.")
+    if "".join(cells[width:]).strip():
+        raise file.error(line, problem, "Put quotes around cells that hold the separator.")
+    return True
+
+
+def _ends_too_soon(last_column: Cells) -> bool:
+    """Whether the very last cell is shorter than each of many above it."""
+    lengths = np.strings.str_len(last_column)
+    return len(lengths) > 20 and bool(lengths[-1] < lengths[:-1].min())

@@ -1,0 +1,129 @@
+"""A file cut into columns of text, and the checks that turn those into rows to store."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg import progress
+from kmeans_pg.readers.files import File
+from kmeans_pg.records import Flags, Floats
+
+Cells = NDArray[Any]  # Text without surrounding space: UTF-8 bytes, or NumPy's StringDType.
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Checked rows, no two with the same key. NaN, empty text and masked entries are NULL."""
+
+    key: tuple[str, ...]
+    columns: dict[str, NDArray[Any]]  # Only those that the file has.
+    locations: Floats | None = None  # (n, 2), for the column `geom`
+    srid: int = 4326
+
+    def __len__(self) -> int:
+        return len(self.columns[self.key[0]])
+
+    def take(self, rows: NDArray[np.intp]) -> "Rows":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        locations = None if self.locations is None else self.locations[rows]
+        return replace(self, columns=columns, locations=locations)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Columns of cells that remember the line of each row, so that a fault can name it."""
+
+    file: File
+    lines: NDArray[np.integer]
+    columns: dict[str, Cells]
+
+    def __getitem__(self, name: str) -> Cells:
+        return self.columns[name]
+
+    def with_columns(self, columns: dict[str, Cells]) -> "Sheet":
+        return replace(self, columns=columns)
+
+    def require(self, name: str, good: Flags, problem: str, *hint: str) -> None:
+        """Refuse the first cell of this column that is not good."""
+        if not good.all():
+            row = int(good.argmin())
+            said = f"{name} {quoted(self[name][row])} {problem}"
+            said = said if self[name][row] else f"{name} is missing"
+            raise self.file.error(self.lines[row], said, *hint)
+
+    def numbers(self, name: str, *, optional: bool = False) -> Floats:
+        """A column as finite numbers. If it is optional, empty cells are NaN."""
+        cells = self[name]
+        filled = is_filled(cells)
+        values = np.full(len(cells), np.nan)
+        try:
+            values[filled] = cells[filled].astype(np.float64)
+        except ValueError:
+            values[:] = [_number_or_nan(cell) for cell in cells.tolist()]
+        # Python reads 1_0 as 10.
+        good = np.isfinite(values) & (np.strings.find(cells, np.array("_", cells.dtype.char)) < 0)
+        self.require(name, good | ~filled if optional else good, "is not a number")
+        return values
+
+    def degrees(self, longitude: str, latitude: str, *, optional: bool = False) -> Floats:
+        """Two columns as (n, 2) places on the globe."""
+        x, y = (self.numbers(name, optional=optional) for name in (longitude, latitude))
+        swapped = not (np.abs(x) > 90).any() and not (np.abs(y) > 180).any()
+        hint = "Are latitude and longitude swapped?" if swapped else "Give it in decimal degrees."
+        self.require(latitude, ~(np.abs(y) > 90), "is not between -90 and 90", hint)
+        self.require(longitude, ~(np.abs(x) > 180), "is not between -180 and 180", hint)
+        return np.column_stack([x, y])
+
+    def without_repeats(self, rows: Rows, hint: str = "Keep one of the two lines.") -> Rows:
+        """Leave out rows that repeat an earlier one, and refuse keys with differing rows."""
+        keys = [np.asarray(rows.columns[name]) for name in rows.key]
+        order = np.argsort(keys[0], stable=True) if len(keys) == 1 else np.lexsort(keys[::-1])
+        ordered = (key[order] for key in keys)
+        again = np.flatnonzero(np.all([key[1:] == key[:-1] for key in ordered], axis=0))
+        if not len(again):
+            return rows
+        earlier, later = order[again], order[again + 1]
+        columns = [*rows.columns.values(), *([] if rows.locations is None else rows.locations.T)]
+        differs = np.any([_differ(column[earlier], column[later]) for column in columns], axis=0)
+        first = int(differs.argmax())
+        which = " with ".join(f"{name} {quoted(rows.columns[name][later[first]])}" for name in rows.key)
+        line, repeated = self.lines[later[first]], f"{which} repeats line {self.lines[earlier[first]]}"
+        if differs.any():
+            raise self.file.error(line, f"{repeated}, with other values", hint)
+        progress.warn(f"{self.file.name}, line {line}: {repeated}. Repeats left out: {len(later):,}.")
+        return rows.take(np.delete(np.arange(len(rows)), later))
+
+
+def is_filled(cells: Cells) -> Flags:
+    return np.strings.str_len(cells) > 0
+
+
+def is_code(cells: Cells, length: int, alphabet: bytes) -> Flags:
+    """Which cells of bytes are exactly `length` characters of this alphabet."""
+    allowed = np.zeros(256, bool)
+    allowed[list(alphabet)] = True
+    characters = cells.astype(f"S{length}").view(np.uint8).reshape(-1, length)
+    return allowed[characters].all(axis=1) & (np.strings.str_len(cells) == length)
+
+
+def quoted(cell: Any) -> str:
+    """A cell as a message shows it: short, and with no control character."""
+    text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:40])
+    return f'"{shown}..."' if len(text) > 40 else f'"{shown}"'
+
+
+def _number_or_nan(cell: str | bytes) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def _differ(a: NDArray[Any], b: NDArray[Any]) -> Flags:
+    if a.dtype.kind == "f":
+        return (a != b) & ~(np.isnan(a) & np.isnan(b))
+    return np.asarray(a != b)  # Masked arrays compare their masks too.

@@ -1,0 +1,121 @@
+"""Merge the rows of files into the tables of schema ghcnd."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import Any
+
+import numpy as np
+from psycopg import sql
+from sqlalchemy import Connection
+
+from kmeans_pg.errors import DataError
+from kmeans_pg.store.connection import driver, lock
+from kmeans_pg.store.loading import Batch, Changes, append, column_names
+
+# One join finds the few rows that differ, and only those are written.
+_MERGE = """
+WITH differing AS MATERIALIZED (
+    SELECT fresh.*, stored.{first_key} IS NULL AS is_new, {is_swapped} AS is_swapped
+    FROM {fresh} AS fresh LEFT JOIN {table} AS stored USING ({key})
+    WHERE ({fresh_columns}) IS DISTINCT FROM ({stored_columns})
+), changed AS (
+    UPDATE {table} AS stored SET ({columns}) = ROW({fresh_columns})
+    FROM differing AS fresh WHERE NOT is_new AND ({stored_key}) = ({fresh_key})
+), added AS (
+    INSERT INTO {table} ({columns}) SELECT {columns} FROM differing WHERE is_new
+)
+SELECT count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new),
+       count(*) FILTER (WHERE is_swapped)
+FROM differing
+"""
+_IS_SWAPPED = "fresh.geom = ST_FlipCoordinates(stored.geom) AND NOT fresh.geom = stored.geom"
+_LATEST = "(SELECT DISTINCT ON ({key}) * FROM {staged} ORDER BY {key}, batch DESC)"
+
+
+def merge(connection: Connection, name: str, batches: Iterable[Batch], sync: bool) -> Changes:
+    """Add new rows, and update the columns that a batch has. Of two batches, the later wins.
+
+    With `sync`, rows that are in no batch are removed.
+    """
+    lock(connection, "load")
+    return _Merge(connection, name).run(iter(batches), sync)
+
+
+class _Merge:
+    def __init__(self, connection: Connection, name: str) -> None:
+        self.connection = connection
+        self.name = name
+        self.table = sql.Identifier("ghcnd", name)
+        self.key: tuple[str, ...] = ()
+        self.staged: list[sql.Identifier] = []
+        self.sizes: list[int] = []
+
+    def run(self, batches: Iterator[Batch], sync: bool) -> Changes:
+        (before,) = self.execute("SELECT count(*) FROM {table}").fetchone()
+        added = changed = unseen = 0
+        if not before:
+            for first in islice(batches, 1):
+                append(self.connection, self.table, first)
+                self.sizes.append(len(first))
+                added = len(first)
+        for columns, alike in groupby(batches, column_names):
+            new, different = self.apply(self.stage(columns, alike), columns)
+            added, changed = added + new, changed + different
+        # If the table is no longer than one batch, it holds just that batch's rows.
+        if before and self.sizes and before + added > max(self.sizes):
+            unseen = self.find_unseen(remove=sync)
+        table = f"ghcnd.{self.name}"
+        return Changes(table, sum(self.sizes), added, changed, unseen, unseen if sync else 0)
+
+    def stage(self, columns: tuple[str, ...], batches: Iterable[Batch]) -> sql.Composable:
+        """Copy batches into a temporary table. Returns a relation with one row for each key."""
+        staged = sql.Identifier("pg_temp", f"fresh_{self.name}_{len(self.staged)}")
+        self.staged.append(staged)
+        self.execute(
+            "CREATE TABLE {staged} ON COMMIT DROP AS "
+            "SELECT {columns}, 0 AS batch FROM {table} WITH NO DATA",
+            staged=staged,
+            columns=_listed(columns),
+        )
+        for number, batch in enumerate(batches):
+            append(self.connection, staged, batch, {"batch": np.int32(number)})
+            self.key = batch.key
+            self.sizes.append(len(batch))
+        return sql.SQL(_LATEST).format(key=_listed(self.key), staged=staged) if number else staged
+
+    def apply(self, fresh: sql.Composable, columns: tuple[str, ...]) -> tuple[int, int]:
+        """Write the rows that differ. Returns how many were added, and how many changed."""
+        added, changed, swapped = self.execute(
+            _MERGE,
+            fresh=fresh,
+            first_key=sql.Identifier(self.key[0]),
+            is_swapped=sql.SQL(_IS_SWAPPED if "geom" in columns else "false"),
+            key=_listed(self.key),
+            fresh_key=_listed(self.key, "fresh"),
+            stored_key=_listed(self.key, "stored"),
+            columns=_listed(columns),
+            fresh_columns=_listed(columns, "fresh"),
+            stored_columns=_listed(columns, "stored"),
+        ).fetchone()
+        if swapped > changed / 2:
+            raise DataError(
+                f"The file has latitude and longitude swapped for {swapped:,} stored stations.",
+                "Swap the two columns' names. If the stored ones are wrong, delete them first.",
+            )
+        return added, changed
+
+    def find_unseen(self, remove: bool) -> int:
+        absent = sql.SQL("NOT EXISTS (SELECT FROM {} AS fresh WHERE ({}) = ({}))")
+        keys = _listed(self.key, "fresh"), _listed(self.key, "stored")
+        unseen = sql.SQL(" AND ").join(absent.format(staged, *keys) for staged in self.staged)
+        rows = "FROM {table} AS stored WHERE {unseen}"
+        if remove:
+            return self.execute(f"DELETE {rows}", unseen=unseen).rowcount
+        return self.execute(f"SELECT count(*) {rows}", unseen=unseen).fetchone()[0]
+
+    def execute(self, template: str, **parts: sql.Composable) -> Any:
+        return driver(self.connection).execute(sql.SQL(template).format(table=self.table, **parts))
+
+
+def _listed(names: Iterable[str], *table: str) -> sql.Composable:
+    return sql.SQL(", ").join(sql.Identifier(*table, name) for name in names)

@@ -1,0 +1,71 @@
+"""What the two ways of loading share: the rows of a file, their way in, and the counts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from psycopg import sql
+from sqlalchemy import Connection
+
+from kmeans_pg.records import Flags, Floats
+from kmeans_pg.store import bulk
+
+_BYTES_AT_ONCE = 1 << 25
+
+
+class Batch(Protocol):
+    """Rows from a file, no two with one key. NaN, empty text and masked entries are NULL."""
+
+    @property
+    def key(self) -> tuple[str, ...]: ...
+    @property
+    def columns(self) -> Mapping[str, NDArray[Any]]: ...
+    @property
+    def locations(self) -> Floats | None: ...
+    @property
+    def srid(self) -> int: ...
+    def __len__(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What a load did to one table."""
+
+    table: str
+    read: int
+    added: int
+    changed: int = 0
+    unseen: int = 0  # Stored rows that no file had. They were kept, unless they were removed.
+    removed: int = 0
+
+
+def column_names(batch: Batch) -> tuple[str, ...]:
+    return (*batch.columns, *(() if batch.locations is None else ("geom",)))
+
+
+def append(connection: Connection, table: sql.Identifier, batch: Batch, constants: dict[str, Any] | None = None) -> None:
+    """Copy the rows into a table, with one value for each of its further columns."""
+    # Text is padded to its longest cell on the way, so one long cell makes the pieces short.
+    texts = [values for values in batch.columns.values() if values.dtype.kind == "T"]
+    padded = sum(int(np.strings.str_len(values).max()) for values in texts)
+    step = max(1, _BYTES_AT_ONCE // (1 + padded))
+    for start in range(0, len(batch), step):
+        piece = slice(start, start + step)
+        columns = {name: _for_copy(values[piece]) for name, values in batch.columns.items()}
+        if batch.locations is not None:
+            places = batch.locations[piece]
+            points = bulk.geometry_points(places, batch.srid)
+            columns["geom"] = _with_nulls(points, np.isnan(places).any(axis=1))
+        bulk.copy(connection, table, columns | (constants or {}))
+
+
+def _for_copy(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind == "T":
+        values = np.array([text.encode() for text in values.tolist()], np.bytes_)
+    return _with_nulls(values, values == b"") if values.dtype.kind == "S" else values
+
+
+def _with_nulls(values: NDArray[Any], null: Flags) -> NDArray[Any]:
+    return np.ma.array(values, mask=null) if null.any() else values

@@ -1,0 +1,85 @@
+"""A table of the user's own, made from a file of points."""
+
+from psycopg import errors, sql
+from sqlalchemy import Connection
+
+from kmeans_pg.errors import DataError, OptionError
+from kmeans_pg.store.connection import driver, lock
+from kmeans_pg.store.loading import Batch, Changes, append
+
+_TYPES = {"b": "boolean", "i": "bigint", "f": "double precision", "S": "text", "T": "text"}
+_OUR_SCHEMAS = {"ghcnd", "kmeans", "kmeans_store", "kmeans_layers"}
+_MAX_NAME_BYTES = 63
+
+
+def check_name(connection: Connection, name: str, replace: bool) -> tuple[str, str]:
+    """The schema and table that a name such as `shops` or `gis."My Shops"` stands for."""
+    query = driver(connection).execute
+    try:
+        [(parts, current_schema)] = query("SELECT parse_ident(%s), current_schema()", [name])
+    except errors.InvalidParameterValue:
+        parts = []
+    if len(parts) not in (1, 2) or any(len(part.encode()) > _MAX_NAME_BYTES for part in parts):
+        raise OptionError(
+            f"--into {name!r} is not a table's name.",
+            f'Write TABLE or SCHEMA.TABLE, each of at most {_MAX_NAME_BYTES} bytes, as in SQL.',
+        )
+    schema, table = [current_schema or "public", *parts][-2:]
+    if schema in _OUR_SCHEMAS:
+        raise OptionError(
+            f'Schema "{schema}" belongs to kmeans_pg.',
+            f"Use --into public.{table}, or leave --into out to load GHCND stations.",
+        )
+    if not replace and _exists(connection, schema, table):
+        raise DataError(
+            f"Table {schema}.{table} already exists.", "Choose another name, or add --replace."
+        )
+    return schema, table
+
+
+def create(connection: Connection, name: str, batch: Batch, replace: bool) -> Changes:
+    """Make the table, and its schema if need be, with a primary key and a spatial index."""
+    lock(connection, "load")
+    schema, table = check_name(connection, name, replace)
+    target = sql.Identifier(schema, table)
+    query = driver(connection).execute
+    if batch.srid and not query("SELECT FROM spatial_ref_sys WHERE srid = %s", [batch.srid]).rowcount:
+        raise OptionError(f"SRID {batch.srid} is not in spatial_ref_sys.", "Give an EPSG code.")
+    # Even with IF NOT EXISTS, CREATE SCHEMA needs a right that most roles lack.
+    if not query("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
+        query(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(schema)))
+    removed = _drop(connection, schema, table) if _exists(connection, schema, table) else 0
+    columns = sql.SQL(", ").join(
+        sql.SQL("{} {}").format(sql.Identifier(column), sql.SQL(_TYPES[values.dtype.kind]))
+        for column, values in batch.columns.items()
+    )
+    query(sql.SQL("CREATE TABLE {} ({}, geom geometry(Point, {}))").format(target, columns, batch.srid))
+    append(connection, target, batch)
+    query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(*batch.key)))
+    query(sql.SQL("CREATE INDEX ON {} USING gist (geom)").format(target))
+    [(shown,)] = query("SELECT quote_ident(%s) || '.' || quote_ident(%s)", [schema, table])
+    return Changes(shown, len(batch), added=len(batch), removed=removed)
+
+
+def _exists(connection: Connection, schema: str, table: str) -> bool:
+    found = driver(connection).execute(
+        """SELECT FROM pg_class JOIN pg_namespace AS space ON space.oid = relnamespace
+           WHERE nspname = %s AND relname = %s""",
+        [schema, table],
+    )
+    return bool(found.rowcount)
+
+
+def _drop(connection: Connection, schema: str, table: str) -> int:
+    """Drop a table on which nothing depends. Returns how many rows it had."""
+    query, target = driver(connection).execute, sql.Identifier(schema, table)
+    query("SET LOCAL lock_timeout = '15s'")  # Readers queue behind a waiting DROP.
+    [(count,)] = query(sql.SQL("SELECT count(*) FROM {}").format(target))
+    try:
+        query(sql.SQL("DROP TABLE {}").format(target))
+    except errors.DependentObjectsStillExist as error:
+        reason = (error.diag.message_detail or "an extension needs it").partition("\n")[0]
+        raise DataError(
+            f"Table {schema}.{table} cannot be replaced: {reason}.", "Choose another name."
+        ) from None
+    return count

@@ -9,11 +9,11 @@ import sys
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import setup
+from kmeans_pg.cli import db, load, setup
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Set up": [setup.init],
+    "Set up": [setup.init, load.load, db.db],
 }
 
 

@@ -138,7 +138,9 @@ def _possible_headers(file: File) -> Iterator[Header]:
             yield Header(number, separator, names)
 
 
-def _records(file: File, header: Header, content: bytes, lines: "array[int]") -> Iterator[list[str]]:
+def _records(
+    file: File, header: Header, content: bytes, lines: "array[int]"
+) -> Iterator[list[str]]:
     """Each row's cells. The line on which it starts is added to `lines`."""
     stream = io.BytesIO(content)
     text = islice(io.TextIOWrapper(stream, "utf-8", newline=""), header.line, None)

@@ -8,7 +8,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
-from kmeans_pg import __version__, progress
+from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.readers.files import File
 
@@ -42,7 +42,7 @@ def _pool(base: str) -> urllib3.PoolManager:
     if address.scheme not in ("http", "https") or not address.host:
         raise OptionError("KMEANS_PG_NOAA_URL is not an http:// or https:// address.")
     headers = urllib3.make_headers(
-        accept_encoding="gzip", user_agent=f"kmeans-pg/{__version__}", basic_auth=address.auth
+        accept_encoding="gzip", user_agent="kmeans-pg", basic_auth=address.auth
     )
     proxy = getproxies().get(address.scheme)
     if not proxy or proxy_bypass(address.host):

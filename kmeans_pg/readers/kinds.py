@@ -41,7 +41,6 @@ def identify(file: File) -> tuple[File, Kind]:
     """The file with its kind, or an error that says what it seems to be instead."""
     if kind := _kind_of(file):
         return file, kind
-    as_points = "To load it as a table of its own, add --into TABLE."
     if delimited.header_with(file, re.compile("station"), re.compile("date")):
         raise DataError(
             f"{file.name} holds dated observations in units that it does not state.",
@@ -49,8 +48,11 @@ def identify(file: File) -> tuple[File, Kind]:
         )
     if header := delimited.header_with(file, delimited.LONGITUDE, delimited.LATITUDE):
         delimited.read(file, header)  # Any fault of the table itself comes first.
-        raise DataError(f"{file.name} has points, but no GHCND ids such as USW00012918.", as_points)
-    raise delimited.no_coordinates(file, f"A station list needs ids and both. {as_points}")
+        raise DataError(
+            f"{file.name} has points, but no GHCND ids such as USW00012918.",
+            "To load it as a table of its own, add --into TABLE.",
+        )
+    raise delimited.no_coordinates(file, "A station list needs columns id, latitude and longitude.")
 
 
 def _kind_of(file: File) -> Kind | None:

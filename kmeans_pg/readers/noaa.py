@@ -51,7 +51,12 @@ def is_country_list(file: File) -> bool:
 
 
 def read_stations(file: File) -> Iterator[Rows]:
-    yield stations(fixed_width.read(file, STATIONS))
+    sheet = fixed_width.read(file, STATIONS)
+    # In a line that was cut short, 1234.5 would pass for 12.
+    for name in filter(sheet.columns.__contains__, ("longitude", "elevation")):
+        whole = (np.strings.find(sheet[name], b".") >= 0) & ~np.strings.endswith(sheet[name], b".")
+        sheet.require(name, whole | ~is_filled(sheet[name]), "lacks its decimals")
+    yield stations(sheet)
 
 
 def read_inventory(file: File) -> Iterator[Rows]:

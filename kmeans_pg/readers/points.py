@@ -23,7 +23,9 @@ _PLAIN_AXES = tuple(
 _ID = re.compile(r"(.+_|f|g|site|station|object)?id")
 # Leading zeros, a plus sign or more digits than a bigint holds make a code, not a quantity.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+([eE][0-9]{1,2})?)?([eE][-+][0-9]{1,3})?")
+_DECIMAL = re.compile(
+    r"-?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+([eE][0-9]{1,2})?)?([eE][-+][0-9]{1,3})?"
+)
 _TAKEN = {"geom", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.
 _NAME_THEM = "Name the columns of coordinates with --x and --y."
 
@@ -38,7 +40,9 @@ def read(
     """The points of a CSV file, or the stations of a list in NOAA's format."""
     if noaa.is_station_list(file):
         if x or y or id or srid not in (None, 4326):
-            raise DataError(f"{file.name} is in NOAA's format.", "Leave out --x, --y, --id and --srid.")
+            raise DataError(
+                f"{file.name} is in NOAA's format.", "Leave out --x, --y, --id and --srid."
+            )
         return next(noaa.read_stations(file))
     header, x, y = _find_axes(file, x, y)
     sheet = delimited.read(file, header)
@@ -110,7 +114,8 @@ def _key(sheet: Sheet, chosen: str | None) -> str:
             problem = f"{sheet.file.name} has no column {quoted(chosen)}."
             raise NotFoundError(problem, suggest(key, [*names, ROW_NUMBER]))
     else:
-        key = names[0] if names and "id" not in names and _ID.fullmatch(names[0]) else "id"
+        has_id = "id" in names and is_filled(sheet["id"]).all()
+        key = names[0] if names and not has_id and _ID.fullmatch(names[0]) else "id"
     if key in names:
         hint = f"Name another column with --id, or pass --id {ROW_NUMBER}."
         sheet.require(key, is_filled(sheet[key]), "", hint)
@@ -134,12 +139,15 @@ def _typed(sheet: Sheet, name: str, decimal_comma: bool, is_key: bool) -> NDArra
         if ELEVATION.fullmatch(name):
             values[values == noaa.NO_ELEVATION] = np.nan
         return values
-    sample = texts[:1000]
-    is_mostly_numbers = sum(bool(_DECIMAL.fullmatch(text)) for text in sample) > len(sample) / 2
-    if is_mostly_numbers and not texts[odd].isdigit():
+    if _are_mostly_quantities(texts[:: 1 + len(texts) // 1000]):
         row = np.flatnonzero(filled)[odd]
         progress.warn(
             f"{sheet.file.name}, line {sheet.lines[row]}: {quoted(sheet[name][row])} is not a "
             f'number, so column "{name}" is stored as text.'
         )
     return sheet[name]
+
+
+def _are_mostly_quantities(texts: list[str]) -> bool:
+    others = [text for text in texts if not _DECIMAL.fullmatch(text)]
+    return len(others) < len(texts) / 2 and not any(map(str.isdigit, others))  # Codes, as 00123.

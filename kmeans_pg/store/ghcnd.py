@@ -72,7 +72,7 @@ class _Merge:
         staged = sql.Identifier("pg_temp", f"fresh_{self.name}_{len(self.staged)}")
         self.staged.append(staged)
         self.execute(
-            "CREATE TABLE {staged} ON COMMIT DROP AS "
+            "CREATE TEMP TABLE {staged} ON COMMIT DROP AS "
             "SELECT {columns}, 0 AS batch FROM {table} WITH NO DATA",
             staged=staged,
             columns=_listed(columns),

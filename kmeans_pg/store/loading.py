@@ -45,7 +45,12 @@ def column_names(batch: Batch) -> tuple[str, ...]:
     return (*batch.columns, *(() if batch.locations is None else ("geom",)))
 
 
-def append(connection: Connection, table: sql.Identifier, batch: Batch, constants: dict[str, Any] | None = None) -> None:
+def append(
+    connection: Connection,
+    table: sql.Identifier,
+    batch: Batch,
+    constants: dict[str, Any] | None = None,
+) -> None:
     """Copy the rows into a table, with one value for each of its further columns."""
     # Text is padded to its longest cell on the way, so one long cell makes the pieces short.
     texts = [values for values in batch.columns.values() if values.dtype.kind == "T"]
@@ -57,7 +62,7 @@ def append(connection: Connection, table: sql.Identifier, batch: Batch, constant
         if batch.locations is not None:
             places = batch.locations[piece]
             points = bulk.geometry_points(places, batch.srid)
-            columns["geom"] = _with_nulls(points, np.isnan(places).any(axis=1))
+            columns["geom"] = _with_nulls(points, np.isnan(places[:, 0] + places[:, 1]))
         bulk.copy(connection, table, columns | (constants or {}))
 
 

@@ -22,7 +22,7 @@ def check_name(connection: Connection, name: str, replace: bool) -> tuple[str, s
     if len(parts) not in (1, 2) or any(len(part.encode()) > _MAX_NAME_BYTES for part in parts):
         raise OptionError(
             f"--into {name!r} is not a table's name.",
-            f'Write TABLE or SCHEMA.TABLE, each of at most {_MAX_NAME_BYTES} bytes, as in SQL.',
+            f"Write TABLE or SCHEMA.TABLE, each of at most {_MAX_NAME_BYTES} bytes, as in SQL.",
         )
     schema, table = [current_schema or "public", *parts][-2:]
     if schema in _OUR_SCHEMAS:
@@ -43,7 +43,10 @@ def create(connection: Connection, name: str, batch: Batch, replace: bool) -> Ch
     schema, table = check_name(connection, name, replace)
     target = sql.Identifier(schema, table)
     query = driver(connection).execute
-    if batch.srid and not query("SELECT FROM spatial_ref_sys WHERE srid = %s", [batch.srid]).rowcount:
+    if (
+        batch.srid
+        and not query("SELECT FROM spatial_ref_sys WHERE srid = %s", [batch.srid]).rowcount
+    ):
         raise OptionError(f"SRID {batch.srid} is not in spatial_ref_sys.", "Give an EPSG code.")
     # Even with IF NOT EXISTS, CREATE SCHEMA needs a right that most roles lack.
     if not query("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
@@ -53,7 +56,11 @@ def create(connection: Connection, name: str, batch: Batch, replace: bool) -> Ch
         sql.SQL("{} {}").format(sql.Identifier(column), sql.SQL(_TYPES[values.dtype.kind]))
         for column, values in batch.columns.items()
     )
-    query(sql.SQL("CREATE TABLE {} ({}, geom geometry(Point, {}))").format(target, columns, batch.srid))
+    query(
+        sql.SQL("CREATE TABLE {} ({}, geom geometry(Point, {}))").format(
+            target, columns, batch.srid
+        )
+    )
     append(connection, target, batch)
     query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(*batch.key)))
     query(sql.SQL("CREATE INDEX ON {} USING gist (geom)").format(target))

@@ -3,13 +3,16 @@
 import os
 from functools import cached_property
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Engine
 
 from kmeans_pg import embedded
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import make_engine, transaction
+
+if TYPE_CHECKING:
+    from kmeans_pg.workflows.load import LoadReport
 
 
 def connect(target: str | Engine | None = None) -> "Database":
@@ -41,6 +44,12 @@ class Database:
         with transaction(self._engine) as connection:
             schema.install(connection)
             return schema.server_versions(connection) | {"schema": schema.REVISION}
+
+    def load(self, *files: str | os.PathLike[str], **options: Any) -> "LoadReport":
+        """Load GHCND files and folders, or with `into=` a CSV of points. See docs/loading.md."""
+        from kmeans_pg.workflows.load import load
+
+        return load(self.engine, *files, **options)
 
     def close(self) -> None:
         """Close the connections, unless the engine is the caller's."""

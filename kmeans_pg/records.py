@@ -126,3 +126,27 @@ class Header:
     parent: int | None  # The version whose centroids it started from.
     snapshot: int  # The version that first stored the same rows.
     digest: str
+
+    @property
+    def ref(self) -> str:
+        return f"{self.analysis}@{self.number}"
+
+    @property
+    def algorithms(self) -> list[str]:
+        return list(self.spec["algorithms"])
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version that is computed, and not yet published."""
+
+    analysis: str
+    snapshot: Snapshot
+    digest: str
+    spec: dict[str, Any]
+    options: dict[str, Any]
+    frame: dict[str, Any]
+    results: dict[str, Result]
+    notes: list[str]
+    previous: int | None
+    parent: int | None

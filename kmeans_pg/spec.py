@@ -13,7 +13,7 @@ MAX_POINTS = 50_000_000
 MAX_K = 10_000
 MAX_CANDIDATES = 200
 MAX_FEATURES = 50
-MAX_ID_BYTES = 255
+MAX_TEXT_BYTES = 255
 ALGORITHMS = ("kmeans", "dbscan", "hdbscan")
 METRES = {"km": 1000.0, "m": 1.0, "mi": 1609.344, "ft": 0.3048}
 

@@ -1,0 +1,89 @@
+"""Which analyses and versions there are."""
+
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Select, exists, func, select
+
+from kmeans_pg.errors import NotFoundError, suggest
+from kmeans_pg.records import Header
+from kmeans_pg.spec import Ref
+from kmeans_pg.store.tables import analyses, metrics, pins, versions
+
+
+class Analysis(NamedTuple):
+    name: str
+    owner: str
+    current_version: int
+    last_version: int  # Numbers are never reused, nor are the ids of retired clusters.
+    next_cluster_ids: dict[str, int]
+    is_mine: bool
+
+
+def analysis(connection: Connection, name: str) -> Analysis | None:
+    """The analysis, if there is one that this role may see."""
+    query = select(analyses, func.kmeans_store.acts_as(analyses.c.owner))
+    row = connection.execute(query.where(analyses.c.analysis == name)).first()
+    return Analysis(*row) if row else None
+
+
+def existing(connection: Connection, name: str) -> Analysis:
+    """The analysis, or an error that suggests another."""
+    if found := analysis(connection, name):
+        return found
+    known = connection.scalars(select(analyses.c.analysis).order_by(analyses.c.analysis)).all()
+    raise NotFoundError(
+        f'There is no analysis "{name}", or it is not shared with you.',
+        suggest(name, known) or f"Make it with `kmeans-pg run {name}`.",
+    )
+
+
+def headers(connection: Connection, name: str | None = None) -> list[Header]:
+    """The versions of an analysis, or of all, oldest first."""
+    query = _headers() if name is None else _headers().where(versions.c.analysis == name)
+    return [Header(*row) for row in connection.execute(query)]
+
+
+def header(connection: Connection, ref: Ref) -> Header:
+    """The version that a reference names."""
+    wanted = analyses.c.current_version if ref.version is None else ref.version
+    query = _headers().where(versions.c.analysis == ref.analysis, versions.c.version == wanted)
+    if not (row := connection.execute(query).first()):
+        current = existing(connection, ref.analysis).current_version
+        raise NotFoundError(
+            f"{ref.analysis} has no version {ref.version}.",
+            f"The current one is {current}; `kmeans-pg list {ref.analysis}` shows the others.",
+        )
+    found = Header(*row)
+    if ref.algorithm and ref.algorithm not in found.algorithms:
+        raise NotFoundError(
+            f'{found.ref} has no result for "{ref.algorithm}".',
+            suggest(ref.algorithm, found.algorithms),
+        )
+    return found
+
+
+def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, float | None]]:
+    """{algorithm: {name: value}}."""
+    found: dict[str, dict[str, float | None]] = {name: {} for name in version.algorithms}
+    query = select(metrics.c.algorithm, metrics.c.name, metrics.c.value).order_by(metrics.c.name)
+    query = query.filter_by(analysis=version.analysis, version=version.number)
+    for algorithm, name, value in connection.execute(query):
+        found[algorithm][name] = value
+    return found
+
+
+def _headers() -> Select[Any]:
+    computed = {
+        "number": versions.c.version,
+        "is_current": versions.c.version == analyses.c.current_version,
+        "pinned": exists().where(
+            pins.c.analysis == versions.c.analysis, pins.c.version == versions.c.version
+        ),
+    }
+    columns = [computed[f.name] if f.name in computed else versions.c[f.name] for f in fields(Header)]
+    return (
+        select(*columns)
+        .join_from(versions, analyses, versions.c.analysis == analyses.c.analysis)
+        .order_by(versions.c.analysis, versions.c.version)
+    )

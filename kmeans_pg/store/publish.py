@@ -1,0 +1,160 @@
+"""Writing a version. The caller holds the analysis's lock, and commits all of it or nothing."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from psycopg.sql import SQL, Identifier, Placeholder
+from sqlalchemy import Connection, insert, select, update
+
+from kmeans_pg.records import CentroidHistory, Clusters, Draft, Result
+from kmeans_pg.store import bulk, catalog, tables
+from kmeans_pg.store.connection import driver
+from kmeans_pg.store.schema import STORE
+from kmeans_pg.store.tables import BLOCK
+
+Key = dict[str, Any]
+
+# Each column of `clusters` travels as one array. Rows of vectors are laid end to end.
+_INSERT_CLUSTERS = """
+INSERT INTO kmeans_store.clusters (
+    analysis, version, algorithm, cluster_id, name, size, weight, radius, wcss, silhouette, jaccard,
+    drift, color, center, features, geom, outline, territory, path)
+SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, name, size, weight, radius, wcss,
+       nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
+       (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],
+       nullif((%(features)b::float8[])[(n - 1) * %(f)s + 1 : n * %(f)s], '{}'),
+       ST_Point(x, y, %(srid)s), ST_GeomFromWKB(outline, %(srid)s),
+       ST_GeomFromWKB(territory, %(srid)s), ST_GeomFromWKB(path, %(srid)s)
+FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b::float8[],
+            %(radius)b::float8[], %(wcss)b::float8[], %(silhouette)b::float8[],
+            %(jaccard)b::float8[], %(drift)b::float8[], %(color)s::text[], %(x)b::float8[],
+            %(y)b::float8[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[])
+    WITH ORDINALITY AS c(cluster_id, name, size, weight, radius, wcss, silhouette, jaccard, drift,
+                         color, x, y, outline, territory, path, n)
+"""
+
+
+def publish(connection: Connection, draft: Draft, software: dict[str, str], **credit: str) -> int:
+    """Write the draft as its analysis's next version, and make that current. Returns its number.
+
+    `credit` may name the role that the version is `created_by`, where that is not the connection's.
+    """
+    number = _advance(connection, draft, credit.get("created_by"))
+    key = {"analysis": draft.analysis, "version": number}
+    same_rows = select(tables.versions.c.snapshot).filter_by(
+        analysis=draft.analysis, digest=draft.digest
+    )
+    snapshot = connection.scalar(same_rows.limit(1)) or _write_points(connection, draft, number)
+    skipped = draft.snapshot.skipped
+    version = {name: getattr(draft, name) for name in tables.versions.c.keys() & vars(draft).keys()}
+    version |= {
+        "n_points": len(draft.snapshot),
+        "n_skipped": sum(map(len, skipped.values())),
+        "srid": draft.snapshot.srid,
+        "software": software,
+        "snapshot": snapshot,
+    }
+    _insert(connection, "versions", key, [version | credit])
+    _insert(connection, "skipped", key, [{"reason": r, "source_ids": i} for r, i in skipped.items()])
+    _insert(connection, "results", key, [{"algorithm": name} for name in draft.results])
+    for algorithm, result in draft.results.items():
+        _write_result(connection, key | {"algorithm": algorithm}, result, draft.snapshot.srid)
+    driver(connection).execute("NOTIFY qgis, " + SQL("{}").format(draft.analysis).as_string())
+    return number
+
+
+def _advance(connection: Connection, draft: Draft, owner: str | None) -> int:
+    """Take the next number, and point the analysis at it."""
+    before = catalog.analysis(connection, draft.analysis)
+    number = before.last_version + 1 if before else 1
+    next_ids = dict(before.next_cluster_ids) if before else {}
+    for algorithm, result in draft.results.items():
+        used = int(result.clusters.cluster_id.max(initial=-1)) + 1
+        next_ids[algorithm] = max(next_ids.get(algorithm, 0), used)
+    values = {"current_version": number, "last_version": number, "next_cluster_ids": next_ids}
+    if before:
+        connection.execute(update(tables.analyses).filter_by(analysis=draft.analysis), values)
+    else:
+        values |= {"analysis": draft.analysis} | ({"owner": owner} if owner else {})
+        connection.execute(insert(tables.analyses), values)
+    return number
+
+
+def _write_points(connection: Connection, draft: Draft, snapshot: int) -> int:
+    rows = draft.snapshot
+    columns = {
+        "snapshot": np.int32(snapshot),
+        "point": np.arange(len(rows), dtype=np.int32),
+        "analysis": draft.analysis.encode(),
+        "source_id": rows.ids,
+        "geom": bulk.geometry_points(rows.locations, rows.srid),
+        "label": None if rows.labels is None else np.ma.array(rows.labels, mask=rows.labels == b""),
+        "weight": rows.weights,
+        "features": rows.features,
+    }
+    bulk.copy(connection, Identifier(STORE, f"{draft.analysis}_points"), columns)
+    return snapshot
+
+
+def _write_result(connection: Connection, key: Key, result: Result, srid: int) -> None:
+    blocks = {name: _blocks(v) for name, v in vars(result.assignments).items() if v is not None}
+    columns = {
+        "analysis": key["analysis"].encode(),
+        "version": np.int32(key["version"]),
+        "algorithm": key["algorithm"].encode(),
+        "block": np.arange(len(blocks["cluster_id"]), dtype=np.int32),
+    }
+    bulk.copy(connection, Identifier(STORE, f"{key['analysis']}_labels"), columns | blocks)
+    if len(result.clusters.cluster_id):
+        bulk.execute(connection, _INSERT_CLUSTERS, key | _cluster_arrays(result.clusters, srid))
+    if result.history:
+        _insert(connection, "history", key, _iterations(result.history, result.clusters))
+    _insert(connection, "metrics", key, ({"name": n, "value": v} for n, v in result.metrics.items()))
+    for table, rows in result.tables.items():
+        _insert(connection, table, key, rows)
+
+
+def _blocks(values: NDArray[Any]) -> NDArray[Any]:
+    return np.pad(values, (0, -len(values) % BLOCK)).reshape(-1, BLOCK)
+
+
+def _cluster_arrays(clusters: Clusters, srid: int) -> dict[str, Any]:
+    arrays = vars(clusters) | {"x": clusters.locations[:, 0], "y": clusters.locations[:, 1]}
+    for name in ("outline", "territory", "path"):
+        arrays[name] = None if arrays[name] is None else shapely.to_wkb(arrays[name]).tolist()
+    return arrays | {"srid": srid, "d": clusters.center.shape[1], "f": clusters.features.shape[1]}
+
+
+def _iterations(history: CentroidHistory, clusters: Clusters) -> Iterable[dict[str, Any]]:
+    for i, step in enumerate(history.steps):
+        yield {
+            "iteration": i,
+            "step": step,
+            "cluster_id": clusters.cluster_id,
+            "size": history.size[i],
+            "wcss": history.wcss[i],
+            "shift": history.shift[i],
+            "x": history.locations[i, :, 0],
+            "y": history.locations[i, :, 1],
+            "features": history.features[i] if history.features.size else None,
+        }
+
+
+def _insert(connection: Connection, name: str, key: Key, rows: Iterable[dict[str, Any]]) -> None:
+    """Insert rows that share a key. NumPy arrays go as they are, which Core would not allow."""
+    table = tables.metadata.tables[f"{STORE}.{name}"]
+    keyed = [row | key for row in rows]
+    if not keyed:
+        return
+    if not any(isinstance(value, np.ndarray) for value in keyed[0].values()):
+        connection.execute(insert(table), keyed)
+        return
+    statement = SQL("INSERT INTO {} ({}) VALUES ({})").format(
+        Identifier(STORE, name),
+        SQL(", ").join(map(Identifier, keyed[0])),
+        SQL(", ").join(map(Placeholder, keyed[0])),
+    )
+    bulk.execute(connection, statement, *keyed)

@@ -1,0 +1,152 @@
+"""Finding a user's table or view, and the columns that a spec means in it."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from psycopg import sql
+from sqlalchemy import Connection
+
+from kmeans_pg.errors import DataError, NotFoundError, suggest
+from kmeans_pg.spec import Spec
+from kmeans_pg.store.connection import driver
+
+# Runs a query whose columns, of the given number, are all bytea. Everything that touches a source
+# goes through one of these, so that a worker can have it done with the rights of the owner.
+Ask = Callable[[sql.Composable, int], list[tuple[Any, ...]]]
+
+_RELATIONS = sql.SQL("""
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')""")
+_DESCRIBE = sql.SQL("""
+    SELECT convert_to(json_build_object(
+        'schema', n.nspname, 'name', c.relname, 'spelling', format('%I.%I', n.nspname, c.relname),
+        'bytes', CASE WHEN c.relkind IN ('r', 'm') AND NOT c.relhassubclass
+                      THEN pg_relation_size(c.oid) END,
+        'key', ARRAY(SELECT attname
+                     FROM pg_constraint, unnest(conkey) WITH ORDINALITY AS k(number, position),
+                          pg_attribute
+                     WHERE conrelid = c.oid AND contype = 'p' AND attrelid = c.oid
+                       AND attnum = number ORDER BY position),
+        'columns', (SELECT json_object_agg(attname, json_build_array(
+                               base.typname, base.typcategory = 'N',
+                               format_type(atttypid, atttypmod)) ORDER BY attnum)
+                    FROM pg_attribute
+                    JOIN pg_type AS t ON t.oid = atttypid
+                    JOIN pg_type AS base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+                    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+    )::text, 'UTF8') {relations}
+      AND (n.nspname || '.' || c.relname = {name}
+           OR c.relname = {name} AND pg_table_is_visible(c.oid))""")
+_SPATIAL = sql.SQL("""
+    SELECT convert_to(format('%I.%I', n.nspname, c.relname), 'UTF8') {relations}
+      AND n.nspname NOT IN ('kmeans', 'kmeans_layers', 'kmeans_store')
+      AND EXISTS (SELECT FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
+                  WHERE attrelid = c.oid AND t.typname IN ('geometry', 'geography'))""")
+
+
+class ColumnType(NamedTuple):
+    base: str  # geometry
+    is_number: bool
+    spelling: str  # geometry(Point,4326)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or view."""
+
+    schema: str
+    name: str
+    spelling: str  # As SQL writes it, with its schema.
+    bytes: int | None  # Known only for plain tables.
+    key: list[str]
+    columns: dict[str, ColumnType]
+
+    def column(self, name: str) -> str:
+        """The column of this name, as typed or as SQL would read it."""
+        for spelling in (name, _folded(name)):
+            if spelling in self.columns:
+                return spelling
+        raise NotFoundError(f'Column "{name}" is not in {self.spelling}.', suggest(name, self.columns))
+
+    def resolve(self, spec: Spec) -> Spec:
+        """The spec with its source and columns filled in, and spelled as the catalog has them."""
+        label = spec.label or next((name for name in self.columns if name.lower() == "name"), None)
+        return replace(
+            spec,
+            source=self.spelling,
+            id=",".join(self.key_columns(spec.id)),
+            geometry=self._geometry(spec.geometry),
+            label=label and self.column(label),
+            features=tuple(dict.fromkeys(map(self._number, spec.features))),
+            weight=spec.weight and self._number(spec.weight),
+        )
+
+    def key_columns(self, given: str | None) -> list[str]:
+        """The columns that tell rows apart."""
+        if given:
+            names = [given] if given in self.columns else given.split(",")
+            return [self.column(name.strip()) for name in names]
+        if key := self.key or [name for name in self.columns if name.lower() == "id"][:1]:
+            return key
+        raise DataError(
+            f'{self.spelling} has no primary key and no column "id".',
+            "Name a unique column with --id.",
+        )
+
+    def _geometry(self, given: str | None) -> str:
+        spatial = [c for c, kind in self.columns.items() if kind.base in ("geometry", "geography")]
+        if not spatial:
+            raise DataError(
+                f"{self.spelling} has no geometry or geography column.",
+                "Cluster a view that adds one, such as ST_Point(longitude, latitude, 4326).",
+            )
+        if given is None and len(spatial) == 1:
+            return spatial[0]
+        if given is not None and self.column(given) in spatial:
+            return self.column(given)
+        problem = f'"{given}" is not a geometry' if given else "There are several geometries"
+        raise DataError(
+            f"{problem} in {self.spelling}.", f"Pick one with --geometry: {', '.join(spatial)}."
+        )
+
+    def _number(self, given: str) -> str:
+        name = self.column(given)
+        kind = self.columns[name]
+        if not kind.is_number and kind.base != "bool":
+            raise DataError(
+                f'Column "{name}" of {self.spelling} holds {kind.spelling}, not numbers.',
+                "Cluster a view that casts it.",
+            )
+        return name
+
+
+def directly(connection: Connection) -> Ask:
+    """Ask with the connection's own rights."""
+    # A binary result needs the extended protocol, which takes one statement and no more.
+    return lambda query, _: driver(connection).execute(sql.Composed([query]), binary=True).fetchall()
+
+
+def find(ask: Ask, name: str) -> Relation:
+    """The table or view of this name, as typed or as SQL would read it."""
+    for spelling in dict.fromkeys((_folded(name), name)):
+        for (packed,) in ask(_DESCRIBE.format(relations=_RELATIONS, name=spelling), 1):
+            found = json.loads(packed)
+            columns = {c: ColumnType(*kind) for c, kind in (found.pop("columns") or {}).items()}
+            return Relation(**found, columns=columns)
+    known = [spelling.decode() for (spelling,) in ask(_SPATIAL.format(relations=_RELATIONS), 1)]
+    elsewhere = [table for table in known if table.endswith(f".{name}")]
+    raise NotFoundError(
+        f'There is no table or view "{name}".', suggest(elsewhere[0] if elsewhere else name, known)
+    )
+
+
+def _folded(name: str) -> str:
+    """Names in double quotes lose them, and the rest goes to lower case."""
+    return re.sub(
+        r'"((?:[^"]|"")+)"|[^"]+',
+        lambda part: part[1].replace('""', '"') if part[1] else part[0].lower(),
+        name,
+    )

@@ -1,0 +1,75 @@
+"""Reading a version's rows and results back as arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection, Table, select
+
+from kmeans_pg.records import Flags, Floats, Header, Ints, Snapshot
+from kmeans_pg.store import bulk, tables
+from kmeans_pg.store.connection import driver
+from kmeans_pg.store.schema import STORE
+
+_PIECE = 2**19  # Points packed together. One value cannot pass 1 GB.
+
+_POINTS = SQL("""
+    SELECT string_agg(int4send(point), ''),
+           string_agg(convert_to(source_id, 'UTF8'), decode('00', 'hex')),
+           string_agg(float8send(ST_X(geom)) || float8send(ST_Y(geom)), ''),
+           string_agg(float8send(weight), ''), string_agg(array_send(features), '')
+    FROM {} WHERE snapshot = %s GROUP BY point / %s""")
+_LABELS = SQL("""
+    SELECT string_agg(array_send({}), '' ORDER BY block)
+    FROM {} WHERE version = %s AND algorithm = %s
+    GROUP BY block / %s ORDER BY min(block)""")
+_DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
+
+
+def snapshot(connection: Connection, version: Header) -> Snapshot:
+    """The ids, locations, weights and features of a version's points, in their stored order."""
+    query = _POINTS.format(Identifier(STORE, f"{version.analysis}_points"))
+    pieces = driver(connection).execute(query, [version.snapshot, _PIECE], binary=True).fetchall()
+    points, ids, places, weights, features = zip(*pieces, strict=True)
+    width = len(version.spec["features"])
+    rows = Snapshot(
+        ids=np.concatenate([bulk.texts(piece) for piece in ids]),
+        locations=bulk.numbers(b"".join(places), "f8").reshape(-1, 2),
+        srid=version.srid,
+        weights=bulk.numbers(b"".join(weights), "f8") if weights[0] else None,
+        features=bulk.arrays(b"".join(features), "f8", width) if width else None,
+    )
+    return rows.take(np.argsort(bulk.numbers(b"".join(points), "i4"), kind="stable"))
+
+
+def assigned(
+    connection: Connection, version: Header, algorithm: str, column: str = "cluster_id"
+) -> NDArray[Any] | None:
+    """A field of `Assignments` for each point of the snapshot, or None if it was not stored."""
+    query = _LABELS.format(Identifier(column), Identifier(STORE, f"{version.analysis}_labels"))
+    parameters = [version.number, algorithm, _PIECE // tables.BLOCK]
+    pieces = [row[0] for row in driver(connection).execute(query, parameters, binary=True)]
+    if not pieces or pieces[0] is None:
+        return None
+    blocks = bulk.arrays(b"".join(pieces), _DTYPES.get(column, "f8"), tables.BLOCK)
+    return blocks.ravel()[: version.n_points]
+
+
+def centroids(
+    connection: Connection, version: Header, algorithm: str
+) -> tuple[Ints, Floats, list[str]]:
+    """The clusters' ids in rising order, their centres in clustered coordinates, and colours."""
+    found = rows(connection, version, tables.clusters, "cluster_id", "center", "color", algorithm=algorithm)
+    ids = np.array([row["cluster_id"] for row in found], np.int32)
+    return ids, np.array([row["center"] for row in found]), [row["color"] for row in found]
+
+
+def rows(
+    connection: Connection, version: Header, table: Table, *columns: str, **equal: Any
+) -> list[dict[str, Any]]:
+    """A version's rows in one of the small tables, in the order of its key."""
+    wanted = columns or [name for name in table.c.keys() if name not in ("analysis", "version")]
+    query = select(*(table.c[name] for name in wanted)).order_by(*table.primary_key)
+    query = query.filter_by(analysis=version.analysis, version=version.number, **equal)
+    return [dict(row) for row in connection.execute(query).mappings()]

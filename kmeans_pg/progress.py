@@ -5,17 +5,33 @@ error, a worker stores them with its job, and a program sees them if it configur
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("kmeans_pg")
+_said: ContextVar[list[str]] = ContextVar("said")
+
+
+@contextmanager
+def recording() -> Iterator[list[str]]:
+    """Gather the notes and warnings of this thread, to keep them with a result."""
+    token = _said.set([])
+    try:
+        yield _said.get()
+    finally:
+        _said.reset(token)
 
 
 def note(message: str) -> None:
     """Say something that the user should read."""
+    _said.get([]).append(message)
     log.info("%s", message)
 
 
 def warn(message: str) -> None:
     """Say that the result may not be what the user expects."""
+    _said.get([]).append(message)
     log.warning("%s", message)
 
 

@@ -259,6 +259,17 @@ def flag(name: str) -> str:
     return {"source": "--from", "k": "-k"}.get(name, "--" + name.replace("_", "-"))
 
 
+def spell(options: Options) -> str:
+    """Options as they would be typed."""
+    import shlex
+
+    def typed(value: Any) -> str:
+        text = ",".join(value) if isinstance(value, list) else str(value)
+        return f'"{text}"' if "'" in text and not set(text) & set('"$`\\!') else shlex.quote(text)
+
+    return " ".join(f"{flag(name)} {typed(options[name])}" for name in OPTIONS if name in options)
+
+
 def normalise(options: Mapping[str, Any]) -> Options:
     """Checked options under their own names, as JSON values."""
     return {name: _json(value) for name, value in _read(options).items()}

@@ -1,0 +1,83 @@
+"""What a version takes over from the one before it: cluster ids, colours, and a measure of drift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.compute.frame import Frame
+from kmeans_pg.compute.rows import positions
+from kmeans_pg.compute.scores import agreement
+from kmeans_pg.records import ABSENT, NOISE, Floats, Ints, Snapshot
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """One algorithm's result in the previous version."""
+
+    assigned: Ints  # The cluster id of each of today's rows, or NOISE, or ABSENT.
+    cluster_id: Ints  # Rising.
+    colors: list[str]
+    locations: Floats | None  # None if they lie in another space.
+
+
+def trace(rows: Snapshot, earlier: Snapshot) -> tuple[NDArray[np.intp], dict[str, float | None]]:
+    """Where each row stood in the earlier snapshot (or -1), and how many came, left and moved."""
+    stood = positions(rows.ids, earlier.ids)
+    stayed = stood >= 0
+    moved = (rows.locations[stayed] != earlier.locations[stood[stayed]]).any(axis=1)
+    return stood, {
+        "points_added": int((~stayed).sum()),
+        "points_removed": len(earlier) - int(stayed.sum()),
+        "points_moved": int(moved.sum()) if rows.srid == earlier.srid else None,
+    }
+
+
+def cluster_ids(labels: Ints, count: int, earlier: Earlier | None, next_id: int) -> Ints:
+    """An id for each label: that of the earlier cluster that it continues, else one never used."""
+    ids = np.full(count, -1, np.int32)
+    if earlier:
+        stayed = earlier.assigned != ABSENT
+        matches = agreement.match(agreement.cross_table(labels[stayed], earlier.assigned[stayed]))
+        ids[list(matches)] = list(matches.values())
+    unmatched = ids < 0
+    ids[unmatched] = next_id + np.arange(unmatched.sum())
+    return ids
+
+
+def forerunners(ids: Ints, earlier: Earlier | None) -> dict[int, int]:
+    """{position in `ids`: position in the earlier clusters}, for the clusters that live on."""
+    if earlier is None:
+        return {}
+    _, now, before = np.intersect1d(ids, earlier.cluster_id, return_indices=True)
+    return dict(zip(now.tolist(), before.tolist(), strict=True))
+
+
+def centroid_drift(frame: Frame, ids: Ints, locations: Floats, earlier: Earlier | None) -> Floats:
+    """How far each centroid lies from its forerunner, or NaN."""
+    drift = np.full(len(ids), np.nan)
+    pairs = forerunners(ids, earlier)
+    if pairs and earlier and earlier.locations is not None:
+        ground = Frame(frame.geodesic)
+        now, before = locations[list(pairs)], earlier.locations[list(pairs.values())]
+        drift[list(pairs)] = ground.distance(ground.embed(now), ground.embed(before))
+    return drift
+
+
+def drift_metrics(assigned: Ints, drift: Floats, earlier: Earlier) -> dict[str, float | None]:
+    """How much the result differs from the earlier one, on the rows that both have."""
+    stayed = earlier.assigned != ABSENT
+    now, before = assigned[stayed], earlier.assigned[stayed]
+    known = drift[~np.isnan(drift)]
+    table = agreement.cross_table(now, before) if stayed.any() else None
+    return {
+        "points_changed": int((now != before).sum()),
+        "previous_adjusted_rand": None if table is None else agreement.adjusted_rand(table),
+        "mean_drift": float(known.mean()) if known.size else None,
+        "max_drift": float(known.max()) if known.size else None,
+    }
+
+
+def relabel(labels: Ints, ids: Ints) -> Ints:
+    """Labels as cluster ids. Noise, being -1, finds itself at the end."""
+    return np.append(ids, np.int32(NOISE))[labels]

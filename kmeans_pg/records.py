@@ -111,7 +111,6 @@ class Header:
     analysis: str
     number: int
     created_at: datetime
-    created_by: str
     is_current: bool
     pinned: bool
     n_points: int

@@ -4,3 +4,117 @@
 CREATE OR REPLACE FUNCTION kmeans_store.acts_as(role text) RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN coalesce(pg_has_role(to_regrole(quote_ident(role)), 'USAGE'), false);
+
+-- The policies on `analyses` and `grants` would otherwise each need the other.
+CREATE OR REPLACE FUNCTION kmeans_store.owner_of(analysis text) RETURNS text
+LANGUAGE sql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN (SELECT owner FROM kmeans_store.analyses AS a WHERE a.analysis = owner_of.analysis);
+
+CREATE OR REPLACE PROCEDURE kmeans_store.set_policy(relation regclass, name text, rule text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+BEGIN
+    EXECUTE format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY;
+                    DROP POLICY IF EXISTS %2$I ON %1$s; CREATE POLICY %2$I ON %1$s %3$s',
+                   relation, name, rule);
+END $$;
+
+CALL kmeans_store.set_policy('kmeans_store.analyses', 'owners', 'USING (kmeans_store.acts_as(owner))');
+CALL kmeans_store.set_policy('kmeans_store.analyses', 'readers',
+    'FOR SELECT USING (analysis IN (SELECT analysis FROM kmeans_store.grants))');
+CALL kmeans_store.set_policy('kmeans_store.grants', 'owners',
+    'USING (kmeans_store.acts_as(kmeans_store.owner_of(analysis)))');
+CALL kmeans_store.set_policy('kmeans_store.grants', 'readers',
+    'FOR SELECT USING (kmeans_store.acts_as(role))');
+
+DO $$
+DECLARE
+    relation regclass;
+    visible CONSTANT text := 'analysis IN (SELECT analysis FROM kmeans_store.analyses)';
+    owned CONSTANT text := 'kmeans_store.acts_as(kmeans_store.owner_of(analysis))';
+BEGIN
+    FOR relation IN SELECT kmeans_store.published_tables()
+                    UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules') LOOP
+        CALL kmeans_store.set_policy(relation, 'readers', format('FOR SELECT USING (%s)', visible));
+        CALL kmeans_store.set_policy(relation, 'inserts', format('FOR INSERT WITH CHECK (%s)', owned));
+        CALL kmeans_store.set_policy(relation, 'updates', format('FOR UPDATE USING (%s)', owned));
+        CALL kmeans_store.set_policy(relation, 'deletes', format('FOR DELETE USING (%s)', owned));
+    END LOOP;
+END $$;
+
+-- The privileges that every user needs. By themselves they show no row.
+-- An analyst may also make analyses of their own, and read the GHCND tables.
+CREATE OR REPLACE PROCEDURE kmeans_store.admit(role text, analyst boolean)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    published CONSTANT text := (SELECT string_agg(t::text, ', ') FROM kmeans_store.published_tables() AS t);
+    functions CONSTANT text := (
+        SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+        WHERE pronamespace IN ('kmeans'::regnamespace, 'kmeans_store'::regnamespace)
+          AND prokind = 'f' AND prorettype <> 'trigger'::regtype);
+BEGIN
+    -- GRANT would read the name "public", even in quotes, as everyone.
+    IF to_regrole(quote_ident(role)) IS NULL THEN
+        RAISE 'There is no role "%"', role USING HINT = 'Make it first, with CREATE ROLE.';
+    END IF;
+    -- Two GRANTs on one object at once fail with "tuple concurrently updated".
+    PERFORM pg_advisory_xact_lock(hashtextextended('kmeans_pg schema', 0));
+    EXECUTE format($sql$
+        GRANT USAGE ON SCHEMA kmeans, kmeans_layers, kmeans_store TO %1$I;
+        GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
+        GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
+            kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.jobs,
+            kmeans_store.workers TO %1$I;
+        GRANT INSERT (analysis, spec, fresh, run_as), UPDATE (state, finished_at)
+            ON kmeans_store.jobs TO %1$I;
+        GRANT EXECUTE ON FUNCTION %3$s TO %1$I
+    $sql$, role, published, functions);
+    IF analyst THEN
+        EXECUTE format($sql$
+            GRANT USAGE ON SCHEMA ghcnd TO %1$I;
+            GRANT SELECT ON ALL TABLES IN SCHEMA ghcnd TO %1$I;
+            GRANT INSERT ON %2$s TO %1$I;
+            GRANT DELETE ON kmeans_store.versions, kmeans_store.jobs TO %1$I;
+            GRANT INSERT, DELETE, UPDATE (current_version, last_version, next_cluster_ids)
+                ON kmeans_store.analyses TO %1$I;
+            GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins TO %1$I;
+            GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.workers TO %1$I;
+            GRANT INSERT (scheduled), UPDATE (attempts, failures, run_at, started_at, worker,
+                                              progress, error, version) ON kmeans_store.jobs TO %1$I
+        $sql$, role, published);
+    END IF;
+END $$;
+
+-- What belongs to one analysis alone, and so is guarded by privileges and not by policies.
+CREATE OR REPLACE FUNCTION kmeans_store.relations_of(analysis text) RETURNS SETOF regclass
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT relation FROM unnest(ARRAY['points', 'labels']) AS parent,
+                         to_regclass(kmeans_store.part(analysis, parent)) AS relation
+    WHERE relation IS NOT NULL;
+END;
+
+CREATE OR REPLACE FUNCTION kmeans_store.apply_grant() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relations CONSTANT text := (
+        SELECT string_agg(r::text, ', ')
+        FROM kmeans_store.relations_of(coalesce(NEW.analysis, OLD.analysis)) AS r);
+BEGIN
+    IF TG_OP = 'INSERT' THEN
+        CALL kmeans_store.admit(NEW.role, analyst => false);
+        EXECUTE format('GRANT SELECT ON %s TO %I', relations, NEW.role);
+    ELSIF relations IS NOT NULL AND to_regrole(quote_ident(OLD.role)) IS NOT NULL
+          AND OLD.role NOT IN (current_user, kmeans_store.owner_of(OLD.analysis)) THEN
+        EXECUTE format('REVOKE SELECT ON %s FROM %I', relations, OLD.role);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER apply_grant AFTER INSERT OR DELETE ON kmeans_store.grants
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.apply_grant();
+
+CREATE OR REPLACE VIEW kmeans.grants WITH (security_invoker) AS
+SELECT analysis, role, may_run FROM kmeans_store.grants;
+
+CALL kmeans_store.describe('kmeans.grants', 'Who may read an analysis besides its owner.', ARRAY[
+    'role', 'The role, and so all of its members.',
+    'may_run', 'Whether it may also have a worker run the analysis again, with the owner''s spec.']);

@@ -5,7 +5,7 @@ SELECT v.analysis, v.version, v.created_at, v.n_points, v.n_skipped, v.spec,
        v.version = a.current_version AS is_current,
        EXISTS (SELECT FROM kmeans_store.pins AS p
                WHERE p.analysis = v.analysis AND p.version = v.version) AS pinned,
-       a.owner, v.created_by, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes
+       a.owner, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes
 FROM kmeans_store.versions AS v
 JOIN kmeans_store.analyses AS a USING (analysis);
 
@@ -16,7 +16,6 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
     'spec', 'Every option as it was resolved, with the seed and the k and eps that were used.',
     'pinned', 'Whether it is kept from prune and drop.',
     'owner', 'The role that owns the analysis.',
-    'created_by', 'The role that asked for it.',
     'previous', 'The version that was current before it, to which its ids were matched.',
     'parent', 'The version whose centroids it started from.',
     'srid', 'The SRID of its geometries: 4326 in geodesic space, else the source''s.',

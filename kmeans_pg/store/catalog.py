@@ -81,7 +81,9 @@ def _headers() -> Select[Any]:
             pins.c.analysis == versions.c.analysis, pins.c.version == versions.c.version
         ),
     }
-    columns = [computed[f.name] if f.name in computed else versions.c[f.name] for f in fields(Header)]
+    columns = [
+        computed[f.name] if f.name in computed else versions.c[f.name] for f in fields(Header)
+    ]
     return (
         select(*columns)
         .join_from(versions, analyses, versions.c.analysis == analyses.c.analysis)

@@ -11,7 +11,6 @@ from sqlalchemy import Connection, insert, select, update
 
 from kmeans_pg.records import CentroidHistory, Clusters, Draft, Result
 from kmeans_pg.store import bulk, catalog, tables
-from kmeans_pg.store.connection import driver
 from kmeans_pg.store.schema import STORE
 from kmeans_pg.store.tables import BLOCK
 
@@ -20,9 +19,9 @@ Key = dict[str, Any]
 # Each column of `clusters` travels as one array. Rows of vectors are laid end to end.
 _INSERT_CLUSTERS = """
 INSERT INTO kmeans_store.clusters (
-    analysis, version, algorithm, cluster_id, name, size, weight, radius, wcss, silhouette, jaccard,
-    drift, color, center, features, geom, outline, territory, path)
-SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, name, size, weight, radius, wcss,
+    analysis, version, algorithm, cluster_id, position, name, size, weight, radius, wcss, silhouette,
+    jaccard, drift, color, center, features, geom, outline, territory, path)
+SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, n, name, size, weight, radius, wcss,
        nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
        (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],
        nullif((%(features)b::float8[])[(n - 1) * %(f)s + 1 : n * %(f)s], '{}'),
@@ -37,12 +36,9 @@ FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b
 """
 
 
-def publish(connection: Connection, draft: Draft, software: dict[str, str], **credit: str) -> int:
-    """Write the draft as its analysis's next version, and make that current. Returns its number.
-
-    `credit` may name the role that the version is `created_by`, where that is not the connection's.
-    """
-    number = _advance(connection, draft, credit.get("created_by"))
+def publish(connection: Connection, draft: Draft, software: dict[str, str]) -> int:
+    """Write the draft as its analysis's next version, and make that current. Returns its number."""
+    number = _advance(connection, draft)
     key = {"analysis": draft.analysis, "version": number}
     same_rows = select(tables.versions.c.snapshot).filter_by(
         analysis=draft.analysis, digest=draft.digest
@@ -57,16 +53,17 @@ def publish(connection: Connection, draft: Draft, software: dict[str, str], **cr
         "software": software,
         "snapshot": snapshot,
     }
-    _insert(connection, "versions", key, [version | credit])
-    _insert(connection, "skipped", key, [{"reason": r, "source_ids": i} for r, i in skipped.items()])
+    _insert(connection, "versions", key, [version])
+    _insert(
+        connection, "skipped", key, [{"reason": r, "source_ids": i} for r, i in skipped.items()]
+    )
     _insert(connection, "results", key, [{"algorithm": name} for name in draft.results])
     for algorithm, result in draft.results.items():
         _write_result(connection, key | {"algorithm": algorithm}, result, draft.snapshot.srid)
-    driver(connection).execute("NOTIFY qgis, " + SQL("{}").format(draft.analysis).as_string())
     return number
 
 
-def _advance(connection: Connection, draft: Draft, owner: str | None) -> int:
+def _advance(connection: Connection, draft: Draft) -> int:
     """Take the next number, and point the analysis at it."""
     before = catalog.analysis(connection, draft.analysis)
     number = before.last_version + 1 if before else 1
@@ -78,8 +75,7 @@ def _advance(connection: Connection, draft: Draft, owner: str | None) -> int:
     if before:
         connection.execute(update(tables.analyses).filter_by(analysis=draft.analysis), values)
     else:
-        values |= {"analysis": draft.analysis} | ({"owner": owner} if owner else {})
-        connection.execute(insert(tables.analyses), values)
+        connection.execute(insert(tables.analyses), values | {"analysis": draft.analysis})
     return number
 
 
@@ -112,7 +108,9 @@ def _write_result(connection: Connection, key: Key, result: Result, srid: int) -
         bulk.execute(connection, _INSERT_CLUSTERS, key | _cluster_arrays(result.clusters, srid))
     if result.history:
         _insert(connection, "history", key, _iterations(result.history, result.clusters))
-    _insert(connection, "metrics", key, ({"name": n, "value": v} for n, v in result.metrics.items()))
+    _insert(
+        connection, "metrics", key, ({"name": n, "value": v} for n, v in result.metrics.items())
+    )
     for table, rows in result.tables.items():
         _insert(connection, table, key, rows)
 

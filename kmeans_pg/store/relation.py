@@ -69,7 +69,9 @@ class Relation:
         for spelling in (name, _folded(name)):
             if spelling in self.columns:
                 return spelling
-        raise NotFoundError(f'Column "{name}" is not in {self.spelling}.', suggest(name, self.columns))
+        raise NotFoundError(
+            f'Column "{name}" is not in {self.spelling}.', suggest(name, self.columns)
+        )
 
     def resolve(self, spec: Spec) -> Spec:
         """The spec with its source and columns filled in, and spelled as the catalog has them."""
@@ -126,7 +128,9 @@ class Relation:
 def directly(connection: Connection) -> Ask:
     """Ask with the connection's own rights."""
     # A binary result needs the extended protocol, which takes one statement and no more.
-    return lambda query, _: driver(connection).execute(sql.Composed([query]), binary=True).fetchall()
+    return lambda query, _: (
+        driver(connection).execute(sql.Composed([query]), binary=True).fetchall()
+    )
 
 
 def find(ask: Ask, name: str) -> Relation:

@@ -24,13 +24,11 @@ _SMALLEST_ROW = 40  # Bytes.
 
 # The filter ends its own line, so that a comment in it ends there too.
 _ROWS = SQL("SELECT {columns} FROM {table} WHERE ({where}\n) LIMIT {limit}")
-_ON_THE_GLOBE = SQL("CASE WHEN ST_SRID({0}) IN (0, 4326) THEN {0} ELSE ST_Transform({0}, 4326) END")
-# The flat centroid of a shape that crosses the antimeridian or rings a pole is far from the shape.
-_CENTROID_ON_THE_GLOBE = SQL("""(
-    SELECT CASE WHEN ST_SRID(shape) = 4326 AND ST_XMax(shape) - ST_XMin(shape) > 180
-                THEN ST_Centroid(ST_CollectionExtract(ST_CurveToLine(shape))::geography)::geometry
-                ELSE ST_Centroid(shape) END
-    FROM (SELECT {0} AS shape OFFSET 0) AS once)""")
+_PLACE = SQL("""
+    CASE WHEN GeometryType({shape}) = 'POINT' AND (NOT {geodesic} OR ST_SRID({shape}) IN (0, 4326))
+         THEN {shape}
+         WHEN GeometryType({shape}) = 'POINT' THEN ST_Transform({shape}, 4326)
+         ELSE kmeans_store.place({shape}, {geodesic}) END""")
 
 
 class _Field(NamedTuple):
@@ -138,18 +136,10 @@ def _text(value: Composable, what: str) -> _Field:
 
 def _place(relation: Relation, spec: Spec) -> Composable:
     """The point that stands for a row."""
-    kind = relation.columns[spec.geometry or ""]
-    is_point = re.search(r"\(PointZ?M?[,)]", kind.spelling)
-    shape: Composable = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
-    if spec.space == "planar":
-        return shape if is_point else SQL("ST_Centroid({})").format(shape)
-    if _declared_srid(relation, spec) != 4326:
-        shape = _ON_THE_GLOBE.format(shape)
-    if is_point:
+    shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
+    if re.search(r"\(PointZ?M?,4326\)", relation.columns[spec.geometry or ""].spelling):
         return shape
-    return SQL("CASE WHEN GeometryType({0}) = 'POINT' THEN {1} ELSE {2} END").format(
-        Identifier(spec.geometry or ""), shape, _CENTROID_ON_THE_GLOBE.format(shape)
-    )
+    return _PLACE.format(shape=shape, geodesic=spec.space != "planar")
 
 
 def _declared_srid(relation: Relation, spec: Spec) -> int:

@@ -60,7 +60,9 @@ def centroids(
     connection: Connection, version: Header, algorithm: str
 ) -> tuple[Ints, Floats, list[str]]:
     """The clusters' ids in rising order, their centres in clustered coordinates, and colours."""
-    found = rows(connection, version, tables.clusters, "cluster_id", "center", "color", algorithm=algorithm)
+    found = rows(
+        connection, version, tables.clusters, "cluster_id", "center", "color", algorithm=algorithm
+    )
     ids = np.array([row["cluster_id"] for row in found], np.int32)
     return ids, np.array([row["center"] for row in found]), [row["color"] for row in found]
 

@@ -8,6 +8,7 @@ from typing import Any
 from geoalchemy2 import Geometry
 from sqlalchemy import (
     ARRAY,
+    BigInteger,
     Boolean,
     CheckConstraint,
     Column,
@@ -15,6 +16,8 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     ForeignKeyConstraint,
+    Identity,
+    Index,
     Integer,
     MetaData,
     SmallInteger,
@@ -107,7 +110,6 @@ versions = Table(
     Column("analysis", Text, ForeignKey("analyses.analysis", ondelete="CASCADE"), primary_key=True),
     _key("version"),
     _required("created_at", DateTime(timezone=True), "clock_timestamp()"),
-    _required("created_by", Text, "CURRENT_USER"),
     _required("n_points", Integer),
     _required("n_skipped", Integer),
     _required("srid", Integer),
@@ -135,6 +137,52 @@ grants = Table(
     _key("role", Text),
     _required("may_run", Boolean),
     _belongs_to("analyses", "analysis"),
+)
+schedules = Table(
+    "schedules",
+    metadata,
+    _key("analysis", Text),
+    _required("cron", Text),
+    _required("timezone", Text),
+    Column("keep", Integer),
+    _required("reload", Boolean),
+    _required("paused", Boolean),
+    _required("next_run", DateTime(timezone=True)),
+    _belongs_to("analyses", "analysis"),
+)
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", BigInteger, Identity(always=True), primary_key=True),
+    _required("analysis", Text),
+    Column("spec", JSONB(none_as_null=True)),
+    _required("fresh", Boolean, "false"),
+    _required("scheduled", Boolean, "false"),
+    _required("submitted_by", Text, "CURRENT_USER"),
+    _required("run_as", Text),
+    _required("state", Text, "'queued'"),
+    _required("attempts", Integer, "0"),
+    _required("failures", Integer, "0"),
+    _required("submitted_at", DateTime(timezone=True), "clock_timestamp()"),
+    _required("run_at", DateTime(timezone=True), "clock_timestamp()"),
+    Column("started_at", DateTime(timezone=True)),
+    Column("finished_at", DateTime(timezone=True)),
+    Column("worker", Text),
+    Column("progress", Text),
+    Column("error", Text),
+    Column("version", Integer),
+    CheckConstraint(
+        "state IN ('queued', 'running', 'done', 'unchanged', 'failed', 'cancelled')", name="state"
+    ),
+    CheckConstraint("(finished_at IS NULL) = (state IN ('queued', 'running'))", name="finished"),
+    Index("jobs_unfinished", "analysis", "id", postgresql_where=text("finished_at IS NULL")),
+)
+workers = Table(
+    "workers",
+    metadata,
+    _key("name", Text),
+    _required("role", Text, "CURRENT_USER"),
+    _required("seen_at", DateTime(timezone=True)),
 )
 skipped = _of_version("skipped", _key("reason", Text), _required("source_ids", ARRAY(Text)))
 results = _of_version("results", _key("algorithm", Text))
@@ -173,6 +221,7 @@ labels = Table(
 clusters = _of_result(
     "clusters",
     _key("cluster_id"),
+    _required("position", Integer),  # Among the fit's centroids: the first wins a tie.
     Column("name", Text),
     _required("size", Integer),
     _required("weight", Double),

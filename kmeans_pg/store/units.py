@@ -16,4 +16,8 @@ def metres_per_unit(connection: Connection, srid: int) -> float | None:
     match = re.search(r"\+(units|to_meter)=(\S+)", row[0] or "") if row else None
     if not match:
         return None
-    return float(match[2]) if match[1] == "to_meter" else (METRES | {"us-ft": 1200 / 3937}).get(match[2])
+    return (
+        float(match[2])
+        if match[1] == "to_meter"
+        else (METRES | {"us-ft": 1200 / 3937}).get(match[2])
+    )

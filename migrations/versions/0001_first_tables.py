@@ -24,6 +24,7 @@ def upgrade() -> None:
     create_catalog()
     create_points()
     create_results()
+    create_queue()
 
 
 def create_ghcnd() -> None:
@@ -63,7 +64,6 @@ def create_catalog() -> None:
         "analyses",
         key("version"),
         *required(sa.DateTime(timezone=True), "created_at", default="clock_timestamp()"),
-        *required(sa.Text, "created_by", default="CURRENT_USER"),
         *required(sa.Integer, "n_points", "n_skipped", "srid"),
         *required(JSONB, "spec", "options", "frame", "software"),
         *required(TEXTS, "notes"),
@@ -119,6 +119,7 @@ def create_results() -> None:
         "clusters",
         "results",
         key("cluster_id"),
+        *required(sa.Integer, "position"),
         *optional(sa.Text, "name"),
         *required(sa.Integer, "size"),
         *required(sa.Double, "weight", "radius", "wcss"),
@@ -155,6 +156,46 @@ def create_results() -> None:
         key("other_algorithm", sa.Text),
         *optional(sa.Double, "adjusted_rand", "mutual_information"),
         *required(INTEGERS, "cluster_id", "other_cluster_id", "n_points"),
+    )
+
+
+def create_queue() -> None:
+    moment = sa.DateTime(timezone=True)
+    create_child(
+        "schedules",
+        "analyses",
+        *required(sa.Text, "cron", "timezone"),
+        *optional(sa.Integer, "keep"),
+        *required(sa.Boolean, "reload", "paused"),
+        *required(moment, "next_run"),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.BigInteger, sa.Identity(always=True), primary_key=True),
+        *required(sa.Text, "analysis"),
+        *optional(JSONB, "spec"),
+        *required(sa.Boolean, "fresh", "scheduled", default="false"),
+        *required(sa.Text, "submitted_by", default="CURRENT_USER"),
+        *required(sa.Text, "run_as"),
+        *required(sa.Text, "state", default="'queued'"),
+        *required(sa.Integer, "attempts", "failures", default="0"),
+        *required(moment, "submitted_at", "run_at", default="clock_timestamp()"),
+        *optional(moment, "started_at", "finished_at"),
+        *optional(sa.Text, "worker", "progress", "error"),
+        *optional(sa.Integer, "version"),
+        sa.CheckConstraint(
+            "state IN ('queued', 'running', 'done', 'unchanged', 'failed', 'cancelled')", "state"
+        ),
+        sa.CheckConstraint("(finished_at IS NULL) = (state IN ('queued', 'running'))", "finished"),
+        sa.Index("jobs_unfinished", "analysis", "id", postgresql_where="finished_at IS NULL"),
+        schema=STORE,
+    )
+    op.create_table(
+        "workers",
+        key("name", sa.Text),
+        *required(sa.Text, "role", default="CURRENT_USER"),
+        *required(moment, "seen_at"),
+        schema=STORE,
     )
 
 

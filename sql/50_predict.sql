@@ -1,0 +1,142 @@
+-- Labelling new points. kmeans_pg/compute/predict.py does the same for whole tables, and a test
+-- holds the two together.
+
+-- The point that stands for a shape. On the globe it is in EPSG:4326, unless the shape has no SRID.
+CREATE OR REPLACE FUNCTION kmeans_store.place(shape geometry, geodesic boolean) RETURNS geometry
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path FROM CURRENT AS $$
+BEGIN
+    IF geodesic AND ST_SRID(shape) <> 0 THEN
+        shape := ST_Transform(shape, 4326);
+        -- The flat centroid of a shape that crosses the antimeridian or rings a pole is far from it.
+        IF ST_XMax(shape) - ST_XMin(shape) > 180 THEN
+            RETURN ST_Centroid(ST_CollectionExtract(ST_CurveToLine(shape))::geography)::geometry;
+        END IF;
+    END IF;
+    RETURN CASE GeometryType(shape) WHEN 'POINT' THEN shape ELSE ST_Centroid(shape) END;
+END $$;
+
+-- A place and its attributes in the coordinates that were clustered; see compute/frame.py.
+CREATE OR REPLACE FUNCTION kmeans_store.embed(frame jsonb, x float8, y float8, features float8[])
+RETURNS float8[] LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    eccentricity_squared CONSTANT float8 := 0.0066943799901413165;
+    normal float8;
+    point float8[] := ARRAY[x, y];
+BEGIN
+    IF (frame -> 'geodesic')::boolean THEN
+        normal := 6378137 / sqrt(1 - eccentricity_squared * sind(y) ^ 2);
+        point := ARRAY[normal * cosd(y) * cosd(x), normal * cosd(y) * sind(x),
+                       normal * (1 - eccentricity_squared) * sind(y)];
+    END IF;
+    IF NOT (frame -> 'locates')::boolean THEN
+        point := array_fill(0, ARRAY[cardinality(point)]);
+    END IF;
+    FOR i IN 1..coalesce(cardinality(features), 0) LOOP
+        point := point || (features[i] - (frame -> 'means' -> (i - 1))::float8)
+                          * (frame -> 'scales' -> (i - 1))::float8;
+    END LOOP;
+    RETURN point;
+END $$;
+
+-- The squared Euclidean distance, or the Manhattan distance.
+CREATE OR REPLACE FUNCTION kmeans_store.separation(a float8[], b float8[], manhattan boolean)
+RETURNS float8 LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+DECLARE
+    total float8 := 0;
+BEGIN
+    FOR i IN 1..cardinality(a) LOOP
+        total := total + CASE WHEN manhattan THEN abs(a[i] - b[i]) ELSE (a[i] - b[i]) * (a[i] - b[i]) END;
+    END LOOP;
+    RETURN total;
+END $$;
+
+-- The cluster of the nearest core point within eps. A stored point keeps the label that it has.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
+    run kmeans_store.runs, place geometry, features float8[]
+) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    eps CONSTANT float8 := (
+        SELECT value FROM kmeans_store.metrics AS m
+        WHERE (m.analysis, m.version, m.algorithm, m.name)
+            = (run.analysis, run.version, run.algorithm, 'eps'));
+    geodesic CONSTANT boolean := run.frame -> 'geodesic';
+    radius CONSTANT float8 := 6371008.771415059;
+    straight CONSTANT float8 := CASE WHEN geodesic AND features IS NULL AND eps < pi() * radius
+                                     THEN 2 * radius * sin(eps / (2 * radius)) ELSE eps END;
+    dx float8 := eps;
+    dy float8 := eps;
+    cluster integer;
+BEGIN
+    IF NOT (run.frame -> 'locates')::boolean THEN
+        dx := 1e30;
+        dy := 1e30;
+    ELSIF geodesic THEN  -- A window in degrees that is sure to hold the circle.
+        dy := degrees(2 * asin(least(1, straight / (2 * 6300000))));
+        dx := CASE WHEN abs(ST_Y(place)) + dy < 90 THEN dy / cosd(abs(ST_Y(place)) + dy) ELSE 360 END;
+        dx := CASE WHEN abs(ST_X(place)) + dx < 180 THEN dx ELSE 720 END;
+    END IF;
+    EXECUTE format($sql$
+        SELECT nullif(l.cluster_id[p.point %% 32 + 1], -1)
+        FROM (SELECT point, kmeans_store.separation(
+                         kmeans_store.embed($1, ST_X(geom), ST_Y(geom), features), $2, false) AS apart
+              FROM %s WHERE snapshot = $3 AND %s && $4 OFFSET 0) AS p
+        JOIN %s AS l ON (l.analysis, l.version, l.algorithm, l.block) = ($5, $6, $7, p.point / 32)
+        WHERE apart <= $8 AND (apart = 0 OR l.core[p.point %% 32 + 1])
+        ORDER BY apart, 1 LIMIT 1
+    $sql$, kmeans_store.part(run.analysis, 'points'), kmeans_store.typed_point(run.srid),
+           kmeans_store.part(run.analysis, 'labels'))
+    INTO cluster
+    USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run.snapshot,
+          ST_Expand(place, dx, dy), run.analysis, run.version, run.algorithm, straight * straight;
+    RETURN cluster;
+END $$;
+
+CREATE OR REPLACE FUNCTION kmeans.predict(
+    analysis text, geom geometry, version integer DEFAULT NULL, algorithm text DEFAULT 'kmeans',
+    features jsonb DEFAULT NULL
+) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    run CONSTANT kmeans_store.runs := kmeans_store.find_run(analysis, version, algorithm);
+    geodesic CONSTANT boolean := run.frame -> 'geodesic';
+    place geometry := kmeans_store.place(geom, geodesic);
+    name text;
+    attributes float8[];
+    point float8[];
+    manhattan CONSTANT boolean := run.spec ->> 'metric' = 'manhattan';
+BEGIN
+    IF algorithm NOT IN ('kmeans', 'dbscan') THEN
+        RAISE feature_not_supported USING HINT = 'Use kmeans or dbscan.',
+            MESSAGE = format('%s cannot label new points', algorithm);
+    END IF;
+    FOR i IN 0..jsonb_array_length(run.spec -> 'features') - 1 LOOP
+        name := run.spec -> 'features' ->> i;
+        IF NOT coalesce(features ? name, false) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s also clusters by "%s"', analysis, name),
+                HINT = format('Pass features => jsonb_build_object(%L, ...).', name);
+        END IF;
+        attributes := attributes || CASE jsonb_typeof(features -> name)
+            WHEN 'boolean' THEN (features -> name)::boolean::integer ELSE (features ->> name)::float8 END;
+    END LOOP;
+    IF ST_SRID(place) <> 0 AND run.srid <> 0 THEN
+        place := ST_Transform(place, run.srid);
+    END IF;
+    -- What a run would have skipped has no cluster. NaN is greater than every number.
+    IF (1e100 > ALL (ARRAY[abs(ST_X(place)), abs(ST_Y(place))] || attributes)) IS NOT TRUE THEN
+        RETURN NULL;
+    ELSIF geodesic AND (abs(ST_X(place)) > 360 OR abs(ST_Y(place)) > 90) THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s is not a longitude and a latitude', ST_AsText(place)),
+            HINT = 'Are latitude and longitude swapped, or does the geometry lack its SRID?';
+    ELSIF algorithm = 'dbscan' THEN
+        RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes);
+    END IF;
+    point := kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), attributes);
+    RETURN (SELECT c.cluster_id FROM kmeans_store.clusters AS c
+            WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+            ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
+END $$;
+
+COMMENT ON FUNCTION kmeans.predict IS
+    'The cluster of a new geometry: that of the nearest centroid, or for DBSCAN of the nearest core '
+    'point within eps. NULL is noise, or a geometry or feature that is missing.';

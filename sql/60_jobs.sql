@@ -1,0 +1,145 @@
+-- The queue. A job runs with the rights of `run_as`, the analysis's owner, and only a worker whose
+-- role is a member of that one takes it.
+
+CALL kmeans_store.set_policy('kmeans_store.jobs', 'readers', $$FOR SELECT USING (
+    kmeans_store.acts_as(submitted_by) OR kmeans_store.acts_as(run_as))$$);
+CALL kmeans_store.set_policy('kmeans_store.jobs', 'submitters', $$FOR INSERT WITH CHECK (
+    run_as = coalesce(kmeans_store.owner_of(analysis), current_user)
+    AND (kmeans_store.acts_as(run_as)
+         OR spec IS NULL AND NOT fresh AND NOT scheduled
+            AND analysis IN (SELECT analysis FROM kmeans_store.grants WHERE may_run)))$$);
+CALL kmeans_store.set_policy('kmeans_store.jobs', 'cancellers', $$FOR UPDATE
+    USING (kmeans_store.acts_as(submitted_by) AND finished_at IS NULL)
+    WITH CHECK (state = 'cancelled')$$);
+CALL kmeans_store.set_policy('kmeans_store.jobs', 'workers',
+    'FOR UPDATE USING (kmeans_store.acts_as(run_as))');
+CALL kmeans_store.set_policy('kmeans_store.jobs', 'owners',
+    'FOR DELETE USING (kmeans_store.acts_as(run_as))');
+CALL kmeans_store.set_policy('kmeans_store.workers', 'readers', 'FOR SELECT USING (true)');
+CALL kmeans_store.set_policy('kmeans_store.workers', 'workers', 'USING (kmeans_store.acts_as(role))');
+
+-- A worker holds this advisory lock for as long as it works on the job, so its death shows at once.
+CREATE OR REPLACE FUNCTION kmeans_store.job_lock(id bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE RETURN (x'6b6d'::bigint << 48) + id;
+
+CREATE OR REPLACE FUNCTION kmeans_store.has_worker(run_as text) RETURNS boolean
+LANGUAGE sql STABLE RETURN EXISTS (
+    SELECT FROM kmeans_store.workers
+    WHERE seen_at > clock_timestamp() - interval '10 seconds'
+      AND pg_has_role(to_regrole(quote_ident(role)), to_regrole(quote_ident(run_as)), 'USAGE'));
+
+CREATE OR REPLACE VIEW kmeans.jobs WITH (security_invoker) AS
+SELECT id, analysis, state, progress, error, version,
+       CASE state
+           WHEN 'running' THEN kmeans_store.job_lock(id) IN (
+               SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+               WHERE locktype = 'advisory' AND granted
+                 AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+           ELSE kmeans_store.has_worker(run_as) END AS worker_alive,
+       worker, attempts, spec, fresh, scheduled, submitted_by, submitted_at, run_at, started_at,
+       finished_at
+FROM kmeans_store.jobs;
+
+CALL kmeans_store.describe('kmeans.jobs', 'Runs that are queued for a worker, and what came of them.', ARRAY[
+    'id', 'What kmeans.submit returned.',
+    'state', 'queued, running, done, unchanged (a scheduled job with nothing to do), failed or cancelled.',
+    'progress', 'What the worker is doing.',
+    'error', 'Why the last attempt failed.',
+    'version', 'The version that it made.',
+    'worker_alive', 'For a running job, whether its worker lives; else whether one is there to take it.',
+    'worker', 'The host and process that took it last.',
+    'attempts', 'How often a worker has started it.',
+    'spec', 'The options that it changes.',
+    'fresh', 'Whether it chooses and starts anew.',
+    'scheduled', 'Whether a schedule queued it.',
+    'submitted_by', 'The role that queued it.',
+    'submitted_at', 'When it was queued.',
+    'run_at', 'The earliest time of its next attempt.',
+    'started_at', 'When its last attempt began.',
+    'finished_at', 'When it ended for good.']);
+
+CREATE OR REPLACE VIEW kmeans.schedules WITH (security_invoker) AS
+SELECT analysis, cron, timezone, keep, reload, paused,
+       CASE WHEN NOT paused THEN next_run END AS next_run,
+       kmeans_store.has_worker(kmeans_store.owner_of(analysis)) AS worker_alive
+FROM kmeans_store.schedules;
+
+CALL kmeans_store.describe('kmeans.schedules', 'When analyses are run again.', ARRAY[
+    'cron', 'Minute, hour, day of the month, month and day of the week.',
+    'timezone', 'The time zone in which they are read.',
+    'keep', 'How many versions are kept after each job. NULL keeps all.',
+    'reload', 'Whether NOAA''s station list is downloaded first.',
+    'paused', 'Whether it is paused.',
+    'next_run', 'When it is next due.',
+    'worker_alive', 'Whether a worker is there to serve it.']);
+
+CREATE OR REPLACE FUNCTION kmeans.submit(analysis text, spec jsonb DEFAULT NULL) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    owner CONSTANT text := kmeans_store.owner_of(analysis);
+    shared CONSTANT boolean := (SELECT bool_or(g.may_run) FROM kmeans_store.grants AS g
+                                WHERE g.analysis = analysis);
+    job bigint;
+BEGIN
+    IF (analysis ~ '^[a-z_][a-z0-9_]{0,29}$') IS NOT TRUE THEN
+        RAISE invalid_name USING MESSAGE = format('"%s" cannot name an analysis', analysis),
+            HINT = 'Use up to 30 lower-case letters, digits and underscores, with no digit first.';
+    ELSIF jsonb_typeof(spec) <> 'object' OR jsonb_typeof(spec -> 'fresh') <> 'boolean'
+          OR length(spec::text) > 1000000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'The spec is not a JSON object of options',
+            HINT = 'Write it like {"k": 10, "eps": "25km", "fresh": true}, in under 1 MB.';
+    ELSIF owner IS NULL AND spec IS NULL THEN
+        RAISE no_data_found USING MESSAGE = format('There is no analysis "%s"', analysis),
+            HINT = 'Pass a spec to make it, such as ''{"k": 10}''.';
+    ELSIF owner IS NULL AND NOT has_table_privilege('kmeans_store.analyses', 'INSERT') THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('Role "%s" may not make analyses', current_user),
+            HINT = format('Whoever set kmeans_pg up can run: kmeans-pg init --analyst %s', current_user);
+    ELSIF owner IS NOT NULL AND NOT kmeans_store.acts_as(owner)
+          AND (shared IS NOT TRUE OR spec IS NOT NULL) THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = format('Only the owner of "%s" may %s', analysis,
+                             CASE WHEN shared THEN 'change its spec' ELSE 'run it' END),
+            HINT = CASE WHEN shared THEN 'Submit it with no spec.' ELSE format(
+                'The owner can run: kmeans-pg grant %s %s --run', analysis, current_user) END;
+    END IF;
+    INSERT INTO kmeans_store.jobs (analysis, spec, fresh, run_as)
+    VALUES (analysis, spec - 'fresh', coalesce((spec -> 'fresh')::boolean, false),
+            coalesce(owner, current_user))
+    RETURNING id INTO job;
+    RETURN job;
+END $$;
+
+COMMENT ON FUNCTION kmeans.submit IS
+    'Queues a run for a worker, and returns its id in kmeans.jobs. The spec holds the options to change.';
+
+CREATE OR REPLACE FUNCTION kmeans.cancel(job_id bigint) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM kmeans_store.jobs WHERE id = job_id) THEN
+        RAISE no_data_found USING MESSAGE = format('There is no job %s, or it is not yours', job_id),
+            HINT = 'kmeans.jobs lists the jobs.';
+    END IF;
+    UPDATE kmeans_store.jobs SET state = 'cancelled', finished_at = clock_timestamp()
+    WHERE id = job_id AND finished_at IS NULL;
+    RETURN FOUND;
+END $$;
+
+COMMENT ON FUNCTION kmeans.cancel IS
+    'Cancels a job, which then makes no version. Returns false if it had already finished.';
+
+-- Any role can listen to any channel, so the payload says no more than which job to look at.
+CREATE OR REPLACE FUNCTION kmeans_store.announce_job() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NEW.state = 'queued' THEN
+        NOTIFY kmeans_queue;
+    ELSIF NEW.finished_at IS NOT NULL THEN
+        PERFORM pg_notify('kmeans_jobs', json_build_object('id', NEW.id, 'state', NEW.state)::text);
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER announce_job AFTER INSERT OR UPDATE OF state ON kmeans_store.jobs
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.announce_job();

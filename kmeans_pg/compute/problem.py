@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from kmeans_pg.compute.frame import Frame
+from kmeans_pg.errors import OptionError
 from kmeans_pg.records import Flags, Floats, Ints, Snapshot
-from kmeans_pg.spec import Length, Options, Spec
+from kmeans_pg.spec import METRES, Length, Options, Spec
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.kmeans import History
@@ -20,9 +21,23 @@ class Problem:
     spec: Spec
     frame: Frame
     points: Floats  # (n, d): the rows, embedded by the frame.
-    measure: Callable[[Length], float]  # A length as a number in the unit of the space.
+    metres_per_unit: float | None = None  # None where the space's unit is not a known length.
     kept: Options = field(default_factory=dict)  # Choices to keep from the previous version.
     parent: Floats | None = None  # The previous version's centroids, if the search starts there.
+
+    def measure(self, length: Length) -> float:
+        """A length in the unit of the space."""
+        if not length.unit:
+            return length.value
+        if self.frame.locates and self.metres_per_unit:
+            return length.value * METRES[length.unit] / self.metres_per_unit
+        unit = (
+            f"the units of SRID {self.rows.srid}" if self.frame.locates else "standard deviations"
+        )
+        raise OptionError(
+            f"{length.json()} means nothing here: distances are in {unit}.",
+            "Give a bare number, or measure on the ground in geodesic space.",
+        )
 
 
 @dataclass(frozen=True)

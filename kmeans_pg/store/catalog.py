@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, exists, func, select
 
-from kmeans_pg.errors import NotFoundError, suggest
+from kmeans_pg.errors import DatabaseError, NotFoundError, suggest
 from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref
 from kmeans_pg.store.tables import analyses, metrics, pins, versions
@@ -17,7 +17,7 @@ class Analysis(NamedTuple):
     current_version: int
     last_version: int  # Numbers are never reused, nor are the ids of retired clusters.
     next_cluster_ids: dict[str, int]
-    is_mine: bool
+    is_mine: bool  # Whether this role has the owner's rights.
 
 
 def analysis(connection: Connection, name: str) -> Analysis | None:
@@ -36,6 +36,25 @@ def existing(connection: Connection, name: str) -> Analysis:
         f'There is no analysis "{name}", or it is not shared with you.',
         suggest(name, known) or f"Make it with `kmeans-pg run {name}`.",
     )
+
+
+def owned(connection: Connection, name: str) -> Analysis:
+    """The analysis, which this role must own to go on."""
+    found = existing(connection, name)
+    if not found.is_mine:
+        raise DatabaseError(
+            f'Only its owner, "{found.owner}", may change {name}.',
+            f"If it was shared with you to run, use `kmeans-pg run {name} --queue`.",
+        )
+    return found
+
+
+def other_owner(connection: Connection, name: str) -> str | None:
+    """The role that a run must act as, where that is not the connection's own."""
+    owner, me = connection.execute(
+        select(func.kmeans_store.owner_of(name), func.current_user())
+    ).one()
+    return None if owner in (None, me) else owned(connection, name).owner
 
 
 def headers(connection: Connection, name: str | None = None) -> list[Header]:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 
@@ -44,14 +45,33 @@ def make_engine(target: str | Engine) -> Engine:
 
 
 @contextmanager
-def transaction(engine: Engine, *, read_only: bool = False) -> Iterator[Connection]:
-    """A transaction that commits unless the block raises. A read-only one sees a single moment."""
-    level = "REPEATABLE READ" if read_only else "READ COMMITTED"
+def transaction(
+    engine: Engine, *, read_only: bool = False, first: str = ""
+) -> Iterator[Connection]:
+    """A transaction that commits unless the block raises.
+
+    A read-only one sees a single moment, and may write only in the statement that it runs `first`.
+    """
+    role = borrowed_role(engine)
+    opening = [
+        _FIND_POSTGIS,
+        role and SQL("SET LOCAL ROLE {}").format(Identifier(role)).as_string(),
+    ]
+    opening += [first, "SET TRANSACTION READ ONLY" if read_only else ""]
     with translated_errors(), engine.connect() as connection:
-        connection.execution_options(isolation_level=level, postgresql_readonly=read_only)
-        with connection.begin():
-            connection.exec_driver_sql(_FIND_POSTGIS)
+        level = "REPEATABLE READ" if read_only else "READ COMMITTED"
+        with connection.execution_options(isolation_level=level).begin():
+            driver(connection).execute(";".join(filter(None, opening)))
             yield connection
+
+
+def acting_as(engine: Engine, role: str) -> Engine:
+    """The engine, with each transaction in another role, of which its own must be a member."""
+    return engine.execution_options(kmeans_pg_role=role)
+
+
+def borrowed_role(engine: Engine) -> str | None:
+    return engine.get_execution_options().get("kmeans_pg_role")
 
 
 def driver(connection: Connection) -> psycopg.Connection[Any]:

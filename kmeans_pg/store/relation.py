@@ -2,20 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from psycopg import sql
-from sqlalchemy import Connection
 
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.spec import Spec
-from kmeans_pg.store.connection import driver
-
-# Runs a query whose columns, of the given number, are all bytea. Everything that touches a source
-# goes through one of these, so that a worker can have it done with the rights of the owner.
-Ask = Callable[[sql.Composable, int], list[tuple[Any, ...]]]
+from kmeans_pg.store.asking import Ask
 
 _RELATIONS = sql.SQL("""
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
@@ -123,14 +117,6 @@ class Relation:
                 "Cluster a view that casts it.",
             )
         return name
-
-
-def directly(connection: Connection) -> Ask:
-    """Ask with the connection's own rights."""
-    # A binary result needs the extended protocol, which takes one statement and no more.
-    return lambda query, _: (
-        driver(connection).execute(sql.Composed([query]), binary=True).fetchall()
-    )
 
 
 def find(ask: Ask, name: str) -> Relation:

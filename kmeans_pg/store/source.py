@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import psycopg
 from numpy.typing import NDArray
 from psycopg.sql import SQL, Composable, Identifier
 
@@ -16,7 +17,9 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.records import Flags, Snapshot
 from kmeans_pg.spec import MAX_POINTS, MAX_TEXT_BYTES, Spec
 from kmeans_pg.store import bulk
-from kmeans_pg.store.relation import Ask, Relation
+from kmeans_pg.store.asking import Ask
+from kmeans_pg.store.connection import explain
+from kmeans_pg.store.relation import Relation
 
 _PIECE = 500_000  # Rows packed together. One value cannot pass 1 GB.
 _LABEL_LENGTH = 60
@@ -44,11 +47,15 @@ def read(ask: Ask, relation: Relation, spec: Spec) -> Snapshot:
 
     They are in EPSG:4326, unless the space is planar or they have no SRID.
     """
-    if relation.bytes is None or relation.bytes > MAX_POINTS * _SMALLEST_ROW:
-        count = SQL("SELECT int8send(count(*)) FROM ({}) AS source").format(_rows(relation, spec))
-        _check_size(int.from_bytes(ask(count, 1)[0][0]), spec)
-    found = _fetch(ask, relation, spec, _fields(relation, spec))
-    _check_size(len(found["id"]), spec)
+    try:
+        if relation.bytes is None or relation.bytes > MAX_POINTS * _SMALLEST_ROW:
+            count = SQL("SELECT int8send(count(*)) FROM ({}) AS source").format(
+                _rows(relation, spec)
+            )
+            _check_size(int.from_bytes(ask(count, 1)[0][0]), spec)
+        found = _fetch(ask, relation, spec, _fields(relation, spec))
+    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
+        raise _unreadable(error, spec) from error
     if found["id is null"].any():
         raise DataError(
             f'Column "{spec.id}" of {spec.source} is NULL in {found["id is null"].sum():,} rows.',
@@ -168,6 +175,14 @@ def _fetch(
         name: np.concatenate([field.unpack(piece) for piece in column])
         for (name, field), column in zip(fields.items(), zip(*pieces, strict=True), strict=True)
     }
+
+
+def _unreadable(error: psycopg.Error, spec: Spec) -> DataError:
+    cause, hint = explain(error)
+    if spec.where and not hint:
+        hint = "--where takes one SQL condition, with text in single quotes: state = 'TX'."
+    rows = f"{spec.source} where {spec.where}" if spec.where else spec.source
+    return DataError(f"Cannot read {rows}: {cause}", hint)
 
 
 def _check_size(n: int, spec: Spec) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Table, select
 
-from kmeans_pg.records import Flags, Floats, Header, Ints, Snapshot
+from kmeans_pg.records import Floats, Header, Ints, Snapshot
 from kmeans_pg.store import bulk, tables
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.schema import STORE

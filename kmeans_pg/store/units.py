@@ -4,8 +4,7 @@ import re
 
 from sqlalchemy import Connection
 
-from kmeans_pg.errors import OptionError
-from kmeans_pg.spec import METRES, Length
+from kmeans_pg.spec import METRES
 from kmeans_pg.store.connection import driver
 
 

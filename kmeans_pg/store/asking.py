@@ -1,0 +1,51 @@
+"""Running a user's SQL: a source may be a view, and a filter may call any function."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import psycopg
+from psycopg.sql import SQL, Composable, Composed
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg.store.connection import borrowed_role, driver, transaction
+
+# Runs a query whose columns, of the given number, are all bytea.
+Ask = Callable[[Composable, int], list[tuple[Any, ...]]]
+
+# SET ROLE alone is no boundary, as a filter can call a function that resets it. Inside a SECURITY
+# DEFINER function it cannot. This one is never committed, so nobody else can see or alter it.
+_CELL = """
+CREATE FUNCTION pg_temp.kmeans_pg_ask(query pg_catalog.text) RETURNS SETOF pg_catalog.record
+LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
+"""
+
+
+@contextmanager
+def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
+    """A read-only transaction, and the way to run users' SQL in it with no more than their rights."""
+    if borrowed_role(engine) is None:
+        with transaction(engine, read_only=True) as connection:
+            yield connection, partial(_directly, driver(connection))
+        return
+    with transaction(engine, read_only=True, first=_CELL) as connection:
+        driver(connection).prepare_threshold = None
+        try:
+            yield connection, partial(_confined, driver(connection))
+        finally:
+            # Prepared statements and session locks outlive a rollback, so the session ends too.
+            connection.invalidate()
+            connection.rollback()
+
+
+def _directly(raw: psycopg.Connection[Any], query: Composable, _: int) -> list[tuple[Any, ...]]:
+    # A binary result needs the extended protocol, which takes one statement and no more.
+    return raw.execute(Composed([query]), binary=True).fetchall()
+
+
+def _confined(raw: psycopg.Connection[Any], query: Composable, width: int) -> list[tuple[Any, ...]]:
+    columns = ", ".join(f"value{index} pg_catalog.bytea" for index in range(width))
+    call = SQL(f"SELECT * FROM pg_temp.kmeans_pg_ask(%s) AS answer({columns})")
+    with raw.transaction(force_rollback=True):  # Whatever settings it changed are put back.
+        return raw.execute(call, [query.as_string(raw)], binary=True).fetchall()

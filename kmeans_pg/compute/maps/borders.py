@@ -1,0 +1,129 @@
+"""The borders between nearest-centroid cells on the ellipsoid.
+
+Points equally far from two centroids lie on a plane, which cuts the ellipsoid in an ellipse. Every
+other centroid is nearer along one arc of it, and what those arcs leave is the pair's border. The
+centroids that end a border name the next pairs to try, so only neighbours are ever looked at.
+"""
+
+import numpy as np
+
+from kmeans_pg.compute import globe
+from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.maps import flat
+from kmeans_pg.compute.maps.flat import Indices, Shapes
+
+RADII = np.array([globe.EQUATORIAL_RADIUS, globe.EQUATORIAL_RADIUS, globe.POLAR_RADIUS])
+TURN = 2 * np.pi
+LONGEST_STEP = np.radians(2)
+TOLERANCE = 60.0  # Metres that a line drawn straight on the map may stray from its border.
+BLOCK = 2**16  # Pairs times centroids worked on at once.
+
+
+def borders(centres: Floats) -> Shapes:
+    """LineStrings between the cells of two or more distinct centres (k, 2). Costs O(k² log k)."""
+    sites = globe.to_xyz(centres)
+    # A nudge of a tenth of a millimetre leaves no place where four cells meet.
+    sites += (np.arange(sites.size) ** 1.5 * np.e % 1).reshape(-1, 3) * 1e-4
+    if len(sites) == 2:
+        cells, angles = np.array([[0, 1, 1, 1]]), np.array([[0, TURN]])  # Both ends, one name.
+    else:
+        cells, angles = _walk(sites)
+    vertices, owners = _draw(sites, cells, angles)
+    _join(vertices, owners, cells)
+    return flat.lines(vertices, owners, geodesic=True)[0]
+
+
+def _walk(sites: Floats) -> tuple[Indices, Floats]:
+    """Every border, as `_arcs` gives them, starting from each site and its nearest."""
+    k = len(sites)
+    nearest = [np.argpartition(((sites - site) ** 2).sum(axis=1), 1)[1] for site in sites]
+    pairs = np.column_stack([np.arange(k), nearest]).tolist()
+    tried: set[tuple[int, int]] = set()
+    found = []
+    while fresh := sorted({(min(pair), max(pair)) for pair in pairs} - tried):
+        tried.update(fresh)
+        pairs = []
+        for block in np.array_split(fresh, min(len(fresh), 1 + len(fresh) * k // BLOCK)):
+            cells, angles = _arcs(sites, block)
+            found.append((cells, angles))
+            pairs += cells[:, [0, 2, 0, 3, 1, 2, 1, 3]].reshape(-1, 2).tolist()
+    return np.vstack([cells for cells, _ in found]), np.vstack([angles for _, angles in found])
+
+
+def _ellipses(sites: Floats, pairs: Indices) -> Floats:
+    """Each pair's ellipse as three rows (p, 3, 3): its points are (1, cos, sin) times them."""
+    a, b = sites[pairs[:, 0]], sites[pairs[:, 1]]
+    # Divided by the radii, the ellipsoid is the unit sphere and the ellipse a circle.
+    normal = (b - a) * RADII
+    length = np.linalg.norm(normal, axis=1, keepdims=True)
+    normal /= length
+    height = ((b - a) * (a + b)).sum(axis=1, keepdims=True) / (2 * length)
+    across = np.cross(normal, np.eye(3)[np.abs(normal).argmin(axis=1)])
+    across *= np.sqrt(1 - height**2) / np.linalg.norm(across, axis=1, keepdims=True)
+    return np.stack([normal * height, across, np.cross(normal, across)], axis=1) * RADII
+
+
+def _arcs(sites: Floats, pairs: Indices) -> tuple[Indices, Floats]:
+    """The pairs' borders: the cells at either side and either end (b, 4), and the angles (b, 2)."""
+    rivals = np.arange(len(sites) - 2)
+    rivals = rivals + (rivals >= pairs[:, :1])
+    rivals += rivals >= pairs[:, 1:]
+    own = sites[pairs[:, 0], None]
+    apart = sites[rivals] - own
+    # A rival is nearer where lead + cosine cos(angle) + sine sin(angle) is positive.
+    ellipses = _ellipses(sites, pairs)
+    ellipses[:, :1] -= own
+    lead, cosine, sine = (ellipses @ apart.mT).transpose(1, 0, 2)
+    lead = lead - np.einsum("...i,...i", apart, apart) / 2
+    half = np.arccos(np.clip(-lead / np.sqrt(cosine**2 + sine**2), -1, 1))
+    starts = np.arctan2(sine, cosine) - half
+    starts[starts < 0] += TURN
+    order = np.argsort(starts, axis=1)
+    starts, ends = (np.take_along_axis(x, order, axis=1) for x in (starts, starts + 2 * half))
+    lapped = ends.max(axis=1, keepdims=True) - TURN
+    reached = np.maximum.accumulate(np.hstack([lapped, ends[:, :-1]]), axis=1)
+    pair, gap = np.nonzero(reached < starts)
+    opens = reached[pair, gap, None]
+    opener = ((ends[pair] == opens) | (ends[pair] - TURN == opens)).argmax(axis=1)
+    enders = [rivals[pair, order[pair, at]] for at in (opener, gap)]
+    return np.column_stack([pairs[pair], *enders]), np.column_stack([opens, starts[pair, gap]])
+
+
+def _draw(sites: Floats, cells: Indices, angles: Floats) -> tuple[Floats, Indices]:
+    """Vertices in degrees and the border of each: steps are halved until they are true enough."""
+    ellipses = _ellipses(sites, cells)
+
+    def on_border(owners: Indices, turned: Floats) -> Floats:
+        terms = np.column_stack([np.ones_like(turned), np.cos(turned), np.sin(turned)])
+        return np.einsum("ni,nij->nj", terms, ellipses[owners])
+
+    spans = angles[:, 1] - angles[:, 0]
+    steps = np.ceil(spans / LONGEST_STEP).astype(np.intp)
+    owners = np.repeat(np.arange(len(cells)), steps + 1)
+    rank = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    turned = angles[owners, 0] + (spans / steps)[owners] * rank
+    vertices = globe.to_degrees(on_border(owners, turned))
+    doubtful = np.flatnonzero(rank > 0)
+    while len(doubtful):
+        halfway = (turned[doubtful - 1] + turned[doubtful]) / 2
+        true = on_border(owners[doubtful], halfway)
+        step = (vertices[doubtful] - vertices[doubtful - 1] + 180) % 360 - 180
+        error = np.linalg.norm(globe.to_xyz(vertices[doubtful] - step / 2) - true, axis=1)
+        # Small cells are looked at from close by, so their borders are drawn more finely.
+        radius = np.linalg.norm(true - sites[cells[owners[doubtful], 0]], axis=1)
+        strays = error > np.clip(radius / 2000, 0.1, TOLERANCE)
+        at = doubtful[strays]
+        vertices = np.insert(vertices, at, globe.to_degrees(true[strays]), axis=0)
+        turned, owners = np.insert(turned, at, halfway[strays]), np.insert(owners, at, owners[at])
+        doubtful = ((at + np.arange(len(at)))[:, None] + (0, 1)).ravel()
+    return vertices, owners
+
+
+def _join(vertices: Floats, owners: Indices, cells: Indices) -> None:
+    """Give borders that meet the very same end. The three cells round it, in order, name it."""
+    firsts = np.searchsorted(owners, np.arange(len(cells)))
+    ends = np.concatenate([firsts, firsts[1:] - 1, [len(owners) - 1]])
+    names = np.vstack([cells[:, [0, 1, 2]], cells[:, [1, 0, 3]]])
+    names = np.take_along_axis(names, (names.argmin(axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    _, first, same = np.unique(names, axis=0, return_index=True, return_inverse=True)
+    vertices[ends] = vertices[ends[first[same.ravel()]]]

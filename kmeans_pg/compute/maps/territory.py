@@ -1,0 +1,61 @@
+"""Territories: the part of the data's surroundings that is nearest to each centroid."""
+
+import numpy as np
+import shapely
+
+from kmeans_pg.compute import globe
+from kmeans_pg.compute.arrays import NOISE, Floats, Ints
+from kmeans_pg.compute.maps import flat
+from kmeans_pg.compute.maps.borders import borders
+from kmeans_pg.compute.maps.flat import Shapes
+from kmeans_pg.compute.maps.outline import enclose
+
+
+def territories(locations: Floats, labels: Ints, centres: Floats, geodesic: bool) -> Shapes:
+    """A MultiPolygon for each of the centres (m, 2). Together they tile the locations' outline.
+
+    The outline is cut along the borders and each piece goes to its nearest centre, so neighbours
+    share their edges exactly. Of centres that coincide, the one with most points has the cell.
+    """
+    land = _surroundings(locations, geodesic)
+    embed = globe.to_xyz if geodesic else np.asarray
+    by_size = np.argsort(-np.bincount(labels - NOISE, minlength=len(centres) + 1)[1:], stable=True)
+    distinct = by_size[np.unique(embed(centres[by_size]), axis=0, return_index=True)[1]]
+    edges = [land.boundary]
+    if len(distinct) > 1:
+        sites = centres[distinct]
+        edges.extend(borders(sites) if geodesic else _planar_borders(sites, land))
+    pieces = shapely.get_parts(shapely.polygonize([shapely.union_all(edges)]))
+    inner = shapely.get_coordinates(shapely.point_on_surface(pieces))
+    on_land = shapely.intersects_xy(land, inner)
+    pieces, sites = pieces[on_land], embed(centres[distinct])
+    owners = distinct[[((sites - x) ** 2).sum(axis=1).argmin() for x in embed(inner[on_land])]]
+    order = np.argsort(owners, stable=True)
+    shapes = flat.collect(shapely.multipolygons, pieces[order], owners[order], len(centres))
+    for i in np.flatnonzero(shapely.get_num_geometries(shapes) > 1):
+        shapes[i] = shapely.union_all(shapes[i].geoms)
+    return flat.multipolygons(shapes)
+
+
+def _surroundings(locations: Floats, geodesic: bool) -> shapely.MultiPolygon:
+    """The outline of all the locations, smoothed and with a wider margin."""
+    shape = enclose(locations.copy(), np.array([len(locations)]), geodesic)
+    margin = np.sqrt(shapely.area(shape)) / 50
+    shape = shapely.buffer(shapely.buffer(shape, 5 * margin), -4 * margin)
+    shape = shapely.simplify(shape, margin / 20)
+    if geodesic:
+        shape = flat.wrap(shape)
+        band = shapely.envelope(shape)
+        # Data all round the world would otherwise show a crack wherever its outline starts.
+        if band[0].bounds[::2] == (-180, 180) and shape[0].area > 0.75 * band[0].area:
+            shape = band
+    return flat.multipolygons(shape)[0]
+
+
+def _planar_borders(centres: Floats, land: shapely.MultiPolygon) -> Shapes:
+    """The Voronoi diagram's edges, found near the origin, where doubles are finest."""
+    origin = centres.mean(axis=0)
+    frame = shapely.transform(land.envelope.buffer(land.length / 8), lambda xy: xy - origin)
+    sites = shapely.multipoints(centres - origin)
+    edges = shapely.voronoi_polygons(sites, extend_to=frame, only_edges=True)
+    return shapely.get_parts(shapely.transform(edges, lambda xy: xy + origin))

@@ -1,0 +1,95 @@
+"""Exact DBSCAN in linear memory. Ester et al. (1996), with the cells of Gan and Tao (2015)."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kmeans_pg.compute.arrays import NOISE, Flags, Floats, Ints, check_points, check_weights
+from kmeans_pg.compute.dbscan.borders import nearest_labels
+from kmeans_pg.compute.dbscan.cores import FORGIVEN, weigh_neighbours
+from kmeans_pg.compute.dbscan.curve import Curve, k_distances
+from kmeans_pg.compute.dbscan.linking import link
+from kmeans_pg.compute.frame import Frame
+from kmeans_pg.compute.grid import plain, survey
+from kmeans_pg.compute.kmeans.places import Indices
+from kmeans_pg.errors import OptionError
+
+__all__ = ["Curve", "DensityFit", "dbscan", "fit", "k_distances", "predict"]
+
+
+@dataclass(frozen=True)
+class DensityFit:
+    """A border point has a label and is not core."""
+
+    labels: Ints  # (n,): NOISE, or from 0, starting with the cluster whose core is heaviest
+    core: Flags  # (n,)
+
+
+def dbscan(
+    points: ArrayLike,
+    eps: float,
+    min_points: float,
+    *,
+    space: str,
+    weights: ArrayLike | None = None,
+) -> DensityFit:
+    """Cluster points by density.
+
+    In "geodesic" space, points are (longitude, latitude) rows and eps is in metres. In "planar"
+    space they have any width. A point is core if `min_points` points, or that much weight, lie
+    within eps of it, itself included.
+    """
+    rows = check_points(points, space)
+    for name, value in (("eps", eps), ("min_points", min_points)):
+        if isinstance(value, bool) or not isinstance(value, Real) or not value > 0:
+            raise OptionError(f"{name} takes a number above 0, not {value!r}.")
+    frame = Frame(space == "geodesic")
+    return fit(
+        frame.embed(rows), frame.to_straight(eps), min_points, check_weights(weights, len(rows))
+    )
+
+
+def fit(points: Floats, eps: float, min_points: float, weights: Floats | None = None) -> DensityFit:
+    """DBSCAN of coordinates (n, d). Neither row order nor threads change the result.
+
+    A border point joins its nearest core point. A place of no weight is never core.
+    """
+    points, reach = _magnified(points, eps)
+    need = float(min_points) * (1 - FORGIVEN)
+    grid, census = survey(points, weights)
+    around = weigh_neighbours(grid, census, reach, need)
+    core = (around + census.weights >= need) & (census.weights > 0)
+    labels = np.full(len(core), NOISE, np.int32)
+    labels[core] = _number(link(grid, core, reach)[core], census.weights[core])
+    fringe = np.flatnonzero(~core & (around > 0))
+    labels[fringe] = nearest_labels(grid, labels, reach, grid.points.take(fringe, axis=0))
+    return DensityFit(census.spread(labels), census.spread(core))
+
+
+def predict(core_points: Floats, core_labels: Ints, eps: float, points: Floats) -> Ints:
+    """The label of each point's nearest core point within eps, else NOISE, just as in `fit`."""
+    if not len(core_points):
+        return np.full(len(points), NOISE, np.int32)
+    core_points, reach = _magnified(core_points, eps)
+    grid, census = survey(core_points)
+    labels = np.asarray(core_labels, np.int32)[census.rows[census.starts[:-1]]]
+    return nearest_labels(grid, labels, reach, _magnified(points, eps)[0])
+
+
+def _magnified(points: Floats, eps: float) -> tuple[Floats, float]:
+    """The points and the square of eps, scaled exactly if that square would underflow."""
+    eps = float(eps)
+    if eps < 1e-140:
+        points, eps = points * 2.0**600, eps * 2.0**600
+    return plain(points), eps * eps
+
+
+def _number(roots: Indices, weights: Floats) -> Ints:
+    """Turn each core place's root into a label, giving the heaviest cluster 0."""
+    totals = np.bincount(roots, weights)
+    clusters = np.flatnonzero(totals)
+    numbers = np.empty(len(totals), np.int32)
+    numbers[clusters[np.argsort(-totals[clusters], kind="stable")]] = np.arange(len(clusters))
+    return numbers[roots]

@@ -1,0 +1,73 @@
+"""The nearest core place within reach, which gives a border point or a new point its cluster."""
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import NOISE, Floats, Ints
+from kmeans_pg.compute.grid import Grid, cell_maxima, signed, to_cell
+from kmeans_pg.compute.kmeans.places import Indices
+from kmeans_pg.compute.kmeans.tree import MOST_LEVELS, squared_distance
+from kmeans_pg.compute.runtime import in_threads, inline, kernel
+
+POINTS_PER_TASK = 4096
+
+
+def nearest_labels(grid: Grid, labels: Ints, reach: float, queries: Floats) -> Ints:
+    """The label of each query's nearest labelled place within `reach` (squared), else NOISE."""
+    found = np.empty(len(queries), np.int32)
+    highest = cell_maxima(grid, labels.astype(np.float64))
+
+    def search(first: int) -> None:
+        part = slice(first, first + POINTS_PER_TASK)
+        stack = np.empty(MOST_LEVELS + 2, np.uint32)
+        _search(grid, labels, highest, reach, queries[part], stack, found[part])
+
+    in_threads(search, range(0, len(queries), POINTS_PER_TASK))
+    return found
+
+
+@kernel
+def _search(
+    grid: Grid,
+    labels: Ints,
+    highest: Floats,
+    reach: float,
+    queries: Floats,
+    stack: Indices,
+    found: Ints,
+) -> None:
+    """Descend into the nearer half of each cell first, which soon rules out the farther."""
+    points, start, end, skip, boxes, axes = grid
+    width = len(axes) or points.shape[1]
+    for query in range(len(queries)):
+        nearest, least = -1, reach
+        stack[0], waiting = 0, 1
+        while waiting:
+            waiting -= 1
+            cell = stack[waiting]
+            if highest[cell] == NOISE or to_cell(queries, query, boxes, cell, width) > least:
+                continue
+            if skip[cell] == cell + 1:
+                for place in range(start[cell], end[cell]):
+                    distance = squared_distance(queries, query, points, place, width)
+                    if (distance <= least) & (labels[place] != NOISE) and (
+                        distance < least or nearest < 0 or _precedes(points, place, nearest)
+                    ):
+                        nearest, least = signed(place), distance
+                continue
+            near, far = cell + 1, skip[cell + 1]
+            if to_cell(queries, query, boxes, far, width) < to_cell(
+                queries, query, boxes, near, width
+            ):
+                near, far = far, near
+            stack[waiting], stack[waiting + 1] = far, near
+            waiting += 2
+        found[query] = labels[nearest] if nearest >= 0 else NOISE
+
+
+@inline
+def _precedes(points: Floats, i: int, j: int) -> bool:
+    """Ties go by coordinates, so that a grid of the core places alone breaks them the same way."""
+    axis = 0
+    while axis < points.shape[1] - 1 and points[i, axis] == points[j, axis]:
+        axis += 1
+    return bool(points[i, axis] < points[j, axis])

@@ -1,0 +1,134 @@
+"""A sparse, nested grid over the distinct places, for searches by distance.
+
+It is the k-means engine's tree, whose nodes are the occupied cells of a grid that halves again and
+again. No cell is sized by a search radius, so no radius can overflow an index, and a search visits
+the occupied cells nearby rather than all 3^d around it. Row order changes nothing in it.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.kmeans import tree as trees
+from kmeans_pg.compute.kmeans.places import Indices, gather
+from kmeans_pg.compute.runtime import inline, kernel
+
+T = TypeVar("T", bound=np.generic)
+
+LOW, HIGH = range(2)
+
+# In a kernel, a variable that takes both signed and unsigned values would become a float.
+signed = cast(Callable[[int], int], np.int64)
+
+
+class Grid(NamedTuple):
+    """Cells stand in preorder: the halves of cell i are i + 1 and skip[i + 1]."""
+
+    points: Floats  # (m, d): the distinct places
+    start: Indices  # Cell i holds places start[i] to end[i].
+    end: Indices
+    skip: Indices  # The first cell after i that is not inside it. For a leaf, that is i + 1.
+    boxes: Floats  # (cells, 2, d): corners that enclose each cell's places
+    axes: tuple[int, ...]  # See `unrolled`.
+
+
+class Census(NamedTuple):
+    """The rows and the weight that a grid's places stand for."""
+
+    rows: Indices  # (n,): place i stands for rows[starts[i]:starts[i + 1]]
+    starts: Indices  # (m + 1,)
+    weights: Floats  # (m,)
+    cell_weights: Floats  # (cells,)
+
+    def spread(self, of_places: NDArray[T]) -> NDArray[T]:
+        """Give each row the value of its place."""
+        merged = len(self.rows) > len(of_places)
+        of_rows = np.empty(len(self.rows), of_places.dtype)
+        of_rows[self.rows] = of_places.repeat(np.diff(self.starts)) if merged else of_places
+        return of_rows
+
+
+def survey(points: Floats, weights: Floats | None = None) -> tuple[Grid, Census]:
+    """Lay a grid over points (n, d), in O(n log n)."""
+    places = gather(plain(points), None if weights is None else plain(weights))
+    tree = trees.plant(places)
+    middle, half = tree.boxes[:, trees.MIDDLE], tree.boxes[:, trees.HALF]
+    half = half + (np.abs(middle) + half) * 2.0**-50  # Rounding must leave no place outside.
+    start, end, skip = (
+        tree.links[:, column].astype(np.uint32) for column in (trees.START, trees.END, trees.SKIP)
+    )
+    boxes = np.stack([middle - half, middle + half], axis=1)
+    return (
+        Grid(places.points, start, end, skip, boxes, trees.unrolled(points.shape[1])),
+        Census(places.rows, places.starts, places.weights, tree.moments[:, trees.WEIGHT].copy()),
+    )
+
+
+def plain(numbers: Floats) -> Floats:
+    """The one layout that kernels are compiled for."""
+    return np.require(numbers, np.float64, ["C", "W"])
+
+
+def systematic(weights: Floats, count: int) -> NDArray[np.intp]:
+    """`count` places at equal steps of weight. In the grid's order, that spreads them evenly."""
+    running = np.cumsum(weights)
+    return np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
+
+
+def cell_maxima(grid: Grid, values: Floats) -> Floats:
+    """The greatest of each cell's `values`, which are one for each place."""
+    maxima = np.empty(len(grid.skip))
+    _fill_maxima(grid.start, grid.end, grid.skip, values, maxima)
+    return maxima
+
+
+@kernel
+def _fill_maxima(start: Indices, end: Indices, skip: Indices, values: Floats, most: Floats) -> None:
+    for cell in range(len(skip) - 1, -1, -1):
+        if skip[cell] == cell + 1:
+            most[cell] = -np.inf
+            for place in range(start[cell], end[cell]):
+                most[cell] = max(most[cell], values[place])
+        else:
+            most[cell] = max(most[cell + 1], most[skip[cell + 1]])
+
+
+# These squared distances add up the axes as `squared_distance` does. Rounding is monotonic, so a
+# bound between boxes holds exactly for the computed distances between their places.
+
+
+@inline
+def to_cell(points: Floats, i: int, boxes: Floats, cell: int, width: int) -> float:
+    """The least from a point to a cell."""
+    total = 0.0
+    for axis in range(width):
+        x = points[i, axis]
+        apart = x - min(max(x, boxes[cell, LOW, axis]), boxes[cell, HIGH, axis])
+        total += apart * apart
+    return total
+
+
+@inline
+def gap(boxes: Floats, a: int, b: int, width: int) -> float:
+    """The least between two cells."""
+    total = 0.0
+    for axis in range(width):
+        low = max(boxes[a, LOW, axis], boxes[b, LOW, axis])
+        apart = low - min(low, min(boxes[a, HIGH, axis], boxes[b, HIGH, axis]))
+        total += apart * apart
+    return total
+
+
+@inline
+def span(boxes: Floats, a: int, b: int, width: int) -> float:
+    """The most between two cells, or within one."""
+    total = 0.0
+    for axis in range(width):
+        apart = max(
+            boxes[a, HIGH, axis] - boxes[b, LOW, axis], boxes[b, HIGH, axis] - boxes[a, LOW, axis]
+        )
+        total += apart * apart
+    return total

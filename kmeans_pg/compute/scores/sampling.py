@@ -1,0 +1,84 @@
+"""Silhouettes within a budget of distances: of every member if it allows, else of a sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.scores.members import Members, Positions
+from kmeans_pg.compute.scores.widths import SEARCH_COST, Rivals, measure
+
+ALWAYS_EXACT = 30_000  # members
+BUDGET = 200_000_000  # distances
+FEWEST_DRAWS = 4  # from any cluster
+STANDARD_ERRORS = 4
+
+
+class Silhouettes(NamedTuple):
+    of_members: Floats  # NaN where not sampled
+    of_clusters: Floats
+    overall: float
+    error: float  # 0 when exact
+
+
+def silhouettes(members: Members, rivals: Rivals, manhattan: bool, seed: int | None) -> Silhouettes:
+    """Score two or more clusters. With no seed, nothing is sampled, whatever the cost."""
+    sizes, shares = np.diff(members.starts), members.totals / members.totals.sum()
+    costs, draws = 2.0 * sizes + SEARCH_COST, sizes
+    if seed is not None and len(members.weights) > ALWAYS_EXACT:
+        costs = measure(members, rivals, manhattan, members.starts[:-1] + sizes // 2, costs)[1]
+        draws = _allocate(sizes, shares, costs)
+    owners = np.arange(len(sizes)).repeat(draws)
+    firsts, sampled = np.cumsum(draws) - draws, draws < sizes
+    ranks = np.arange(len(owners)) - firsts[owners]
+    chosen = members.starts[owners] + ranks
+    masses = members.weights[chosen] / members.totals[owners]
+    if sampled.any():
+        drawn = sampled[owners]
+        masses[drawn] = 1 / draws[owners[drawn]]
+        along = (ranks[drawn] + np.random.default_rng(seed).random(drawn.sum())) * masses[drawn]
+        chosen[drawn] = _locate(members, owners[drawn], along)
+
+    widths = measure(members, rivals, manhattan, chosen, costs)[0]
+    of_members = np.full(len(members.weights), np.nan)
+    of_members[chosen] = widths
+    of_clusters = np.add.reduceat(widths * masses, firsts)
+    steps = np.add.reduceat(np.diff(widths, prepend=0) ** 2 * (ranks > 0), firsts)
+    error = _bound(shares[sampled], draws[sampled], steps[sampled]) if sampled.any() else 0.0
+    return Silhouettes(of_members, of_clusters, float((of_clusters * shares).sum()), error)
+
+
+def _allocate(sizes: Positions, shares: Floats, costs: Floats) -> Positions:
+    """How many members to score in each cluster: more where it is heavy, fewer where it is dear.
+
+    What a cluster cannot use, because all its members are scored, goes to the others.
+    """
+    claims = np.maximum(shares, 1e-100) / np.sqrt(costs)
+    whole = np.zeros(len(sizes), bool)
+    while not whole.all():
+        left = BUDGET - (sizes * costs)[whole].sum()
+        draws = np.where(whole, sizes, left * (claims / (claims * costs)[~whole].sum()))
+        if np.array_equal(draws >= sizes, whole):
+            return np.minimum(np.maximum(draws.astype(np.int64), FEWEST_DRAWS), sizes)
+        whole = draws >= sizes
+    return sizes
+
+
+def _locate(members: Members, owners: Positions, along: Floats) -> Positions:
+    """The member of each owner that lies a share `along` the way through its weight.
+
+    Members stand in the order of the map, so equal steps of weight are compact strata.
+    """
+    running = np.cumsum(members.weights / members.totals.repeat(np.diff(members.starts)))
+    found = np.searchsorted(running, owners + along)
+    return np.clip(found, members.starts[owners], members.starts[owners + 1] - 1)
+
+
+def _bound(shares: Floats, draws: Positions, steps: Floats) -> float:
+    """How far the sample's mean may be off, from the squared steps between neighbouring strata.
+
+    Those steps hold the trend across strata as well as the variance within them, so they err on
+    the high side. One more stratum's share allows for rare values that no draw has met.
+    """
+    variance = (shares**2 * steps / (2 * draws * (draws - 1))).sum()
+    return float(STANDARD_ERRORS * np.sqrt(variance) + (shares / draws).max())

@@ -1,0 +1,69 @@
+"""Indices that set the clusters' spread against the distances between their means."""
+
+import math
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.grid import Grid, cell_maxima, to_cell
+from kmeans_pg.compute.kmeans.tree import squared_distance
+from kmeans_pg.compute.runtime import in_threads, kernel
+from kmeans_pg.compute.scores.members import Members
+from kmeans_pg.compute.scores.widths import Rivals
+
+CLUSTERS_PER_TASK = 1024
+
+
+def calinski_harabasz(members: Members, between_clusters: float, copies: float) -> float | None:
+    """Variance between clusters over variance within. Caliński and Harabasz (1974)."""
+    m, within = len(members.totals), float(members.scatters.sum())
+    return between_clusters / within * (copies - m) / (m - 1) if within else None
+
+
+def davies_bouldin(members: Members, rivals: Rivals) -> float:
+    """The mean of each cluster's likeness to its most alike. Davies and Bouldin (1979).
+
+    As in scikit-learn, two clusters with the very same mean are not compared.
+    """
+    grid = rivals.grid
+    means, spreads = members.means[rivals.clusters], members.spreads[rivals.clusters]
+    widest = np.maximum.reduceat(spreads, rivals.starts[:-1])
+    cell_widest = cell_maxima(grid, widest)
+    likeness = np.empty(len(means))
+
+    def task(first: int) -> None:
+        part = slice(first, first + CLUSTERS_PER_TASK)
+        _liken(grid, widest, cell_widest, means[part], spreads[part], likeness[part])
+
+    in_threads(task, range(0, len(means), CLUSTERS_PER_TASK))
+    return float(likeness.mean())
+
+
+@kernel
+def _liken(
+    grid: Grid,
+    widest: Floats,
+    cell_widest: Floats,
+    means: Floats,
+    spreads: Floats,
+    likeness: Floats,
+) -> None:
+    """Walk from the last cluster's match around the grid, past cells too far to hold a better."""
+    places, start, end, skip, boxes, axes = grid
+    width = len(axes) or places.shape[1]
+    match = 0
+    for cluster in range(len(means)):
+        most, first = 0.0, match
+        for cell, last in ((first, len(skip)), (0, first)):
+            while cell < last:
+                nearest = math.sqrt(to_cell(means, cluster, boxes, cell, width))
+                if spreads[cluster] + cell_widest[cell] <= most * nearest:
+                    cell = skip[cell]
+                    continue
+                if skip[cell] == cell + 1:
+                    for place in range(start[cell], end[cell]):
+                        apart = math.sqrt(squared_distance(means, cluster, places, place, width))
+                        if apart > 0 and spreads[cluster] + widest[place] > most * apart:
+                            most, match = (spreads[cluster] + widest[place]) / apart, cell
+                cell += 1
+        likeness[cluster] = most

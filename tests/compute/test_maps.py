@@ -113,10 +113,21 @@ def test_every_station_lies_in_its_own_territory_and_outline(stations, k):
     checked_outlines(stations, nearest(stations, centres), k, True)
 
 
-def test_territories_of_a_town_are_true_to_a_metre_and_stay_near_it():
+@pytest.mark.parametrize("k", [2, 3, 30])
+def test_territories_of_a_town_are_true_to_a_metre_and_stay_near_it(k):
     points = np.random.default_rng(0).uniform((10, 60), (10.04, 60.02), (20_000, 2))
-    shapes = checked_territories(points, points[:30], True, tolerance=1)
+    shapes = checked_territories(points, points[:k], True, tolerance=1)
     assert shapely.covers(shapely.box(9.99, 59.99, 10.05, 60.03), shapes).all()
+
+
+@pytest.mark.parametrize("geodesic", [True, False])
+@pytest.mark.parametrize("seed", [3, 4, 11])
+def test_centres_on_one_circle_keep_their_territories(seed, geodesic):
+    rng = np.random.default_rng(seed)
+    angles = rng.uniform(0, 7, 150)
+    centres = 2 * np.column_stack([np.cos(angles), np.sin(angles)]) + (-170, 85)
+    points = rng.uniform(-2, 2, (3000, 2)) + np.array([-170, 85])
+    checked_territories(points, centres, geodesic, tolerance=100 if geodesic else 1e-5)
 
 
 def test_of_centres_that_coincide_the_one_with_points_has_the_territory():

@@ -2,13 +2,16 @@
 
 Points equally far from two centroids lie on a plane, which cuts the ellipsoid in an ellipse. Every
 other centroid is nearer along one arc of it, and what those arcs leave is the pair's border. The
-centroids that end a border name the next pairs to try, so only neighbours are ever looked at.
+centroids that end a border name the next pairs to try, so only neighbours are ever paired.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from kmeans_pg.compute import globe
-from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.arrays import Flags, Floats
 from kmeans_pg.compute.maps import flat
 from kmeans_pg.compute.maps.flat import Indices, Shapes
 
@@ -16,14 +19,14 @@ RADII = np.array([globe.EQUATORIAL_RADIUS, globe.EQUATORIAL_RADIUS, globe.POLAR_
 TURN = 2 * np.pi
 LONGEST_STEP = np.radians(2)
 TOLERANCE = 60.0  # Metres that a line drawn straight on the map may stray from its border.
-BLOCK = 2**16  # Pairs times centroids worked on at once.
+USUAL_RIVALS = 32  # Most borders are ended by this many of the nearest centroids.
 
 
 def borders(centres: Floats) -> Shapes:
-    """LineStrings between the cells of two or more distinct centres (k, 2). Costs O(k² log k)."""
+    """LineStrings between the cells of two or more distinct centres (k, 2)."""
     sites = globe.to_xyz(centres)
     # A nudge of a tenth of a millimetre leaves no place where four cells meet.
-    sites += (np.arange(sites.size) ** 1.5 * np.e % 1).reshape(-1, 3) * 1e-4
+    sites += flat.nudges(*sites.shape) * 1e-4
     if len(sites) == 2:
         cells, angles = np.array([[0, 1, 1, 1]]), np.array([[0, TURN]])  # Both ends, one name.
     else:
@@ -33,21 +36,62 @@ def borders(centres: Floats) -> Shapes:
     return flat.lines(vertices, owners, geodesic=True)[0]
 
 
+def nearest(places: Floats, sites: Floats, count: int = 1) -> Indices:
+    """The `count` sites nearest to each place, nearest first, as (places, count)."""
+    origin = sites.mean(axis=0)
+    places, sites = places - origin, sites - origin
+    terms = np.vstack([-2 * sites.T, (sites**2).sum(axis=1)])
+    found = []
+    for block in _blocks(np.column_stack([places, np.ones(len(places))]), len(sites)):
+        squares = block @ terms  # Less each place's own square, which changes no order.
+        if count == 1:
+            found.append(squares.argmin(axis=1)[:, None])
+        else:
+            least = squares.argpartition(count - 1, axis=1)[:, :count]
+            order = np.take_along_axis(squares, least, axis=1).argsort(axis=1)
+            found.append(np.take_along_axis(least, order, axis=1))
+    return np.vstack(found)
+
+
+def _blocks(rows: NDArray[Any], width: int) -> list[NDArray[Any]]:
+    """Runs of rows, so few that `width` numbers for each of them stay in the cache."""
+    return np.array_split(rows, 1 + len(rows) * width // 2**16)
+
+
 def _walk(sites: Floats) -> tuple[Indices, Floats]:
     """Every border, as `_arcs` gives them, starting from each site and its nearest."""
     k = len(sites)
-    nearest = [np.argpartition(((sites - site) ** 2).sum(axis=1), 1)[1] for site in sites]
-    pairs = np.column_stack([np.arange(k), nearest]).tolist()
+    near = nearest(sites, sites, min(k, USUAL_RIVALS))
+    pairs = near[:, :2]
     tried: set[tuple[int, int]] = set()
     found = []
-    while fresh := sorted({(min(pair), max(pair)) for pair in pairs} - tried):
-        tried.update(fresh)
-        pairs = []
-        for block in np.array_split(fresh, min(len(fresh), 1 + len(fresh) * k // BLOCK)):
-            cells, angles = _arcs(sites, block)
-            found.append((cells, angles))
-            pairs += cells[:, [0, 2, 0, 3, 1, 2, 1, 3]].reshape(-1, 2).tolist()
+    while fresh := set(map(tuple, np.sort(pairs).tolist())) - tried:
+        tried |= fresh
+        pairs = np.array(sorted(fresh))
+        cells, angles = _arcs(sites, pairs, near[pairs[:, 0]])
+        doubtful = np.unique(cells[_may_be_shorter(sites, cells, angles), :2], axis=0)
+        sure = ~np.isin(cells[:, :2] @ (k, 1), doubtful @ (k, 1))
+        batch = [(cells[sure], angles[sure])]
+        batch += [_arcs(sites, block, np.arange(k)[None]) for block in _blocks(doubtful, k)]
+        ends = np.vstack([cells for cells, _ in batch])
+        pairs = ends[:, [0, 2, 0, 3, 1, 2, 1, 3]].reshape(-1, 2)
+        found += batch
     return np.vstack([cells for cells, _ in found]), np.vstack([angles for _, angles in found])
+
+
+def _may_be_shorter(sites: Floats, cells: Indices, angles: Floats) -> Flags:
+    """Whether a site that was not asked may claim part of a border.
+
+    A site's arc is about half the ellipse, so it cannot touch a short border and miss both ends.
+    """
+    ends = _terms(angles) @ _ellipses(sites, cells)
+    holders = nearest(ends.reshape(-1, 3), sites).reshape(-1, 2, 1)
+    held = (holders == cells[:, None]).any(axis=2).all(axis=1)
+    return ~held | (angles[:, 1] - angles[:, 0] > TURN / 3)
+
+
+def _terms(angles: Floats) -> Floats:
+    return np.stack([np.ones_like(angles), np.cos(angles), np.sin(angles)], axis=-1)
 
 
 def _ellipses(sites: Floats, pairs: Indices) -> Floats:
@@ -63,11 +107,14 @@ def _ellipses(sites: Floats, pairs: Indices) -> Floats:
     return np.stack([normal * height, across, np.cross(normal, across)], axis=1) * RADII
 
 
-def _arcs(sites: Floats, pairs: Indices) -> tuple[Indices, Floats]:
-    """The pairs' borders: the cells at either side and either end (b, 4), and the angles (b, 2)."""
-    rivals = np.arange(len(sites) - 2)
-    rivals = rivals + (rivals >= pairs[:, :1])
-    rivals += rivals >= pairs[:, 1:]
+def _arcs(sites: Floats, pairs: Indices, rivals: Indices) -> tuple[Indices, Floats]:
+    """What each pair's rivals leave of its ellipse.
+
+    For each border: the cells at its two sides, start and end (b, 4), and its angles (b, 2).
+    """
+    # A pair is no rival of its own, and naming another twice does no harm.
+    other = (rivals != pairs[:, :1]) & (rivals != pairs[:, 1:])
+    rivals = np.where(other, rivals, (rivals * other).max(axis=1, keepdims=True))
     own = sites[pairs[:, 0], None]
     apart = sites[rivals] - own
     # A rival is nearer where lead + cosine cos(angle) + sine sin(angle) is positive.
@@ -94,8 +141,7 @@ def _draw(sites: Floats, cells: Indices, angles: Floats) -> tuple[Floats, Indice
     ellipses = _ellipses(sites, cells)
 
     def on_border(owners: Indices, turned: Floats) -> Floats:
-        terms = np.column_stack([np.ones_like(turned), np.cos(turned), np.sin(turned)])
-        return np.einsum("ni,nij->nj", terms, ellipses[owners])
+        return np.einsum("ni,nij->nj", _terms(turned), ellipses[owners])
 
     spans = angles[:, 1] - angles[:, 0]
     steps = np.ceil(spans / LONGEST_STEP).astype(np.intp)
@@ -109,9 +155,10 @@ def _draw(sites: Floats, cells: Indices, angles: Floats) -> tuple[Floats, Indice
         true = on_border(owners[doubtful], halfway)
         step = (vertices[doubtful] - vertices[doubtful - 1] + 180) % 360 - 180
         error = np.linalg.norm(globe.to_xyz(vertices[doubtful] - step / 2) - true, axis=1)
-        # Small cells are looked at from close by, so their borders are drawn more finely.
+        # Small cells are looked at from close by, so a step is finer near its centroid.
         radius = np.linalg.norm(true - sites[cells[owners[doubtful], 0]], axis=1)
-        strays = error > np.clip(radius / 2000, 0.1, TOLERANCE)
+        radius -= (turned[doubtful] - halfway) * globe.MEAN_RADIUS
+        strays = error > np.clip(radius / 2000, 0.01, TOLERANCE)
         at = doubtful[strays]
         vertices = np.insert(vertices, at, globe.to_degrees(true[strays]), axis=0)
         turned, owners = np.insert(turned, at, halfway[strays]), np.insert(owners, at, owners[at])

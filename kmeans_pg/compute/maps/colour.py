@@ -8,6 +8,7 @@ import shapely
 
 from kmeans_pg.compute import globe
 from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.maps.flat import nudges
 
 # The first dozen are picked by eye. Each later one is the farthest from all before it.
 FAVOURITES = (
@@ -91,8 +92,7 @@ def _neighbours(centres: Floats, geodesic: bool) -> list[list[int]]:
     ids = np.arange(len(centres))
     for view in views if len(centres) > 1 else []:
         # The nudge parts centres that coincide, and each one's id rides along as its z.
-        nudge = np.column_stack([np.cos(ids), np.sin(ids)]) * 1e-9
-        places = (view - view[0]) / (np.ptp(view) or 1) + nudge
+        places = (view - view[0]) / (np.ptp(view) or 1) + nudges(*view.shape) * 1e-9
         edges = shapely.delaunay_triangles(shapely.linestrings(*places.T, ids), only_edges=True)
         ends = shapely.get_coordinates(edges, include_z=True)[:, 2].astype(np.intp)
         for a, b in ends.reshape(-1, 2).tolist():

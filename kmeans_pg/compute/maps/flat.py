@@ -64,6 +64,11 @@ def multipolygons(shapes: Shapes) -> Shapes:
     return collect(shapely.multipolygons, parts[real], owners[real], len(shapes))
 
 
+def nudges(*shape: int) -> Floats:
+    """Numbers from 0 to 1 with no pattern, the same everywhere and always, for breaking ties."""
+    return (np.arange(np.prod(shape)) ** 1.5 * np.e % 1).reshape(shape)
+
+
 def collect(build: Callable[..., Any], parts: Shapes, owners: Indices, count: int) -> Shapes:
     """One multi-part geometry for each of `count` owners, empty for those with no parts."""
     collected = np.full(count, build([None]), dtype=object)

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.compute.arrays import Flags, Floats
-from kmeans_pg.compute.maps.flat import Indices
+from kmeans_pg.compute.maps.flat import Indices, nudges
 from kmeans_pg.compute.runtime import kernel
 
 Places = NDArray[np.complex128]
@@ -26,8 +26,7 @@ SHORTEST_DUG = 7.0
 SLACK = 2.0  # Edges may be this much longer than the widest gap that the hull has to bridge.
 
 # Octagons differ a little, so that no three corners are in line and no four on one wide circle.
-_STEPS = np.arange(4096)
-_CORNERS = np.exp(1j * np.pi / 4 * (_STEPS + 0.5)) * (1 - _STEPS**1.5 * math.e % 1 / 100)
+_CORNERS = np.exp(1j * np.pi / 4 * (np.arange(4096) + 0.5)) * (1 - nudges(4096) / 100)
 
 
 def hull(points: Floats, origin: Floats, size: Floats, shape: Indices) -> Places:

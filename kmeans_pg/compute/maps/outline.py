@@ -84,8 +84,8 @@ def _cap(points: Floats, margin: float) -> shapely.Polygon:
     meridians = np.linspace(-180, 180, 73)
     sectors = ((points[:, 0] + 180) // 5).astype(np.intp)
     reach = np.full(72, np.inf)
-    for edge in (sectors, sectors + 1):
-        np.minimum.at(reach, edge % 72, side * points[:, 1])
+    for shift in range(-1, 3):  # A sector's own two meridians, and one more each way for calm.
+        np.minimum.at(reach, (sectors + shift) % 72, side * points[:, 1])
     known = np.isfinite(reach)
     latitudes = np.interp(meridians, meridians[:-1][known], reach[known], period=360) - margin
     rim = np.column_stack([meridians, side * latitudes])

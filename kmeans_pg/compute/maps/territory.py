@@ -6,7 +6,7 @@ import shapely
 from kmeans_pg.compute import globe
 from kmeans_pg.compute.arrays import NOISE, Floats, Ints
 from kmeans_pg.compute.maps import flat
-from kmeans_pg.compute.maps.borders import borders
+from kmeans_pg.compute.maps.borders import borders, nearest
 from kmeans_pg.compute.maps.flat import Shapes
 from kmeans_pg.compute.maps.outline import enclose
 
@@ -21,15 +21,14 @@ def territories(locations: Floats, labels: Ints, centres: Floats, geodesic: bool
     embed = globe.to_xyz if geodesic else np.asarray
     by_size = np.argsort(-np.bincount(labels - NOISE, minlength=len(centres) + 1)[1:], stable=True)
     distinct = by_size[np.unique(embed(centres[by_size]), axis=0, return_index=True)[1]]
-    edges = [land.boundary]
-    if len(distinct) > 1:
-        sites = centres[distinct]
+    edges, sites = [land.boundary], centres[distinct]
+    if len(sites) > 1:
         edges.extend(borders(sites) if geodesic else _planar_borders(sites, land))
     pieces = shapely.get_parts(shapely.polygonize([shapely.union_all(edges)]))
     inner = shapely.get_coordinates(shapely.point_on_surface(pieces))
     on_land = shapely.intersects_xy(land, inner)
-    pieces, sites = pieces[on_land], embed(centres[distinct])
-    owners = distinct[[((sites - x) ** 2).sum(axis=1).argmin() for x in embed(inner[on_land])]]
+    pieces = pieces[on_land]
+    owners = distinct[nearest(embed(inner[on_land]), embed(sites))[:, 0]]
     order = np.argsort(owners, stable=True)
     shapes = flat.collect(shapely.multipolygons, pieces[order], owners[order], len(centres))
     for i in np.flatnonzero(shapely.get_num_geometries(shapes) > 1):
@@ -56,6 +55,8 @@ def _planar_borders(centres: Floats, land: shapely.MultiPolygon) -> Shapes:
     """The Voronoi diagram's edges, found near the origin, where doubles are finest."""
     origin = centres.mean(axis=0)
     frame = shapely.transform(land.envelope.buffer(land.length / 8), lambda xy: xy - origin)
-    sites = shapely.multipoints(centres - origin)
+    # GEOS can lose edges where many centres lie on one circle, so they are nudged off it.
+    nudges = flat.nudges(*centres.shape) * np.ptp(centres, axis=0).max() * 1e-9
+    sites = shapely.multipoints(centres - origin + nudges)
     edges = shapely.voronoi_polygons(sites, extend_to=frame, only_edges=True)
     return shapely.get_parts(shapely.transform(edges, lambda xy: xy + origin))

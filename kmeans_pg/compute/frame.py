@@ -1,6 +1,7 @@
 """How locations and attributes become the coordinates that one Euclidean engine clusters."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,16 @@ class Frame:
         scales = np.divide(each, deviations, out=np.zeros_like(means), where=varies)
         scales[scales == 0] = PASSIVE
         return cls(geodesic, locates, tuple(means.tolist()), tuple(scales.tolist()))
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> "Frame":
+        """The frame that a version stored as JSON."""
+        return cls(stored["geodesic"], stored["locates"], *map(tuple, (stored["means"], stored["scales"])))
+
+    @staticmethod
+    def counts(scale: float) -> bool:
+        """Whether an attribute with this scale has any say."""
+        return scale != PASSIVE
 
     @property
     def surface(self) -> bool:

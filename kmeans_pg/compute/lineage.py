@@ -1,4 +1,4 @@
-"""What a version takes over from the one before it: cluster ids, colours, and a measure of drift."""
+"""What a version takes over from the one before it: ids, colours, and a measure of drift."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Earlier:
     """One algorithm's result in the previous version."""
 
     assigned: Ints  # The cluster id of each of today's rows, or NOISE, or ABSENT.
-    cluster_id: Ints  # Rising.
+    cluster_id: Ints
     colors: list[str]
     locations: Floats | None  # None if they lie in another space.
 

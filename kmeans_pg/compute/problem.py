@@ -4,8 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from kmeans_pg import progress
 from kmeans_pg.compute.frame import Frame
-from kmeans_pg.errors import OptionError
+from kmeans_pg.compute.runtime import in_threads
+from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.records import Flags, Floats, Ints, Snapshot
 from kmeans_pg.spec import METRES, Length, Options, Spec
 
@@ -24,6 +28,14 @@ class Problem:
     metres_per_unit: float | None = None  # None where the space's unit is not a known length.
     kept: Options = field(default_factory=dict)  # Choices to keep from the previous version.
     parent: Floats | None = None  # The previous version's centroids, if the search starts there.
+
+    @property
+    def mean_weight(self) -> float:
+        return 1.0 if self.rows.weights is None else float(self.rows.weights.mean())
+
+    @property
+    def min_points(self) -> float:
+        return self.spec.min_points or 5 * self.mean_weight
 
     def measure(self, length: Length) -> float:
         """A length in the unit of the space."""
@@ -56,3 +68,28 @@ class Clustering:
     metrics: dict[str, float | None] = field(default_factory=dict)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     refit: Callable[[Floats, Floats | None, int], Ints] | None = None  # (points, weights, seed)
+
+
+def pose(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Problem:
+    """Embed the rows of a resolved spec, and say aloud what will not count."""
+    for reason, ids in rows.skipped.items():
+        count = f"{len(ids):,} row" + "s" * (len(ids) > 1)
+        progress.warn(f"Skipped {count}: {reason}. See kmeans.skipped.")
+    features = np.empty((len(rows), 0)) if rows.features is None else rows.features
+    geodesic = spec.space == "geodesic"
+    frame = Frame.balance(geodesic, rows.locations, features, rows.weights, spec.location_share)
+    for name, scale in zip(spec.features, frame.scales, strict=True):
+        if not frame.counts(scale) and spec.location_share < 1:
+            progress.warn(f'"{name}" is the same in every row, so it has no effect.')
+    if spec.features and spec.location_share == 0 and frame.locates:
+        raise DataError(
+            "Every feature is constant and location has no share, so nothing tells the rows apart.",
+            "Pick other --features, or raise --location-share.",
+        )
+    points = in_pieces(lambda part: frame.embed(rows.locations[part], features[part]), len(rows))
+    return Problem(rows, spec, frame, points, metres_per_unit)
+
+
+def in_pieces(function: Callable[[slice], Floats], n: int) -> Floats:
+    """Apply NumPy code to n rows on all cores, in pieces whose temporaries stay in the cache."""
+    return np.concatenate(in_threads(function, [slice(i, i + 2**14) for i in range(0, n, 2**14)]))

@@ -17,7 +17,7 @@ Keys = NDArray[np.uint64]
 
 
 def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
-    """Check the rows, and sort them along a Hilbert curve, so that near rows are stored together."""
+    """Check the rows, and sort them along a Hilbert curve, to store near rows together."""
     keys = _keys(rows.ids)
     _check_unique(rows.ids, keys, spec)
     check_weights(rows.weights, len(rows))

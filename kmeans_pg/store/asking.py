@@ -24,7 +24,7 @@ LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
 
 @contextmanager
 def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
-    """A read-only transaction, and the way to run users' SQL in it with no more than their rights."""
+    """A read-only transaction, and how to run a user's SQL in it with only that user's rights."""
     if borrowed_role(engine) is None:
         with transaction(engine, read_only=True) as connection:
             yield connection, partial(_directly, driver(connection))

@@ -51,10 +51,25 @@ def owned(connection: Connection, name: str) -> Analysis:
 
 def other_owner(connection: Connection, name: str) -> str | None:
     """The role that a run must act as, where that is not the connection's own."""
-    owner, me = connection.execute(
-        select(func.kmeans_store.owner_of(name), func.current_user())
-    ).one()
-    return None if owner in (None, me) else owned(connection, name).owner
+    owner = connection.scalar(select(func.nullif(func.kmeans_store.owner_of(name), func.current_user())))
+    if owner and not analysis(connection, name):
+        raise DatabaseError(f'"{name}" is another role\'s analysis.', "Choose another name.")
+    return owner and owned(connection, name).owner
+
+
+def to_run(connection: Connection, name: str) -> Analysis | None:
+    """The analysis, or None for a new one. Its filter may only ever run as its owner."""
+    if other_owner(connection, name):
+        raise DatabaseError(f'"{name}" has just passed to another owner.', "Try again.")
+    found = analysis(connection, name)
+    may_create = select(func.current_user(), func.has_table_privilege("kmeans_store.analyses", "INSERT"))
+    role, allowed = connection.execute(may_create).one()
+    if not allowed:
+        raise DatabaseError(
+            f'Role "{role}" may not make analyses.',
+            f"Whoever set kmeans_pg up can run `kmeans-pg init --analyst {role}`.",
+        )
+    return found
 
 
 def headers(connection: Connection, name: str | None = None) -> list[Header]:

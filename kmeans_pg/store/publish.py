@@ -19,8 +19,8 @@ Key = dict[str, Any]
 # Each column of `clusters` travels as one array. Rows of vectors are laid end to end.
 _INSERT_CLUSTERS = """
 INSERT INTO kmeans_store.clusters (
-    analysis, version, algorithm, cluster_id, position, name, size, weight, radius, wcss, silhouette,
-    jaccard, drift, color, center, features, geom, outline, territory, path)
+    analysis, version, algorithm, cluster_id, position, name, size, weight, radius, wcss,
+    silhouette, jaccard, drift, color, center, features, geom, outline, territory, path)
 SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, n, name, size, weight, radius, wcss,
        nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
        (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],

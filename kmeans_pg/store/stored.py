@@ -1,6 +1,6 @@
 """Reading a version's rows and results back as arrays."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,13 +56,18 @@ def assigned(
     return blocks.ravel()[: version.n_points]
 
 
+def cluster_ids(connection: Connection, version: Header, algorithm: str) -> Ints:
+    """The cluster of each point of the snapshot."""
+    return cast(Ints, assigned(connection, version, algorithm))
+
+
 def centroids(
     connection: Connection, version: Header, algorithm: str
 ) -> tuple[Ints, Floats, list[str]]:
-    """The clusters' ids in rising order, their centres in clustered coordinates, and colours."""
-    found = rows(
-        connection, version, tables.clusters, "cluster_id", "center", "color", algorithm=algorithm
-    )
+    """The clusters' ids, centres (in the coordinates clustered) and colours, as they were fitted."""
+    columns = "position", "cluster_id", "center", "color"
+    found = rows(connection, version, tables.clusters, *columns, algorithm=algorithm)
+    found.sort(key=lambda row: row["position"])
     ids = np.array([row["cluster_id"] for row in found], np.int32)
     return ids, np.array([row["center"] for row in found]), [row["color"] for row in found]
 
@@ -71,7 +76,7 @@ def rows(
     connection: Connection, version: Header, table: Table, *columns: str, **equal: Any
 ) -> list[dict[str, Any]]:
     """A version's rows in one of the small tables, in the order of its key."""
-    wanted = columns or [name for name in table.c.keys() if name not in ("analysis", "version")]
+    wanted = columns or [c.name for c in table.c if c.name not in ("analysis", "version")]
     query = select(*(table.c[name] for name in wanted)).order_by(*table.primary_key)
     query = query.filter_by(analysis=version.analysis, version=version.number, **equal)
     return [dict(row) for row in connection.execute(query).mappings()]

@@ -20,15 +20,25 @@ class Request:
     given: Options
     fresh: bool = False
 
-    def options(self, current: Header | None) -> Options:
-        """The options to run with and to save: those given, over those of the current version."""
+    def source(self, current: Header | None) -> str:
+        """The table or view to read."""
+        saved = current.options if current else {}
+        return (saved | self.given).get("source") or Spec.source
+
+    def options(self, source: str, current: Header | None) -> Options:
+        """The options to run with and to save: those given, over those of the current version.
+
+        `source` is the catalog's spelling of `self.source`.
+        """
         saved = dict(current.options) if current else {}
-        if current and self.given.get("source", saved["source"]) != saved["source"]:
+        if saved.pop("source", source) != source:
             saved = _without_columns(saved)
-        inherited = {name: value for name, value in saved.items() if name not in self.given}
-        if current and (shown := {n: v for n, v in inherited.items() if v != Spec.source}):
-            progress.note(f"Inherited from {current.ref}: {spell(shown)}")
-        return {name: value for name, value in (saved | self.given).items() if value is not None}
+        elif current and source != Spec.source:
+            saved["source"] = source
+        if current and (inherited := {n: v for n, v in saved.items() if n not in self.given}):
+            progress.note(f"Inherited from {current.ref}: {spell(inherited)}")
+        merged = saved | self.given | {"source": source}
+        return {name: value for name, value in merged.items() if value is not None}
 
     def kept(self, spec: Spec, current: Header | None) -> Options:
         """The k and eps that were chosen from the data before, so that only data make a change."""

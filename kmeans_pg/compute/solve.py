@@ -1,0 +1,59 @@
+"""All of a version's results: each algorithm on its own, then against the others."""
+
+import time
+from itertools import permutations
+
+import numpy as np
+
+from kmeans_pg import progress
+from kmeans_pg.compute import algorithms
+from kmeans_pg.compute.assess import assess, scored
+from kmeans_pg.compute.lineage import Earlier
+from kmeans_pg.compute.problem import Clustering, Problem
+from kmeans_pg.compute.scores import agreement
+from kmeans_pg.records import NOISE, Result
+
+_FAIR_METRICS = ("wcss", "explained_variation", "silhouette", "calinski_harabasz", "davies_bouldin")
+
+
+def solve(
+    problem: Problem, earlier: dict[str, Earlier], next_ids: dict[str, int]
+) -> tuple[dict[str, Clustering], dict[str, Result]]:
+    """What each algorithm found, and that as a result to store."""
+    found, results = {}, {}
+    for name in problem.spec.algorithms:
+        progress.step(f"Running {name}")
+        start = time.perf_counter()
+        found[name] = algorithms.cluster(name, problem)
+        found[name].metrics["seconds"] = time.perf_counter() - start
+        progress.step(f"Scoring {name}")
+        results[name] = assess(problem, found[name], earlier.get(name), next_ids.get(name, 0))
+    for name, other in permutations(results, 2):
+        _record_agreement(results[name], other, results[other])
+    if "kmeans" in found and "dbscan" in found:
+        results["kmeans"].metrics.update(_without_noise(problem, found["kmeans"], found["dbscan"]))
+    return found, results
+
+
+def _record_agreement(result: Result, other_name: str, other: Result) -> None:
+    table = agreement.cross_table(result.assignments.cluster_id, other.assignments.cluster_id)
+    ids, other_ids, counts = (column.astype(np.int32) for column in table)
+    result.tables.setdefault("agreements", []).append(
+        {
+            "other_algorithm": other_name,
+            "adjusted_rand": agreement.adjusted_rand(table),
+            "mutual_information": agreement.mutual_information(table),
+            "cluster_id": ids,
+            "other_cluster_id": other_ids,
+            "n_points": counts,
+        }
+    )
+
+
+def _without_noise(problem: Problem, kmeans: Clustering, dbscan: Clustering) -> dict[str, float | None]:
+    """Dropping noise flatters DBSCAN, so k-means is also scored on the points that DBSCAN kept."""
+    labels = np.where(dbscan.labels == NOISE, NOISE, kmeans.labels)
+    survives = np.bincount(labels + 1)[1:] > 0
+    renumbered = np.append(np.cumsum(survives) - 1, NOISE).astype(np.int32)[labels]
+    overall = scored(problem, renumbered, metric=kmeans.metric).overall
+    return {f"{name}_on_dbscan_points": overall[name] for name in _FAIR_METRICS}

@@ -1,0 +1,51 @@
+"""Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
+
+from sqlalchemy import Connection, delete, func, insert, select, text, update
+from sqlalchemy.dialects.postgresql import REGCLASS
+from sqlalchemy.dialects.postgresql import insert as upsert
+
+from kmeans_pg.records import Header
+from kmeans_pg.store.tables import analyses, grants, jobs, pins, versions
+
+
+def pin(connection: Connection, version: Header, pinned: bool) -> None:
+    key = {"analysis": version.analysis, "version": version.number}
+    keep, release = upsert(pins).values(key).on_conflict_do_nothing(), delete(pins).filter_by(**key)
+    connection.execute(keep if pinned else release)
+
+
+def make_current(connection: Connection, version: Header) -> None:
+    change = update(analyses).filter_by(analysis=version.analysis)
+    connection.execute(change.values(current_version=version.number))
+
+
+def delete_versions(connection: Connection, name: str, numbers: list[int]) -> None:
+    connection.execute(text("SET LOCAL kmeans.deleting = on"))
+    connection.execute(delete(versions).filter_by(analysis=name).where(versions.c.version.in_(numbers)))
+
+
+def delete_analysis(connection: Connection, name: str) -> None:
+    # Dropping tables waits for their readers, and later readers would queue up behind the wait.
+    connection.execute(text("SET LOCAL kmeans.deleting = on; SET LOCAL lock_timeout = '3s'"))
+    connection.execute(delete(jobs).filter_by(analysis=name))
+    connection.execute(delete(analyses).filter_by(analysis=name))
+
+
+def revoke(connection: Connection, name: str, role: str) -> bool:
+    return bool(connection.execute(delete(grants).filter_by(analysis=name, role=role)).rowcount)
+
+
+def grant(connection: Connection, name: str, role: str, may_run: bool) -> None:
+    revoke(connection, name, role)
+    connection.execute(insert(grants).values(analysis=name, role=role, may_run=may_run))
+
+
+def admit(connection: Connection, role: str) -> None:
+    """Let a role make analyses of its own."""
+    connection.execute(text("CALL kmeans_store.admit(:role, analyst => true)"), {"role": role})
+
+
+def bytes_stored(connection: Connection, name: str) -> int:
+    """The size of an analysis's points and labels on disk."""
+    sizes = (func.pg_total_relation_size(func.kmeans_store.part(name, p).cast(REGCLASS)) for p in ("points", "labels"))
+    return sum(connection.execute(select(*sizes)).one())

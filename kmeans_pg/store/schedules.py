@@ -1,0 +1,62 @@
+"""The table of schedules."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, delete, func, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from kmeans_pg.store.tables import analyses, jobs, schedules
+
+
+def listed(connection: Connection, name: str | None = None) -> list[dict[str, Any]]:
+    """Rows of kmeans.schedules."""
+    query = text("SELECT * FROM kmeans.schedules WHERE analysis = coalesce(:name, analysis) ORDER BY 1")
+    return [dict(row) for row in connection.execute(query, {"name": name}).mappings()]
+
+
+def save(connection: Connection, name: str, **values: Any) -> None:
+    statement = insert(schedules).values(analysis=name, **values)
+    connection.execute(statement.on_conflict_do_update(index_elements=["analysis"], set_=values))
+
+
+def pause(connection: Connection, name: str) -> bool:
+    """Returns whether the schedule was running."""
+    _cancel_jobs(connection, name)
+    running = update(schedules).filter_by(analysis=name, paused=False)
+    return bool(connection.execute(running.values(paused=True)).rowcount)
+
+
+def remove(connection: Connection, name: str) -> None:
+    _cancel_jobs(connection, name)
+    connection.execute(delete(schedules).filter_by(analysis=name))
+
+
+def now(connection: Connection) -> datetime:
+    """The server's clock, which all workers share."""
+    return connection.execute(select(func.clock_timestamp())).scalar_one()
+
+
+def due(connection: Connection) -> list[Any]:
+    """The schedules that this role may serve and whose time has come, locked."""
+    query = (
+        select(schedules, analyses.c.owner)
+        .join_from(schedules, analyses)
+        .where(~schedules.c.paused, schedules.c.next_run <= func.clock_timestamp())
+        .where(func.kmeans_store.acts_as(analyses.c.owner))
+        .with_for_update(of=schedules, skip_locked=True)
+    )
+    return list(connection.execute(query))
+
+
+def fire(connection: Connection, name: str, owner: str, next_run: datetime) -> None:
+    """Queue a job, unless the last one is still waiting, and move on to the next tick."""
+    waiting = select(jobs.c.id).filter_by(analysis=name, scheduled=True, state="queued", finished_at=None)
+    if not connection.scalar(waiting.limit(1)):
+        connection.execute(insert(jobs).values(analysis=name, run_as=owner, scheduled=True))
+    connection.execute(update(schedules).filter_by(analysis=name).values(next_run=next_run))
+
+
+def _cancel_jobs(connection: Connection, name: str) -> None:
+    unfinished = select(func.kmeans.cancel(jobs.c.id)).select_from(jobs)
+    connection.execute(unfinished.filter_by(analysis=name, scheduled=True, finished_at=None))

@@ -1,0 +1,83 @@
+"""What an owner does with the versions that there are."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg import progress
+from kmeans_pg.errors import DataError, NotFoundError, OptionError
+from kmeans_pg.records import Header
+from kmeans_pg.spec import Ref, check_name
+from kmeans_pg.store import catalog, keeping, schedules
+from kmeans_pg.store.connection import lock, transaction
+
+
+@contextmanager
+def changing(engine: Engine, name: str) -> Iterator[Connection]:
+    """A transaction in which the owner has an analysis to itself."""
+    with transaction(engine) as connection:
+        catalog.owned(connection, check_name(name))
+        lock(connection, f"analysis {name}")
+        yield connection
+
+
+def pin(engine: Engine, ref: Ref, pinned: bool) -> Header:
+    with changing(engine, ref.analysis) as connection:
+        keeping.pin(connection, catalog.header(connection, ref), pinned)
+        return catalog.header(connection, ref)
+
+
+def rollback(engine: Engine, ref: Ref) -> Header:
+    if ref.version is None:
+        raise OptionError("Which version?", f"Name it, as in {ref.analysis}@1.")
+    with changing(engine, ref.analysis) as connection:
+        keeping.make_current(connection, catalog.header(connection, ref))
+        paused = schedules.pause(connection, ref.analysis)
+        version = catalog.header(connection, ref)
+    if paused:
+        progress.note(f"Paused the schedule. `kmeans-pg schedule {ref.analysis} --resume` restarts it.")
+    return version
+
+
+def prune(engine: Engine, name: str, keep: int) -> list[int]:
+    with changing(engine, name) as connection:
+        return prune_within(connection, name, check_keep(keep))
+
+
+def prune_within(connection: Connection, name: str, keep: int) -> list[int]:
+    """Delete all but the newest `keep` versions, the pinned ones and the current one."""
+    older = catalog.headers(connection, name)[:-keep]
+    numbers = [version.number for version in older if not (version.pinned or version.is_current)]
+    if numbers:
+        keeping.delete_versions(connection, name, numbers)
+    return numbers
+
+
+def check_keep(keep: int) -> int:
+    if type(keep) is not int or not 1 <= keep <= 1_000_000:
+        raise OptionError(f"--keep takes a whole number from 1 to 1,000,000, not {keep!r}.")
+    return keep
+
+
+def drop(engine: Engine, name: str) -> int:
+    with changing(engine, name) as connection:
+        versions = catalog.headers(connection, name)
+        if pinned := [version.ref for version in versions if version.pinned]:
+            raise DataError(
+                f"{name} was not dropped, because {', '.join(pinned)} is pinned.",
+                f"`kmeans-pg pin {pinned[0]} --remove` releases it.",
+            )
+        keeping.delete_analysis(connection, name)
+        return len(versions)
+
+
+def grant(engine: Engine, name: str, role: str, may_run: bool) -> None:
+    with changing(engine, name) as connection:
+        keeping.grant(connection, name, role, may_run)
+
+
+def revoke(engine: Engine, name: str, role: str) -> None:
+    with changing(engine, name) as connection:
+        if not keeping.revoke(connection, name, role):
+            raise NotFoundError(f'{name} is not shared with "{role}".', "kmeans.grants lists who has it.")

@@ -1,0 +1,71 @@
+"""A published version, as Python programs see it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg.records import Header
+from kmeans_pg.spec import Ref
+from kmeans_pg.store import catalog, stored, tables
+from kmeans_pg.store.connection import transaction
+
+
+@dataclass(frozen=True, repr=False)
+class Version(Header):
+    """One execution of an analysis. What is not in its header is read when first asked for."""
+
+    engine: Engine = field(compare=False)
+    algorithm: str | None = None  # The one that its reference named, as in texas@3:dbscan.
+
+    @classmethod
+    def of(cls, engine: Engine, header: Header, algorithm: str | None = None) -> "Version":
+        return cls(**vars(header), engine=engine, algorithm=algorithm)
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """A transaction in which the version is whole. It is an error if it has been pruned."""
+        with transaction(self.engine, read_only=True) as connection:
+            catalog.header(connection, Ref(self.analysis, self.number))
+            yield connection
+
+    @cached_property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """{algorithm: {name: value}}, with None for what is undefined."""
+        with self.reading() as connection:
+            return catalog.metrics_of(connection, self)
+
+    @cached_property
+    def candidates(self) -> list[dict[str, Any]]:
+        """The scores of each k that was tried. Empty unless k was chosen from a range."""
+        with self.reading() as connection:
+            return stored.rows(connection, self, tables.candidates)
+
+    @cached_property
+    def agreement(self) -> list[dict[str, Any]]:
+        """The adjusted Rand index and the mutual information of each two algorithms."""
+        columns = "algorithm", "other_algorithm", "adjusted_rand", "mutual_information"
+        with self.reading() as connection:
+            pairs = stored.rows(connection, self, tables.agreements, *columns)
+        place = self.algorithms.index
+        return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
+
+    def summary(self) -> dict[str, Any]:
+        """What `kmeans-pg list --json` prints of it."""
+        names = "created_at", "is_current", "pinned", "n_points", "n_skipped", "previous", "parent"
+        head = {"analysis": self.analysis, "version": self.number}
+        return head | {name: getattr(self, name) for name in (*names, "spec")}
+
+    def details(self) -> dict[str, Any]:
+        """What `kmeans-pg show --json` prints of it."""
+        names = "srid", "software", "notes", "metrics", "agreement", "candidates"
+        return self.summary() | {name: getattr(self, name) for name in names}
+
+    def __repr__(self) -> str:
+        return f"<Version {self.ref}: {self.n_points:,} points, {', '.join(self.algorithms)}>"
+
+    def __str__(self) -> str:
+        return self.ref + (f":{self.algorithm}" if self.algorithm else "")

@@ -5,12 +5,13 @@ error, a worker stores them with its job, and a program sees them if it configur
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 log = logging.getLogger("kmeans_pg")
 _said: ContextVar[list[str]] = ContextVar("said")
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
 @contextmanager
@@ -21,6 +22,16 @@ def recording() -> Iterator[list[str]]:
         yield _said.get()
     finally:
         _said.reset(token)
+
+
+@contextmanager
+def following(listener: Callable[[str], None]) -> Iterator[None]:
+    """Tell a listener each step of this thread, in words."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def note(message: str) -> None:
@@ -37,4 +48,10 @@ def warn(message: str) -> None:
 
 def step(label: str, done: float = 0, total: float | None = None) -> None:
     """Say what is under way. It replaces the step before; a `total` makes it a progress bar."""
+    if listener := _listener.get():
+        listener(in_words(label, done, total))
     log.debug("%s", label, extra={"step": (done, total)})
+
+
+def in_words(label: str, done: float, total: float | None) -> str:
+    return f"{label}: {done / total:.0%}" if total else label

@@ -134,6 +134,11 @@ class Header:
     def algorithms(self) -> list[str]:
         return list(self.spec["algorithms"])
 
+    @property
+    def main_algorithm(self) -> str:
+        """The one that a reference means if it names none."""
+        return "kmeans" if "kmeans" in self.algorithms else self.algorithms[0]
+
 
 @dataclass(frozen=True)
 class Draft:

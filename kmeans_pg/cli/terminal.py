@@ -1,6 +1,6 @@
 """Notes and progress on standard error."""
 
-import logging
+import in_words, logging
 import sys
 import time
 from collections.abc import Iterator
@@ -37,8 +37,7 @@ class _Terminal(logging.Handler):
             self.draw(message, *step)
         elif waited > _LOG_EVERY:
             self.since = time.monotonic()
-            done, total = step
-            click.echo(f"{message}: {done / total:.0%}" if total else f"{message}...", err=True)
+            click.echo(in_words(message, *step), err=True)
 
     def draw(self, label: str, done: float, total: float | None) -> None:
         if self.bar is None:

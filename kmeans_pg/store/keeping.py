@@ -1,7 +1,6 @@
 """Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
 
 from sqlalchemy import Connection, delete, func, insert, select, text, update
-from sqlalchemy.dialects.postgresql import REGCLASS
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from kmeans_pg.records import Header
@@ -45,7 +44,14 @@ def admit(connection: Connection, role: str) -> None:
     connection.execute(text("CALL kmeans_store.admit(:role, analyst => true)"), {"role": role})
 
 
-def bytes_stored(connection: Connection, name: str) -> int:
-    """The size of an analysis's points and labels on disk."""
-    sizes = (func.pg_total_relation_size(func.kmeans_store.part(name, p).cast(REGCLASS)) for p in ("points", "labels"))
-    return sum(connection.execute(select(*sizes)).one())
+def bytes_per_version(connection: Connection, name: str) -> float:
+    """What a version with a snapshot of its own takes on disk, judging by those that there are."""
+    query = text("""
+        WITH small AS (
+            SELECT analysis, pg_column_size(c.*) AS bytes FROM kmeans_store.clusters AS c
+            UNION ALL SELECT analysis, pg_column_size(h.*) FROM kmeans_store.history AS h)
+        SELECT pg_total_relation_size(kmeans_store.part(:name, 'points')) / count(DISTINCT snapshot)
+             + pg_total_relation_size(kmeans_store.part(:name, 'labels')) / count(*)
+             + (SELECT coalesce(sum(bytes), 0) FROM small WHERE analysis = :name) / count(*)
+        FROM kmeans_store.versions WHERE analysis = :name""")
+    return float(connection.scalar(query, {"name": name}))

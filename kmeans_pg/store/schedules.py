@@ -20,6 +20,10 @@ def save(connection: Connection, name: str, **values: Any) -> None:
     connection.execute(statement.on_conflict_do_update(index_elements=["analysis"], set_=values))
 
 
+def change(connection: Connection, name: str, **values: Any) -> None:
+    connection.execute(update(schedules).filter_by(analysis=name).values(**values))
+
+
 def pause(connection: Connection, name: str) -> bool:
     """Returns whether the schedule was running."""
     _cancel_jobs(connection, name)
@@ -49,12 +53,11 @@ def due(connection: Connection) -> list[Any]:
     return list(connection.execute(query))
 
 
-def fire(connection: Connection, name: str, owner: str, next_run: datetime) -> None:
-    """Queue a job, unless the last one is still waiting, and move on to the next tick."""
+def queue(connection: Connection, name: str, owner: str) -> None:
+    """Queue a schedule's job, unless the last one is still waiting."""
     waiting = select(jobs.c.id).filter_by(analysis=name, scheduled=True, state="queued", finished_at=None)
     if not connection.scalar(waiting.limit(1)):
         connection.execute(insert(jobs).values(analysis=name, run_as=owner, scheduled=True))
-    connection.execute(update(schedules).filter_by(analysis=name).values(next_run=next_run))
 
 
 def _cancel_jobs(connection: Connection, name: str) -> None:

@@ -1,0 +1,69 @@
+"""k-means, for one k or for the best of a range."""
+
+from functools import partial
+from typing import Any
+
+from kmeans_pg import progress
+from kmeans_pg.compute import kmeans
+from kmeans_pg.compute.problem import Clustering, Problem
+from kmeans_pg.records import Floats, Ints
+from kmeans_pg.spec import Span, Spec
+
+_DEFAULT_RANGE = Span(2, 20)
+_FIT_OPTIONS = ("init", "seed", "restarts", "tol", "max_iter", "metric")
+
+
+def cluster(problem: Problem) -> Clustering:
+    spec, frame, weights = problem.spec, problem.frame, problem.rows.weights
+    cloud = kmeans.prepare(problem.points, weights, surface=frame.surface)
+    options = {name: getattr(spec, name) for name in _FIT_OPTIONS}
+    span = _span(problem, cloud.n_places)
+    k, fit, tables = span.low, None, {}
+    if span.low < span.high:
+        k, fit, tables["candidates"] = _sweep(problem, cloud, span, options)
+    parent = problem.parent
+    warm = spec.init == "search" and parent is not None and len(parent) == k
+    if warm or fit is None:
+        fit = kmeans.fit(cloud, k, parent=parent if warm else None, **options)
+    if not fit.converged:
+        progress.warn(
+            f"k-means stopped at --max-iter {spec.max_iter:,} before it had converged. "
+            "It is stored as not converged."
+        )
+    return Clustering(
+        fit.labels,
+        centroids=fit.centroids,
+        metric=spec.metric,
+        history=fit.history,
+        by_nearest_centroid=not spec.features and spec.metric == "euclidean",
+        started_from_parent=warm,
+        resolved={"k": k},
+        metrics={"iterations": fit.iterations, "converged": float(fit.converged)},
+        tables=tables,
+        refit=partial(_labels, k, frame.surface, options),
+    )
+
+
+def _span(problem: Problem, places: int) -> Span:
+    """The values of k to try. One that was asked for by itself is never clipped, but refused."""
+    if (kept := Spec.parse(problem.kept).k) and kept.low <= places:
+        progress.note(f"Kept k = {kept.low}, as chosen before. --fresh chooses anew.")
+        return kept
+    low, high = problem.spec.k or _DEFAULT_RANGE
+    if problem.spec.k and low <= places < high:
+        progress.note(f"There are {places:,} distinct places, so k goes no higher.")
+    low = low if problem.spec.k else min(low, places)
+    return Span(low, max(low, min(high, places)))
+
+
+def _sweep(
+    problem: Problem, cloud: kmeans.Cloud, span: Span, options: dict[str, Any]
+) -> tuple[int, kmeans.Fit, list[dict[str, Any]]]:
+    raise NotImplementedError
+
+
+def _labels(
+    k: int, surface: bool, options: dict[str, Any], points: Floats, weights: Floats | None, seed: int
+) -> Ints:
+    cloud = kmeans.prepare(points, weights, surface=surface)
+    return kmeans.fit(cloud, min(k, cloud.n_places), **options | {"seed": seed}).labels

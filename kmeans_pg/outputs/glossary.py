@@ -1,0 +1,110 @@
+"""What each metric is called, how it is written, and how to read it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kmeans_pg.records import Header
+
+Format = Callable[[float, Header], str]
+
+
+def number(value: float, _: Header | None = None) -> str:
+    """Four digits, with no exponent until it saves room."""
+    if value.is_integer() and abs(value) < 1e9 or 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def score(value: float, _: Header | None = None) -> str:
+    return f"{value:.3f}"
+
+
+def share(value: float, _: Header | None = None) -> str:
+    return f"{value:.2%}" if 0.995 < value < 1 else f"{value:.1%}"
+
+
+def length(value: float, version: Header) -> str:
+    """A distance on the map."""
+    if not version.frame["geodesic"]:
+        return number(value)
+    return f"{number(value / 1000)} km" if value >= 1000 else f"{number(round(value, 3))} m"
+
+
+def reach(value: float, version: Header) -> str:
+    """A distance between the points as they were clustered."""
+    return length(value, version) if version.frame["locates"] else number(value)
+
+
+def squares(value: float, version: Header) -> str:
+    """A sum of squared distances."""
+    on_the_ground = version.frame["geodesic"] and version.frame["locates"]
+    return f"{number(value / 1e6)} km²" if on_the_ground else number(value)
+
+
+class Term(NamedTuple):
+    title: str
+    write: Format
+    reading: str
+
+
+TERMS = {
+    "n_clusters": Term("Clusters", number, "Noise is never a cluster."),
+    "noise_share": Term("Noise", share, "The points in no cluster. The scores leave them out."),
+    "silhouette": Term(
+        "Silhouette", score, "From -1 to 1. Higher means points lie nearer their own cluster than the next."
+    ),
+    "silhouette_error": Term(
+        "  give or take", lambda value, _: f"{value:.2g}" if value else "exact", "Its bound, where it comes from a sample."
+    ),
+    "silhouette_on_dbscan_points": Term(
+        "  on DBSCAN's points", score, "The same without DBSCAN's noise: the fair match for its score."
+    ),
+    "explained_variation": Term(
+        "Explained variation", share, "The share of the spread that lies between clusters. It grows with k."
+    ),
+    "wcss": Term("WCSS", squares, "The sum of squared distances to the centroids. Lower is tighter."),
+    "calinski_harabasz": Term(
+        "Calinski-Harabasz", number, "Spread between clusters over spread within them. Higher is better."
+    ),
+    "davies_bouldin": Term(
+        "Davies-Bouldin", score, "How much each cluster resembles its closest rival. Lower is better."
+    ),
+    "stability": Term(
+        "Stability", score, "Agreement with refits on resamples: 1 if they all find the same clusters."
+    ),
+    "smallest_size": Term("Smallest cluster", number, "In points."),
+    "largest_size": Term("Largest cluster", number, "In points."),
+    "mean_radius": Term("Mean radius", length, "A radius reaches from a centroid to its farthest point."),
+    "largest_radius": Term("Largest radius", length, "No point is farther from its centroid."),
+    "eps": Term("eps", reach, "How far a core point reaches."),
+    "min_points": Term("Min points", number, "How many within eps make a core point, itself included."),
+    "iterations": Term("Iterations", number, "The steps from the start to the result."),
+    "converged": Term(
+        "Converged", lambda value, _: "yes" if value else "NO", "Whether it came to rest before --max-iter."
+    ),
+    "seconds": Term("Seconds to fit", lambda value, _: f"{value:.2f}", "Without reading, scoring or writing."),
+}
+DRIFT_TERMS = {
+    "points_added": Term("Points added", number, "Ids that are new."),
+    "points_removed": Term("Points removed", number, "Ids that are gone."),
+    "points_moved": Term("Points moved", number, "Ids whose place has changed."),
+    "points_changed": Term("Changed cluster", number, "Among the points that both versions have."),
+    "previous_adjusted_rand": Term("Agreement", score, "The adjusted Rand index: 1 if nothing changed."),
+    "max_drift": Term("Farthest centroid move", length, "Among the clusters that both versions have."),
+}
+
+
+def side_by_side(
+    version: Header, metrics: dict[str, dict[str, float | None]], terms: dict[str, Term]
+) -> list[tuple[Term, list[str]]]:
+    """A row for each term that some algorithm has, and in it a cell for each algorithm."""
+
+    def cell(values: dict[str, float | None], name: str) -> str:
+        value = values.get(name)
+        return terms[name].write(value, version) if value is not None else "-" * (name in values)
+
+    return [
+        (term, [cell(values, name) for values in metrics.values()])
+        for name, term in terms.items()
+        if any(name in values for values in metrics.values())
+    ]

@@ -1,0 +1,152 @@
+"""Versions and comparisons as plain text."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.records import Header
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -> str:
+    """Columns lined up. `align` has < or > for each; those that it leaves out go to the right."""
+    cells = [[_cell(value) for value in row] for row in (head, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    sides = align.ljust(len(head), ">")
+    lines = ("  ".join(map("{:{}{}}".format, row, sides, widths)) for row in cells)
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def subject(version: Header) -> str:
+    """Which rows a version clustered."""
+    where = version.spec["where"]
+    return version.spec["source"] + (f" where {where}" if where else "")
+
+
+def version(
+    header: Header,
+    metrics: dict[str, dict[str, float | None]],
+    agreement: list[dict[str, Any]],
+    candidates: list[dict[str, Any]],
+) -> str:
+    """A version, with its algorithms side by side."""
+    marks = [word for word, on in (("current", header.is_current), ("pinned", header.pinned)) if on]
+    title = f"{header.ref} ({', '.join(marks)})" if marks else header.ref
+    skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
+    features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
+    parts = [
+        f"{title}: {count(header.n_points, 'point')} of {subject(header)}{skipped}; "
+        f"{header.spec['space']}{features}"
+    ]
+    if candidates:
+        parts.append(_candidates(header, candidates))
+    rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, glossary.TERMS)]
+    if drift := glossary.side_by_side(header, metrics, glossary.DRIFT_TERMS):
+        blank = [""] * len(metrics)
+        rows += [("", *blank), (f"Since version {header.previous}", *blank)]
+        rows += [(f"  {term.title}", *cells) for term, cells in drift]
+    parts.append(table(["", *metrics], rows, "<"))
+    if agreement:
+        lines = (f"{p['algorithm']} and {p['other_algorithm']}: {_agreement(p)}" for p in agreement)
+        parts.append("\n".join(lines))
+    return "\n\n".join(parts)
+
+
+def versions(headers: Sequence[Header]) -> str:
+    rows = [
+        (
+            h.ref,
+            " ".join(["current"] * h.is_current + ["pinned"] * h.pinned),
+            h.created_at,
+            h.n_points,
+            h.spec["k"] if "kmeans" in h.algorithms else None,
+            h.spec["eps"] if "dbscan" in h.algorithms else None,
+            subject(h),
+        )
+        for h in headers
+    ]
+    return table(["Version", "", "Made", "Points", "k", "eps", "Rows"], rows, "<<<>>><")
+
+
+def comparison(first: str, second: str, found: dict[str, Any], most: int) -> str:
+    if not found["n_points"]:
+        return f"{first} and {second} have no source id in common."
+    cells = sorted(found["cross_table"], key=lambda cell: -cell["n_points"])
+    rows = [(_id(c["from_cluster"]), _id(c["to_cluster"]), c["n_points"]) for c in cells[:most]]
+    return "\n\n".join(
+        [
+            f"{first} and {second} share {count(found['n_points'], 'point')}: {_agreement(found)}",
+            table([first, second, "Points"], rows) + _more(len(cells), most),
+        ]
+    )
+
+
+def difference(first: str, second: Header, found: dict[str, Any], most: int) -> str:
+    def side(point: dict[str, Any], name: str, absent: str) -> str:
+        return "" if point["change"] == absent else _id(point[name])
+
+    parts = [
+        f"From {first}: {found['added']:,} added, {found['removed']:,} removed, "
+        f"{found['changed']:,} changed cluster."
+    ]
+    if points := found["points"]:
+        rows = [
+            (p["source_id"], p["change"], side(p, "from_cluster", "added"), side(p, "to_cluster", "removed"))
+            for p in points
+        ]
+        total = found["added"] + found["removed"] + found["changed"]
+        parts.append(table(["Point", "Change", "From", "To"], rows, "<<") + _more(total, most))
+    if shifts := sorted(found["centroids"], key=lambda c: -(c["shift"] or 0)):
+        names = "from_cluster", "to_cluster", "from_size", "to_size"
+        moves = [
+            (*(c[name] for name in names), c["shift"] and glossary.length(c["shift"], second))
+            for c in shifts[:most]
+        ]
+        head = ["Cluster", "Now", "Size", "Now", "Centroid moved"]
+        parts.append(table(head, moves) + _more(len(shifts), most))
+    return "\n\n".join(parts)
+
+
+def _candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
+    def optional(value: float | None) -> str:
+        return "-" if value is None else glossary.score(value)
+
+    rows = [
+        (
+            c["k"],
+            glossary.squares(c["wcss"], header),
+            optional(c["silhouette"]),
+            optional(c["gap"]) + (f" ± {optional(c['gap_se'])}" if c["gap_se"] else ""),
+            ", ".join(c["picked_by"]) + " (chosen)" * c["chosen"],
+        )
+        for c in candidates
+    ]
+    return table(["k", "WCSS", "Silhouette", "Gap", "Picked by"], rows, ">>>><")
+
+
+def _agreement(pair: dict[str, Any]) -> str:
+    rand, information = (_cell(pair[name]) for name in ("adjusted_rand", "mutual_information"))
+    return f"adjusted Rand index {rand}, normalised mutual information {information}"
+
+
+def _id(cluster: int | None) -> str:
+    return "noise" if cluster is None else str(cluster)
+
+
+def _more(total: int, shown: int) -> str:
+    return f"\n... and {total - shown:,} more; --limit or --json shows them." if total > shown else ""
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M}"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+    # Users' text must not move the cursor or colour the terminal.
+    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))

@@ -1,0 +1,145 @@
+"""The queue of jobs, and the workers that serve it."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Engine, delete, exists, func, select, text, update
+from sqlalchemy.dialects.postgresql import insert
+
+from kmeans_pg.spec import Options
+from kmeans_pg.store.connection import driver, transaction, translated_errors
+from kmeans_pg.store.tables import jobs, workers
+
+_NOW = func.clock_timestamp()
+
+
+class Job(NamedTuple):
+    """One attempt at a job."""
+
+    id: int
+    analysis: str
+    spec: Options | None
+    fresh: bool
+    scheduled: bool
+    submitted_by: str
+    run_as: str
+    attempts: int
+    failures: int
+
+
+def submit(connection: Connection, name: str, spec: Options | None) -> int:
+    query = text("SELECT kmeans.submit(:name, CAST(:spec AS jsonb))")
+    return connection.scalar(query, {"name": name, "spec": spec and json.dumps(spec)})
+
+
+def cancel(connection: Connection, job: int) -> bool:
+    return bool(connection.scalar(select(func.kmeans.cancel(job))))
+
+
+def listed(connection: Connection, name: str | None, limit: int) -> list[dict[str, Any]]:
+    """The newest rows of kmeans.jobs, oldest first."""
+    query = "SELECT * FROM kmeans.jobs WHERE analysis = coalesce(:name, analysis) ORDER BY id DESC LIMIT :limit"
+    found = connection.execute(text(query), {"name": name, "limit": limit}).mappings()
+    return [dict(row) for row in found][::-1]
+
+
+@contextmanager
+def claim(engine: Engine, worker: str) -> Iterator[Job | None]:
+    """Take the next job that is due, or one whose worker has died, and hold it for the block.
+
+    The hold is a lock of an open transaction. It ends with the process, and suits a pooler.
+    """
+    earlier = jobs.alias()
+    is_due = jobs.c.finished_at.is_(None) & (jobs.c.run_at <= _NOW)
+    # An analysis's jobs run in order, since each inherits from the one before.
+    waits_its_turn = exists().where(
+        earlier.c.analysis == jobs.c.analysis,
+        earlier.c.run_as == jobs.c.run_as,
+        earlier.c.id < jobs.c.id,
+        earlier.c.finished_at.is_(None),
+        earlier.c.run_at <= _NOW,
+    )
+    candidates = select(jobs.c.id).where(is_due, func.kmeans_store.acts_as(jobs.c.run_as), ~waits_its_turn)
+    start = update(jobs).where(is_due).returning(*jobs.c[Job._fields])
+    start = start.values(
+        state="running", attempts=jobs.c.attempts + 1, started_at=_NOW, worker=worker, progress=None
+    )
+    with transaction(engine, first="SET LOCAL idle_in_transaction_session_timeout = 0") as hold:
+        for id_ in hold.scalars(candidates.order_by(jobs.c.id)).all():
+            if hold.scalar(select(func.pg_try_advisory_xact_lock(func.kmeans_store.job_lock(id_)))):
+                with transaction(engine) as connection:
+                    row = connection.execute(start.filter_by(id=id_)).first()
+                if row:
+                    yield Job(*row)
+                    return
+    yield None
+
+
+def change(connection: Connection, job: Job, **values: Any) -> bool:
+    """Returns False, and changes nothing, if the job was cancelled or taken by another worker."""
+    mine = update(jobs).filter_by(id=job.id, attempts=job.attempts, state="running")
+    return bool(connection.execute(mine.values(**values)).rowcount)
+
+
+def report(connection: Connection, job: Job, doing: str | None) -> bool:
+    """Store what a job is at. Returns whether it has been cancelled, or taken by another worker."""
+    change(connection, job, progress=doing)
+    ours = select(jobs.c.id).filter_by(id=job.id, attempts=job.attempts)
+    return connection.scalar(ours.where(jobs.c.state != "cancelled")) is None
+
+
+def finish(connection: Connection, job: Job, state: str, **values: Any) -> bool:
+    return change(connection, job, state=state, finished_at=_NOW, progress=None, **values)
+
+
+def requeue(connection: Connection, job: Job, wait: timedelta, **values: Any) -> bool:
+    return change(connection, job, state="queued", run_at=_NOW + wait, progress=None, **values)
+
+
+def give_up_earlier(connection: Connection, job: Job) -> None:
+    """End the failed jobs that this one has overtaken, lest a retry undo its spec."""
+    overtaken = update(jobs).filter_by(analysis=job.analysis, state="queued", finished_at=None)
+    overtaken = overtaken.where(jobs.c.id < job.id, jobs.c.failures > 0)
+    connection.execute(overtaken.values(state="failed", finished_at=_NOW))
+
+
+def still_allowed(connection: Connection, job: Job) -> bool:
+    """Whether the rights that let the job be submitted still hold."""
+    query = text("""
+        WITH submitter AS (SELECT to_regrole(quote_ident(:submitted_by)) AS oid)
+        SELECT coalesce(kmeans_store.owner_of(:analysis), CASE WHEN :creates THEN :run_as END) = :run_as
+               AND (pg_has_role(oid, to_regrole(quote_ident(:run_as)), 'USAGE') OR :scheduled
+                    OR EXISTS (SELECT FROM kmeans_store.grants WHERE analysis = :analysis AND may_run
+                               AND pg_has_role(submitter.oid, to_regrole(quote_ident(role)), 'USAGE')))
+        FROM submitter""")
+    return bool(connection.scalar(query, job._asdict() | {"creates": job.spec is not None}))
+
+
+def beat(connection: Connection, worker: str) -> None:
+    """Say that a worker is alive."""
+    statement = insert(workers).values(name=worker, seen_at=_NOW)
+    connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"seen_at": _NOW}))
+
+
+def sign_off(connection: Connection, worker: str) -> None:
+    """Forget a worker, and those that died long ago."""
+    gone = (workers.c.name == worker) | (workers.c.seen_at < _NOW - timedelta(days=1))
+    connection.execute(delete(workers).where(gone))
+
+
+@contextmanager
+def doorbell(engine: Engine) -> Iterator[Callable[[float], object]]:
+    """A function that sleeps for some seconds, or until a job is queued.
+
+    Behind a pooler in transaction mode nothing rings, and it sleeps for the whole time.
+    """
+    with translated_errors(), engine.connect() as connection:
+        raw = driver(connection.execution_options(isolation_level="AUTOCOMMIT"))
+        try:
+            raw.execute("LISTEN kmeans_queue")
+            yield lambda seconds: list(raw.notifies(timeout=seconds, stop_after=1))
+        finally:
+            connection.invalidate()

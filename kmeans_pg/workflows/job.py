@@ -1,0 +1,83 @@
+"""One attempt at a job, and what comes of it."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg import progress
+from kmeans_pg.errors import KMeansPGError, OptionError
+from kmeans_pg.spec import check_name, normalise
+from kmeans_pg.store import jobs, schedules
+from kmeans_pg.store.connection import acting_as, transaction
+from kmeans_pg.store.jobs import Job
+from kmeans_pg.workflows.inherit import Request
+from kmeans_pg.workflows.keep import prune_within
+from kmeans_pg.workflows.load import load
+from kmeans_pg.workflows.run import run
+
+BACK_OFF = [timedelta(seconds=s) for s in (10, 60, 300, 1800)]  # One more failure is the last.
+MOST_ATTEMPTS = 25  # A job that kills its workers, by their memory say, must not do so for ever.
+
+
+class Withdrawn(KeyboardInterrupt):
+    """The job was cancelled. As an interrupt, it also stops a query that is under way."""
+
+
+def attempt(engine: Engine, job: Job) -> str:
+    """Do a claimed job and record how it went. Returns its new state."""
+    progress.note(f"Job {job.id}: running {job.analysis}.")
+    try:
+        return _perform(engine, job)
+    except Withdrawn:
+        progress.note(f"Job {job.id}: cancelled.")
+        return "cancelled"
+    except KeyboardInterrupt:
+        with transaction(engine) as connection:
+            if jobs.requeue(connection, job, timedelta(0)):
+                progress.note(f"Job {job.id}: put back for another worker.")
+        raise
+    except Exception as error:
+        return _record_failure(engine, job, error)
+
+
+def _perform(engine: Engine, job: Job) -> str:
+    with transaction(engine, read_only=True) as connection:
+        if not jobs.still_allowed(connection, job):
+            raise OptionError(f'Role "{job.submitted_by}" may no longer run {job.analysis}.')
+        if job.attempts > MOST_ATTEMPTS:
+            raise OptionError(f"{MOST_ATTEMPTS} workers ended while on it.", "Is memory short?")
+        plans = schedules.listed(connection, job.analysis) if job.scheduled else []
+    plan = plans[0] if plans else {}
+    request = Request(check_name(job.analysis), normalise(job.spec or {}), job.fresh)
+    owner = acting_as(engine, job.run_as)
+
+    def conclude(connection: Connection, number: int) -> None:
+        if not jobs.finish(connection, job, "done", version=number, error=None):
+            raise Withdrawn
+        jobs.give_up_earlier(connection, job)
+        if plan.get("keep"):
+            prune_within(connection, job.analysis, plan["keep"])
+
+    if plan.get("reload"):
+        load(owner, download=True)
+    if version := run(owner, request, only_if_changed=job.scheduled, along=conclude):
+        progress.note(f"Job {job.id}: published {version.ref}.")
+        return "done"
+    with transaction(engine) as connection:
+        jobs.finish(connection, job, "unchanged", error=None)
+    progress.note(f"Job {job.id}: the rows of {job.analysis} are unchanged, so there is no new version.")
+    return "unchanged"
+
+
+def _record_failure(engine: Engine, job: Job, error: Exception) -> str:
+    cause = str(error) if isinstance(error, KMeansPGError) else f"{type(error).__name__}: {error}"
+    outcome = {"error": cause, "failures": job.failures + 1}
+    is_last = isinstance(error, OptionError) or job.failures >= len(BACK_OFF)
+    with transaction(engine) as connection:
+        if is_last:
+            jobs.finish(connection, job, "failed", **outcome)
+        else:
+            jobs.requeue(connection, job, BACK_OFF[job.failures], **outcome)
+    then = "" if is_last else f" It is tried again in {BACK_OFF[job.failures].seconds} s."
+    progress.warn(f"Job {job.id} failed: {cause}{then}")
+    return "failed"

@@ -1,0 +1,108 @@
+"""Schedules: when they are due, and changing them."""
+
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg import progress
+from kmeans_pg.errors import NotFoundError, OptionError, suggest
+from kmeans_pg.store import catalog, keeping, schedules
+from kmeans_pg.store.connection import transaction
+from kmeans_pg.workflows.keep import changing, check_keep
+
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
+    """The first time that a schedule is due after a moment, in UTC."""
+    try:
+        zone = ZoneInfo(timezone)
+    except (LookupError, ValueError, OSError):
+        known = sorted(available_timezones())
+        cities = [name for name in known if name.lower().endswith(f"/{timezone.lower()}")]
+        hint = suggest(cities[0] if cities else timezone, known)
+        raise OptionError(f'There is no time zone "{timezone}".', hint) from None
+    hint = 'Write minute, hour, day, month and weekday, in quotes: "0 3 * * *" is 03:00 each day.'
+    if len(cron.split()) != 5:
+        raise OptionError(f'"{cron}" does not have five fields.', hint)
+    try:
+        # In the hour that comes twice, the next time on the clock may already have passed.
+        ticks = (tick.astimezone(UTC) for tick in CronSim(cron, after.astimezone(zone)))
+        return next(tick for tick in ticks if tick > after)
+    except (CronSimError, StopIteration) as error:
+        raise OptionError(f'"{cron}" never comes due: {error or "no such day"}.', hint) from None
+
+
+def schedule(
+    engine: Engine, name: str, cron: str, timezone: str, keep: int | None, reload: bool
+) -> dict[str, Any]:
+    cron = _SHORTHANDS.get(cron.strip().lower(), " ".join(cron.split()))
+    with changing(engine, name) as connection:
+        schedules.save(
+            connection,
+            name,
+            cron=cron,
+            timezone=timezone,
+            keep=keep if keep is None else check_keep(keep),
+            reload=reload,
+            paused=False,
+            next_run=next_tick(cron, timezone, schedules.now(connection)),
+        )
+        if keep is None:
+            megabytes = keeping.bytes_per_version(connection, name) / 1e6
+            progress.note(
+                f"Each version of changed rows takes about {megabytes:,.2f} MB, and all are kept. "
+                "--keep N sets a limit."
+            )
+        return _existing(connection, name)
+
+
+def pause(engine: Engine, name: str) -> dict[str, Any]:
+    with changing(engine, name) as connection:
+        schedules.pause(connection, name)
+        return _existing(connection, name)
+
+
+def resume(engine: Engine, name: str) -> dict[str, Any]:
+    with changing(engine, name) as connection:
+        saved = _existing(connection, name)
+        due = saved["next_run"] or next_tick(saved["cron"], saved["timezone"], schedules.now(connection))
+        schedules.change(connection, name, paused=False, next_run=due)
+        return _existing(connection, name)
+
+
+def remove(engine: Engine, name: str) -> None:
+    with changing(engine, name) as connection:
+        _existing(connection, name)
+        schedules.remove(connection, name)
+
+
+def queue_due(engine: Engine) -> int:
+    """Queue a job for each schedule that is due. The ticks that it has missed merge into one."""
+    with transaction(engine) as connection:
+        all_due = schedules.due(connection)
+        for due in all_due:
+            try:
+                following = next_tick(due.cron, due.timezone, schedules.now(connection))
+            except OptionError as error:  # One bad schedule must not stop the others.
+                progress.warn(f"Paused the schedule of {due.analysis}: {error}")
+                schedules.change(connection, due.analysis, paused=True)
+            else:
+                schedules.queue(connection, due.analysis, due.owner)
+                schedules.change(connection, due.analysis, next_run=following)
+    return len(all_due)
+
+
+def _existing(connection: Connection, name: str) -> dict[str, Any]:
+    if found := schedules.listed(connection, name):
+        return found[0]
+    raise NotFoundError(f"{name} has no schedule.", f'Make one: kmeans-pg schedule {name} "0 3 * * *"')

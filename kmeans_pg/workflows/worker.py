@@ -1,0 +1,126 @@
+"""The loop that serves schedules and submitted jobs. Any number may run, on any machines."""
+
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import Engine
+
+from kmeans_pg import progress
+from kmeans_pg.errors import DatabaseError
+from kmeans_pg.store import jobs, schema
+from kmeans_pg.store.connection import transaction
+from kmeans_pg.workflows.job import Withdrawn, attempt
+from kmeans_pg.workflows.schedule import queue_due
+
+_PAUSE = 1.0  # Seconds between looks at the queue, and between signs of life.
+_LONGEST_WAIT = 15.0  # For a database that is down.
+
+
+def work(engine: Engine, once: bool) -> dict[str, int]:
+    """Serve until interrupted, or if `once` until nothing is due. Returns how the jobs ended."""
+    worker = _Worker(engine)
+    with worker.alive(), suppress(KeyboardInterrupt):
+        if once:
+            worker.drain()
+        else:
+            worker.serve()
+    return dict(worker.outcomes)
+
+
+class _Worker:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:4]}"
+        self.outcomes: Counter[str] = Counter()
+        self.job: jobs.Job | None = None
+        self.withdrawn: jobs.Job | None = None
+        self.doing: str | None = None
+
+    def serve(self) -> None:
+        progress.note(f"Worker {self.name} is waiting for jobs.")
+        wait = 0.0
+        while True:
+            try:
+                with jobs.doorbell(self.engine) as sleep:
+                    while True:
+                        self.drain()
+                        wait = 0.0
+                        sleep(_PAUSE)
+            except DatabaseError as error:
+                wait = min(2 * wait or 0.5, _LONGEST_WAIT)
+                progress.warn(f"{error.message} Trying again in {wait:g} s.")
+                time.sleep(wait)
+
+    def drain(self) -> None:
+        """Do all that is due."""
+        while True:
+            with suppress(Withdrawn), jobs.claim(self.engine, self.name) as job:
+                if job is None and not queue_due(self.engine):
+                    return
+                if job is not None:
+                    self._attempt(job)
+
+    def _attempt(self, job: jobs.Job) -> None:
+        with transaction(self.engine, read_only=True) as connection:
+            schema.check(schema.revision(connection))
+        self.job, self.doing = job, None
+        try:
+            with progress.following(lambda step: setattr(self, "doing", step)):
+                self.outcomes[attempt(self.engine, job)] += 1
+        finally:
+            self.job = None
+
+    @contextmanager
+    def alive(self) -> Iterator[None]:
+        """Beside the work, give signs of life, report progress and look out for a cancel."""
+        done = threading.Event()
+        with self._signals() as interruptible:
+            watcher = threading.Thread(target=self._watch, args=(done, interruptible), daemon=True)
+            watcher.start()
+            try:
+                yield
+            finally:
+                done.set()
+                watcher.join(5)
+                with suppress(DatabaseError), transaction(self.engine) as connection:
+                    jobs.sign_off(connection, self.name)
+
+    def _watch(self, done: threading.Event, interruptible: bool) -> None:
+        while not done.is_set():
+            with suppress(DatabaseError), transaction(self.engine) as connection:
+                jobs.beat(connection, self.name)
+                job = self.job
+                if job and job != self.withdrawn and jobs.report(connection, job, self.doing):
+                    self.withdrawn = job
+                    if interruptible:
+                        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
+            done.wait(_PAUSE)
+
+    @contextmanager
+    def _signals(self) -> Iterator[bool]:
+        """SIGTERM stops the worker as Ctrl-C does, and SIGUSR1 lets the watcher stop a job.
+
+        Outside the main thread, and on Windows, a cancelled job runs to its end and is discarded.
+        """
+        if threading.current_thread() is not threading.main_thread() or os.name == "nt":
+            yield False
+            return
+
+        def stop_job(*_: object) -> None:
+            if self.job is not None and self.job == self.withdrawn:
+                raise Withdrawn
+
+        handlers = {signal.SIGTERM: signal.default_int_handler, signal.SIGUSR1: stop_job}
+        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        try:
+            yield True
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

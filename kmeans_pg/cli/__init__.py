@@ -9,11 +9,21 @@ import sys
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import db, load, setup
+from kmeans_pg.cli import batch, cluster, db, keep, load, setup
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Set up": [setup.init, load.load, db.db],
+    "Set up": [setup.init, load.load, db.db, setup.doctor],
+    "Cluster": [
+        cluster.run,
+        cluster.list_,
+        cluster.show,
+        cluster.compare,
+        cluster.diff,
+        cluster.predict,
+    ],
+    "Run unattended": [batch.schedule, batch.worker, batch.jobs],
+    "Keep and share": [keep.pin, keep.rollback, keep.prune, keep.drop, keep.grant, keep.revoke],
 }
 
 

@@ -82,11 +82,15 @@ json_option = click.option(
 )
 
 
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
 def emit(value: Any, text: str) -> None:
     """Print a command's result: `value` with --json, else `text`."""
     from kmeans_pg.cli.terminal import clear_progress
 
-    if click.get_current_context().meta.get("json"):
+    if wants_json():
         import json
 
         text = json.dumps(value, indent=2, default=_plain, ensure_ascii=False, allow_nan=False)

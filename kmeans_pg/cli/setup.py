@@ -13,10 +13,25 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.option("--analyst", metavar="ROLE", multiple=True, help="Let this role make analyses too.")
 @uses_database
-def init(db: Database) -> None:
+def init(db: Database, analyst: tuple[str, ...]) -> None:
     """Create or upgrade the schemas, and PostGIS where allowed."""
-    versions = db.init()
+    versions = db.init(*analyst)
     emit(
         versions, "Ready: " + ", ".join(f"{name} {value}" for name, value in versions.items()) + "."
     )
+
+
+@click.command()
+@uses_database
+def doctor(db: Database) -> None:
+    """Check versions, rights, search_path and workers, and print the mend."""
+    findings = db.doctor()
+    lines = [
+        f"{'ok  ' if f.ok else 'FAIL'}  {f.subject}: {f.text}" + (f.mend and f"\n      {f.mend}")
+        for f in findings
+    ]
+    emit(findings, "\n".join(lines))
+    if not all(finding.ok for finding in findings):
+        raise SystemExit(1)

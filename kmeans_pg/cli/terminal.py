@@ -1,6 +1,6 @@
 """Notes and progress on standard error."""
 
-import in_words, logging
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
+import in_words
 
 from kmeans_pg.progress import log
 
@@ -23,12 +24,18 @@ class _Terminal(logging.Handler):
         super().__init__()
         self.bar: Progress | None = None
         self.label = ""
+        self.as_log = False
         self.since = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
         message, step = record.getMessage(), getattr(record, "step", None)
         waited = time.monotonic() - self.since
-        if step is None:
+        if self.as_log:
+            if step is None:
+                click.echo(
+                    f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {record.levelname} {message}", err=True
+                )
+        elif step is None:
             self.clear()
             click.echo(
                 f"Warning: {message}" if record.levelno > logging.INFO else message, err=True
@@ -70,10 +77,15 @@ _terminal = _Terminal()
 clear_progress = _terminal.clear
 
 
+def log_with_times() -> None:
+    """From here on, write a plain line with the time for each note, and no progress."""
+    _terminal.as_log = True
+
+
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Draw what the layers below say through `kmeans_pg.progress`."""
-    level, _terminal.since = log.level, time.monotonic()
+    level, _terminal.since, _terminal.as_log = log.level, time.monotonic(), False
     log.setLevel(logging.DEBUG)
     log.addHandler(_terminal)
     try:

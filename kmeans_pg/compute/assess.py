@@ -29,10 +29,16 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
     steady = None
     if problem.spec.stability and found.refit:
         spec = problem.spec
-        steady = stability(problem.points, rows.weights, labels, found.refit, spec.stability, spec.seed)
+        steady = stability(
+            problem.points, rows.weights, labels, found.refit, spec.stability, spec.seed
+        )
         metrics["stability"] = steady.adjusted_rand
 
-    kept = {now: earlier.colors[then] for now, then in lineage.forerunners(ids, earlier).items() if earlier}
+    kept = {
+        now: earlier.colors[then]
+        for now, then in lineage.forerunners(ids, earlier).items()
+        if earlier
+    }
     shape = rows.locations, labels
     clusters = Clusters(
         cluster_id=ids,
@@ -49,7 +55,9 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
         jaccard=steady and steady.jaccard,
         drift=drift,
         outline=maps.outlines(*shape, count, frame.geodesic),
-        territory=maps.territories(*shape, centres, frame.geodesic) if found.by_nearest_centroid else None,
+        territory=maps.territories(*shape, centres, frame.geodesic)
+        if found.by_nearest_centroid
+        else None,
         path=maps.paths(history.locations, frame.geodesic) if history else None,
     )
     assignments = Assignments(

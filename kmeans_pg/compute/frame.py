@@ -53,7 +53,9 @@ class Frame:
     @classmethod
     def parse(cls, stored: dict[str, Any]) -> "Frame":
         """The frame that a version stored as JSON."""
-        return cls(stored["geodesic"], stored["locates"], *map(tuple, (stored["means"], stored["scales"])))
+        return cls(
+            stored["geodesic"], stored["locates"], *map(tuple, (stored["means"], stored["scales"]))
+        )
 
     @staticmethod
     def counts(scale: float) -> bool:

@@ -18,8 +18,7 @@ Keys = NDArray[np.uint64]
 
 def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
     """Check the rows, and sort them along a Hilbert curve, to store near rows together."""
-    keys = _keys(rows.ids)
-    _check_unique(rows.ids, keys, spec)
+    keys = check_unique(rows.ids, spec)
     check_weights(rows.weights, len(rows))
     if spec.space == "geodesic":
         check_degrees(rows.locations, rows.ids)
@@ -29,6 +28,23 @@ def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
     if (np.diff(ranks[order]) == 0).any():
         order = np.lexsort((rows.ids, ranks))
     return rows.take(order)
+
+
+def check_unique(ids: Texts, spec: Spec) -> Keys:
+    """Refuse an id that two rows have. Returns a hash of each."""
+    keys = _keys(ids)
+    ordered = np.sort(keys)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not shared.size:
+        return keys
+    values, counts = np.unique(ids[np.isin(keys, shared[:100])], return_counts=True)
+    if counts.max() > 1:
+        raise DataError(
+            f'Column "{spec.id}" of {spec.source} is not unique: '
+            f'{counts.max():,} rows have "{values[counts.argmax()].decode()}".',
+            "Name a unique column, or several with commas between, with --id.",
+        )
+    return keys
 
 
 def digest(rows: Snapshot) -> str:
@@ -58,20 +74,6 @@ def _wrapped(degrees: Floats) -> Floats:
         degrees = degrees.copy()
         degrees[outside, 0] -= np.copysign(360, degrees[outside, 0])
     return degrees
-
-
-def _check_unique(ids: Texts, keys: Keys, spec: Spec) -> None:
-    ordered = np.sort(keys)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
-    if not shared.size:
-        return
-    values, counts = np.unique(ids[np.isin(keys, shared[:100])], return_counts=True)
-    if counts.max() > 1:
-        raise DataError(
-            f'Column "{spec.id}" of {spec.source} is not unique: '
-            f'{counts.max():,} rows have "{values[counts.argmax()].decode()}".',
-            "Name a unique column, or several with commas between, with --id.",
-        )
 
 
 def _keys(ids: Texts) -> Keys:

@@ -50,7 +50,9 @@ def _record_agreement(result: Result, other_name: str, other: Result) -> None:
     )
 
 
-def _without_noise(problem: Problem, kmeans: Clustering, dbscan: Clustering) -> dict[str, float | None]:
+def _without_noise(
+    problem: Problem, kmeans: Clustering, dbscan: Clustering
+) -> dict[str, float | None]:
     """Dropping noise flatters DBSCAN, so k-means is also scored on the points that DBSCAN kept."""
     labels = np.where(dbscan.labels == NOISE, NOISE, kmeans.labels)
     survives = np.bincount(labels + 1)[1:] > 0

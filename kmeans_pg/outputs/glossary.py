@@ -10,7 +10,7 @@ Format = Callable[[float, Header], str]
 
 def number(value: float, _: Header | None = None) -> str:
     """Four digits, with no exponent until it saves room."""
-    if value.is_integer() and abs(value) < 1e9 or 1000 <= abs(value) < 1e9:
+    if (value.is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value:.4g}"
 
@@ -51,46 +51,74 @@ TERMS = {
     "n_clusters": Term("Clusters", number, "Noise is never a cluster."),
     "noise_share": Term("Noise", share, "The points in no cluster. The scores leave them out."),
     "silhouette": Term(
-        "Silhouette", score, "From -1 to 1. Higher means points lie nearer their own cluster than the next."
+        "Silhouette",
+        score,
+        "From -1 to 1. Higher means points lie nearer their own cluster than the next.",
     ),
     "silhouette_error": Term(
-        "  give or take", lambda value, _: f"{value:.2g}" if value else "exact", "Its bound, where it comes from a sample."
+        "  give or take",
+        lambda value, _: f"{value:.2g}" if value else "exact",
+        "Its bound, where it comes from a sample.",
     ),
     "silhouette_on_dbscan_points": Term(
-        "  on DBSCAN's points", score, "The same without DBSCAN's noise: the fair match for its score."
+        "  on DBSCAN's points",
+        score,
+        "The same without DBSCAN's noise: the fair match for its score.",
     ),
     "explained_variation": Term(
-        "Explained variation", share, "The share of the spread that lies between clusters. It grows with k."
+        "Explained variation",
+        share,
+        "The share of the spread that lies between clusters. It grows with k.",
     ),
-    "wcss": Term("WCSS", squares, "The sum of squared distances to the centroids. Lower is tighter."),
+    "wcss": Term(
+        "WCSS", squares, "The sum of squared distances to the centroids. Lower is tighter."
+    ),
     "calinski_harabasz": Term(
-        "Calinski-Harabasz", number, "Spread between clusters over spread within them. Higher is better."
+        "Calinski-Harabasz",
+        number,
+        "Spread between clusters over spread within them. Higher is better.",
     ),
     "davies_bouldin": Term(
-        "Davies-Bouldin", score, "How much each cluster resembles its closest rival. Lower is better."
+        "Davies-Bouldin",
+        score,
+        "How much each cluster resembles its closest rival. Lower is better.",
     ),
     "stability": Term(
-        "Stability", score, "Agreement with refits on resamples: 1 if they all find the same clusters."
+        "Stability",
+        score,
+        "Agreement with refits on resamples: 1 if they all find the same clusters.",
     ),
     "smallest_size": Term("Smallest cluster", number, "In points."),
     "largest_size": Term("Largest cluster", number, "In points."),
-    "mean_radius": Term("Mean radius", length, "A radius reaches from a centroid to its farthest point."),
+    "mean_radius": Term(
+        "Mean radius", length, "A radius reaches from a centroid to its farthest point."
+    ),
     "largest_radius": Term("Largest radius", length, "No point is farther from its centroid."),
     "eps": Term("eps", reach, "How far a core point reaches."),
-    "min_points": Term("Min points", number, "How many within eps make a core point, itself included."),
+    "min_points": Term(
+        "Min points", number, "How many within eps make a core point, itself included."
+    ),
     "iterations": Term("Iterations", number, "The steps from the start to the result."),
     "converged": Term(
-        "Converged", lambda value, _: "yes" if value else "NO", "Whether it came to rest before --max-iter."
+        "Converged",
+        lambda value, _: "yes" if value else "NO",
+        "Whether it came to rest before --max-iter.",
     ),
-    "seconds": Term("Seconds to fit", lambda value, _: f"{value:.2f}", "Without reading, scoring or writing."),
+    "seconds": Term(
+        "Seconds to fit", lambda value, _: f"{value:.2f}", "Without reading, scoring or writing."
+    ),
 }
 DRIFT_TERMS = {
     "points_added": Term("Points added", number, "Ids that are new."),
     "points_removed": Term("Points removed", number, "Ids that are gone."),
     "points_moved": Term("Points moved", number, "Ids whose place has changed."),
     "points_changed": Term("Changed cluster", number, "Among the points that both versions have."),
-    "previous_adjusted_rand": Term("Agreement", score, "The adjusted Rand index: 1 if nothing changed."),
-    "max_drift": Term("Farthest centroid move", length, "Among the clusters that both versions have."),
+    "previous_adjusted_rand": Term(
+        "Agreement", score, "The adjusted Rand index: 1 if nothing changed."
+    ),
+    "max_drift": Term(
+        "Farthest centroid move", length, "Among the clusters that both versions have."
+    ),
 }
 
 

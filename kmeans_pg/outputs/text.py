@@ -44,7 +44,9 @@ def version(
     ]
     if candidates:
         parts.append(_candidates(header, candidates))
-    rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, glossary.TERMS)]
+    rows = [
+        (t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, glossary.TERMS)
+    ]
     if drift := glossary.side_by_side(header, metrics, glossary.DRIFT_TERMS):
         blank = [""] * len(metrics)
         rows += [("", *blank), (f"Since version {header.previous}", *blank)]
@@ -72,7 +74,8 @@ def versions(headers: Sequence[Header]) -> str:
     return table(["Version", "", "Made", "Points", "k", "eps", "Rows"], rows, "<<<>>><")
 
 
-def comparison(first: str, second: str, found: dict[str, Any], most: int) -> str:
+def comparison(found: dict[str, Any], most: int) -> str:
+    first, second = found["from"], found["to"]
     if not found["n_points"]:
         return f"{first} and {second} have no source id in common."
     cells = sorted(found["cross_table"], key=lambda cell: -cell["n_points"])
@@ -85,17 +88,22 @@ def comparison(first: str, second: str, found: dict[str, Any], most: int) -> str
     )
 
 
-def difference(first: str, second: Header, found: dict[str, Any], most: int) -> str:
+def difference(second: Header, found: dict[str, Any], most: int) -> str:
     def side(point: dict[str, Any], name: str, absent: str) -> str:
         return "" if point["change"] == absent else _id(point[name])
 
     parts = [
-        f"From {first}: {found['added']:,} added, {found['removed']:,} removed, "
-        f"{found['changed']:,} changed cluster."
+        f"From {found['from']} to {found['to']}: {found['added']:,} added, "
+        f"{found['removed']:,} removed, {found['changed']:,} changed cluster."
     ]
     if points := found["points"]:
         rows = [
-            (p["source_id"], p["change"], side(p, "from_cluster", "added"), side(p, "to_cluster", "removed"))
+            (
+                p["source_id"],
+                p["change"],
+                side(p, "from_cluster", "added"),
+                side(p, "to_cluster", "removed"),
+            )
             for p in points
         ]
         total = found["added"] + found["removed"] + found["changed"]
@@ -138,7 +146,9 @@ def _id(cluster: int | None) -> str:
 
 
 def _more(total: int, shown: int) -> str:
-    return f"\n... and {total - shown:,} more; --limit or --json shows them." if total > shown else ""
+    return (
+        f"\n... and {total - shown:,} more; --limit or --json shows them." if total > shown else ""
+    )
 
 
 def _cell(value: Any) -> str:

@@ -51,7 +51,9 @@ def owned(connection: Connection, name: str) -> Analysis:
 
 def other_owner(connection: Connection, name: str) -> str | None:
     """The role that a run must act as, where that is not the connection's own."""
-    owner = connection.scalar(select(func.nullif(func.kmeans_store.owner_of(name), func.current_user())))
+    owner = connection.scalar(
+        select(func.nullif(func.kmeans_store.owner_of(name), func.current_user()))
+    )
     if owner and not analysis(connection, name):
         raise DatabaseError(f'"{name}" is another role\'s analysis.', "Choose another name.")
     return owner and owned(connection, name).owner
@@ -62,7 +64,9 @@ def to_run(connection: Connection, name: str) -> Analysis | None:
     if other_owner(connection, name):
         raise DatabaseError(f'"{name}" has just passed to another owner.', "Try again.")
     found = analysis(connection, name)
-    may_create = select(func.current_user(), func.has_table_privilege("kmeans_store.analyses", "INSERT"))
+    may_create = select(
+        func.current_user(), func.has_table_privilege("kmeans_store.analyses", "INSERT")
+    )
     role, allowed = connection.execute(may_create).one()
     if not allowed:
         raise DatabaseError(

@@ -32,14 +32,16 @@ class Job(NamedTuple):
 
 def submit(connection: Connection, name: str, spec: Options | None) -> int:
     query = text("SELECT kmeans.submit(:name, CAST(:spec AS jsonb))")
-    return connection.scalar(query, {"name": name, "spec": spec and json.dumps(spec)})
+    return connection.scalar(
+        query, {"name": name, "spec": None if spec is None else json.dumps(spec)}
+    )
 
 
 def cancel(connection: Connection, job: int) -> bool:
     return bool(connection.scalar(select(func.kmeans.cancel(job))))
 
 
-def listed(connection: Connection, name: str | None, limit: int) -> list[dict[str, Any]]:
+def listed(connection: Connection, name: str | None, limit: int | None) -> list[dict[str, Any]]:
     """The newest rows of kmeans.jobs, oldest first."""
     query = "SELECT * FROM kmeans.jobs WHERE analysis = coalesce(:name, analysis) ORDER BY id DESC LIMIT :limit"
     found = connection.execute(text(query), {"name": name, "limit": limit}).mappings()
@@ -62,7 +64,9 @@ def claim(engine: Engine, worker: str) -> Iterator[Job | None]:
         earlier.c.finished_at.is_(None),
         earlier.c.run_at <= _NOW,
     )
-    candidates = select(jobs.c.id).where(is_due, func.kmeans_store.acts_as(jobs.c.run_as), ~waits_its_turn)
+    candidates = select(jobs.c.id).where(
+        is_due, func.kmeans_store.acts_as(jobs.c.run_as), ~waits_its_turn
+    )
     start = update(jobs).where(is_due).returning(*jobs.c[Job._fields])
     start = start.values(
         state="running", attempts=jobs.c.attempts + 1, started_at=_NOW, worker=worker, progress=None
@@ -121,7 +125,9 @@ def still_allowed(connection: Connection, job: Job) -> bool:
 def beat(connection: Connection, worker: str) -> None:
     """Say that a worker is alive."""
     statement = insert(workers).values(name=worker, seen_at=_NOW)
-    connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"seen_at": _NOW}))
+    connection.execute(
+        statement.on_conflict_do_update(index_elements=["name"], set_={"seen_at": _NOW})
+    )
 
 
 def sign_off(connection: Connection, worker: str) -> None:

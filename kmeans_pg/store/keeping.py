@@ -1,6 +1,6 @@
 """Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
 
-from sqlalchemy import Connection, delete, func, insert, select, text, update
+from sqlalchemy import Connection, delete, insert, text, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from kmeans_pg.records import Header
@@ -20,7 +20,9 @@ def make_current(connection: Connection, version: Header) -> None:
 
 def delete_versions(connection: Connection, name: str, numbers: list[int]) -> None:
     connection.execute(text("SET LOCAL kmeans.deleting = on"))
-    connection.execute(delete(versions).filter_by(analysis=name).where(versions.c.version.in_(numbers)))
+    connection.execute(
+        delete(versions).filter_by(analysis=name).where(versions.c.version.in_(numbers))
+    )
 
 
 def delete_analysis(connection: Connection, name: str) -> None:
@@ -37,11 +39,6 @@ def revoke(connection: Connection, name: str, role: str) -> bool:
 def grant(connection: Connection, name: str, role: str, may_run: bool) -> None:
     revoke(connection, name, role)
     connection.execute(insert(grants).values(analysis=name, role=role, may_run=may_run))
-
-
-def admit(connection: Connection, role: str) -> None:
-    """Let a role make analyses of its own."""
-    connection.execute(text("CALL kmeans_store.admit(:role, analyst => true)"), {"role": role})
 
 
 def bytes_per_version(connection: Connection, name: str) -> float:

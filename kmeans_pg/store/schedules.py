@@ -11,7 +11,9 @@ from kmeans_pg.store.tables import analyses, jobs, schedules
 
 def listed(connection: Connection, name: str | None = None) -> list[dict[str, Any]]:
     """Rows of kmeans.schedules."""
-    query = text("SELECT * FROM kmeans.schedules WHERE analysis = coalesce(:name, analysis) ORDER BY 1")
+    query = text(
+        "SELECT * FROM kmeans.schedules WHERE analysis = coalesce(:name, analysis) ORDER BY 1"
+    )
     return [dict(row) for row in connection.execute(query, {"name": name}).mappings()]
 
 
@@ -55,7 +57,9 @@ def due(connection: Connection) -> list[Any]:
 
 def queue(connection: Connection, name: str, owner: str) -> None:
     """Queue a schedule's job, unless the last one is still waiting."""
-    waiting = select(jobs.c.id).filter_by(analysis=name, scheduled=True, state="queued", finished_at=None)
+    waiting = select(jobs.c.id).filter_by(
+        analysis=name, scheduled=True, state="queued", finished_at=None
+    )
     if not connection.scalar(waiting.limit(1)):
         connection.execute(insert(jobs).values(analysis=name, run_as=owner, scheduled=True))
 

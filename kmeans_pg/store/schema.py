@@ -1,5 +1,6 @@
 """Creating, upgrading and checking the schemas."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from psycopg import errors
@@ -59,8 +60,20 @@ def server_versions(connection: Connection) -> dict[str, str]:
     return dict(rows.fetchall())
 
 
-def install(connection: Connection) -> None:
-    """Bring tables, views and functions up to date, whatever state they are in."""
+def check_server(versions: dict[str, str]) -> None:
+    """Refuse a server that is too old."""
+    for product, oldest in _OLDEST.items():
+        if product not in versions:
+            raise DatabaseError(f"{product} is not in this database.", "Run `kmeans-pg init`.")
+        if tuple(map(int, versions[product].split("."))) < oldest:
+            raise DatabaseError(
+                f"{product} {versions[product]} is too old.",
+                f"Upgrade to {'.'.join(map(str, oldest))} or newer.",
+            )
+
+
+def install(connection: Connection, analysts: Iterable[str] = ()) -> None:
+    """Bring tables, views and functions up to date, and let these roles make analyses."""
     from alembic import command
     from alembic.config import Config
 
@@ -68,12 +81,7 @@ def install(connection: Connection) -> None:
     if (found := revision(connection)) and found > REVISION:
         check(found)
     _create_postgis(connection)
-    for product, version in server_versions(connection).items():
-        if tuple(map(int, version.split("."))) < _OLDEST[product]:
-            oldest = ".".join(map(str, _OLDEST[product]))
-            raise DatabaseError(
-                f"{product} {version} is too old.", f"Upgrade to {oldest} or newer."
-            )
+    check_server(server_versions(connection))
 
     # Views and functions bind names as they are made, and no one else's objects may get in.
     execute = driver(connection).execute
@@ -88,6 +96,8 @@ def install(connection: Connection) -> None:
     command.upgrade(config, REVISION)
     for script in sorted((_PACKAGE / "sql").glob("*.sql")):
         execute(script.read_bytes())
+    for role in analysts:
+        execute("CALL kmeans_store.admit(%s, analyst => true)", [role])
 
 
 def _create_postgis(connection: Connection) -> None:

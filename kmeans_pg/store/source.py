@@ -32,6 +32,7 @@ _PLACE = SQL("""
          THEN {shape}
          WHEN GeometryType({shape}) = 'POINT' THEN ST_Transform({shape}, 4326)
          ELSE kmeans_store.place({shape}, {geodesic}) END""")
+_IN_SRID = SQL("CASE ST_SRID({place}) WHEN 0 THEN {place} ELSE ST_Transform({place}, {srid}) END")
 
 
 class _Field(NamedTuple):
@@ -42,10 +43,10 @@ class _Field(NamedTuple):
     unpack: Callable[[bytes], NDArray[Any]]
 
 
-def read(ask: Ask, relation: Relation, spec: Spec) -> Snapshot:
+def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
-    They are in EPSG:4326, unless the space is planar or they have no SRID.
+    Rows with an SRID are brought to EPSG:4326, or in planar space to `srid` if that is given.
     """
     try:
         if relation.bytes is None or relation.bytes > MAX_POINTS * _SMALLEST_ROW:
@@ -53,7 +54,7 @@ def read(ask: Ask, relation: Relation, spec: Spec) -> Snapshot:
                 _rows(relation, spec)
             )
             _check_size(int.from_bytes(ask(count, 1)[0][0]), spec)
-        found = _fetch(ask, relation, spec, _fields(relation, spec))
+        found = _fetch(ask, relation, spec, _fields(relation, spec, srid))
     except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
         raise _unreadable(error, spec) from error
     if found["id is null"].any():
@@ -93,10 +94,12 @@ def _rows(relation: Relation, spec: Spec, *columns: Composable) -> Composable:
     )
 
 
-def _fields(relation: Relation, spec: Spec) -> dict[str, _Field]:
+def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, _Field]:
     key = [Identifier(name) for name in relation.key_columns(spec.id)]
     id_ = SQL("{}::text" if len(key) == 1 else "ROW({})::text").format(SQL(", ").join(key))
     place = _place(relation, spec)
+    if srid and spec.space == "planar":
+        place = _IN_SRID.format(place=place, srid=srid)
     fields = {
         "id": _text(id_, f'The key "{spec.id}"'),
         "id is null": _is_null(id_),

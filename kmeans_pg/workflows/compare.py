@@ -12,7 +12,9 @@ from kmeans_pg.store.connection import transaction
 def compare(engine: Engine, first: Ref, second: Ref) -> dict[str, Any]:
     with transaction(engine, read_only=True) as connection:
         first, second = _in_full(connection, first), _in_full(connection, second)
-        return {"from": str(first), "to": str(second)} | comparing.compare(connection, first, second)
+        return {"from": str(first), "to": str(second)} | comparing.compare(
+            connection, first, second
+        )
 
 
 def diff(engine: Engine, first: Ref, second: Ref, limit: int | None) -> dict[str, Any]:

@@ -1,27 +1,36 @@
-"""The Python API's front door: a database, with a method for each thing that users do."""
+"""The Python API's front door: a database, with a method for each thing that users do.
+
+Methods import their workflows when called, so that each command loads only what it needs.
+"""
+
+from __future__ import annotations
 
 import os
 from functools import cached_property
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Engine
 
 from kmeans_pg import embedded
+from kmeans_pg.spec import Ref, check_name, normalise
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import make_engine, transaction
 
 if TYPE_CHECKING:
+    from kmeans_pg.workflows.doctor import Finding
     from kmeans_pg.workflows.load import LoadReport
+    from kmeans_pg.workflows.version import Version
+
+    Reference = str | Version  # "texas", "texas@3", "texas@3:dbscan", or a Version.
 
 
-def connect(target: str | Engine | None = None) -> "Database":
+def connect(target: str | Engine | None = None) -> Database:
     """Open a libpq URL, conninfo or engine; else KMEANS_PG_DB; else the embedded database."""
     return Database(target or os.environ.get("KMEANS_PG_DB") or None)
 
 
 class Database:
-    """A PostGIS database that holds analyses. Each method is one transaction, or none."""
+    """A PostGIS database that holds analyses. Each method does all of its work or none."""
 
     def __init__(self, target: str | Engine | None) -> None:
         self._embedded = target is None
@@ -39,17 +48,177 @@ class Database:
             schema.check(found)
         return self._engine
 
-    def init(self) -> dict[str, str]:
-        """Create PostGIS where allowed, and create or upgrade the schemas. Returns the versions."""
+    # Setting up
+
+    def init(self, *analysts: str) -> dict[str, str]:
+        """Create or upgrade the schemas, and let these roles make analyses. Returns the versions."""
         with transaction(self._engine) as connection:
-            schema.install(connection)
+            schema.install(connection, analysts)
             return schema.server_versions(connection) | {"schema": schema.REVISION}
 
-    def load(self, *files: str | os.PathLike[str], **options: Any) -> "LoadReport":
+    def doctor(self) -> list[Finding]:
+        """Check versions, rights, the search path and workers."""
+        from kmeans_pg.workflows.doctor import examine
+
+        return list(examine(self.engine if self._embedded else self._engine))
+
+    def load(self, *files: str | os.PathLike[str], **options: Any) -> LoadReport:
         """Load GHCND files and folders, or with `into=` a CSV of points. See docs/loading.md."""
         from kmeans_pg.workflows.load import load
 
         return load(self.engine, *files, **options)
+
+    # Clustering
+
+    def run(self, name: str, *, fresh: bool = False, **options: Any) -> Version:
+        """Make an analysis's next version. Options left out are inherited; None restores a default."""
+        from kmeans_pg.workflows.inherit import Request
+        from kmeans_pg.workflows.run import run
+
+        request = Request(check_name(name), normalise(options), fresh)
+        return self.show(f"{name}@{run(self.engine, request)}")
+
+    def show(self, ref: Reference) -> Version:
+        """The version that a reference names."""
+        from kmeans_pg.workflows import version
+
+        return version.find(self.engine, Ref.parse(ref))
+
+    def versions(self, name: str | None = None) -> list[Version]:
+        """The versions of an analysis, or of all that this role may see, oldest first."""
+        from kmeans_pg.workflows import version
+
+        return version.every(self.engine, name and check_name(name))
+
+    def compare(self, first: Reference, second: Reference) -> dict[str, Any]:
+        """The adjusted Rand index, mutual information and cross-table of two results."""
+        from kmeans_pg.workflows import compare
+
+        return compare.compare(self.engine, Ref.parse(first), Ref.parse(second))
+
+    def diff(self, first: Reference, second: Reference, limit: int | None = None) -> dict[str, Any]:
+        """The points that came, left or changed cluster, and how far the centroids moved."""
+        from kmeans_pg.workflows import compare
+
+        return compare.diff(self.engine, Ref.parse(first), Ref.parse(second), limit)
+
+    def predict(
+        self,
+        ref: Reference,
+        source: str,
+        *,
+        where: str | None = None,
+        id: str | None = None,
+        geometry: str | None = None,
+        into: str | None = None,
+    ) -> dict[str, int | None]:
+        """{source id: cluster id} for the rows of a table, also written `into` a new one if named."""
+        from kmeans_pg.workflows.predict import predict
+
+        rows = {"source": source, "where": where, "id": id, "geometry": geometry}
+        return predict(self.engine, Ref.parse(ref), rows, into)
+
+    # Keeping and sharing
+
+    def pin(self, ref: Reference, *, remove: bool = False) -> Version:
+        """Keep a version from `prune` and `drop`, or stop doing so."""
+        from kmeans_pg.workflows import keep
+
+        return self.show(keep.pin(self.engine, Ref.parse(ref), not remove))
+
+    def rollback(self, ref: Reference) -> Version:
+        """Make a version current again, with its spec, and pause the schedule."""
+        from kmeans_pg.workflows import keep
+
+        return self.show(keep.rollback(self.engine, Ref.parse(ref)))
+
+    def prune(self, name: str, *, keep: int) -> list[int]:
+        """Delete all but the newest versions, the pinned and the current. Returns their numbers."""
+        from kmeans_pg.workflows.keep import prune
+
+        return prune(self.engine, name, keep)
+
+    def drop(self, name: str) -> int:
+        """Delete an analysis, unless a version is pinned. Returns how many versions it had."""
+        from kmeans_pg.workflows import keep
+
+        return keep.drop(self.engine, name)
+
+    def grant(self, name: str, role: str, *, run: bool = False) -> None:
+        """Let a role read an analysis, and with `run` also submit it as it is."""
+        from kmeans_pg.workflows import keep
+
+        keep.grant(self.engine, name, role, run)
+
+    def revoke(self, name: str, role: str) -> None:
+        """Take back what `grant` gave."""
+        from kmeans_pg.workflows import keep
+
+        keep.revoke(self.engine, name, role)
+
+    # Unattended work
+
+    def schedule(
+        self,
+        name: str,
+        cron: str,
+        *,
+        timezone: str = "UTC",
+        keep: int | None = None,
+        reload: bool = False,
+    ) -> dict[str, Any]:
+        """Have workers run an analysis again at the times of a cron line."""
+        from kmeans_pg.workflows import schedule
+
+        return schedule.schedule(self.engine, name, cron, timezone, keep, reload)
+
+    def schedules(self, name: str | None = None) -> list[dict[str, Any]]:
+        """The rows of kmeans.schedules."""
+        from kmeans_pg.workflows import schedule
+
+        return schedule.listed(self.engine, name)
+
+    def pause(self, name: str) -> dict[str, Any]:
+        """Pause a schedule, and cancel its unfinished job."""
+        from kmeans_pg.workflows import schedule
+
+        return schedule.pause(self.engine, name)
+
+    def resume(self, name: str) -> dict[str, Any]:
+        """Restart a paused schedule from its next tick."""
+        from kmeans_pg.workflows import schedule
+
+        return schedule.resume(self.engine, name)
+
+    def unschedule(self, name: str) -> None:
+        """Remove a schedule."""
+        from kmeans_pg.workflows import schedule
+
+        schedule.remove(self.engine, name)
+
+    def submit(self, name: str, *, fresh: bool = False, **options: Any) -> int:
+        """Queue what `run` would do, for a worker. Returns the job's id."""
+        from kmeans_pg.workflows import queue
+
+        return queue.submit(self.engine, check_name(name), normalise(options), fresh)
+
+    def jobs(self, name: str | None = None, *, limit: int | None = None) -> list[dict[str, Any]]:
+        """The newest rows of kmeans.jobs, oldest first."""
+        from kmeans_pg.workflows import queue
+
+        return queue.listed(self.engine, name, limit)
+
+    def cancel(self, job: int) -> bool:
+        """Cancel a job. Returns False if it had already finished."""
+        from kmeans_pg.workflows import queue
+
+        return queue.cancel(self.engine, job)
+
+    def worker(self, *, once: bool = False) -> dict[str, int]:
+        """Serve schedules and jobs until interrupted, or if `once` until none is due."""
+        from kmeans_pg.workflows.worker import work
+
+        return work(self.engine, once)
 
     def close(self) -> None:
         """Close the connections, unless the engine is the caller's."""
@@ -59,7 +228,5 @@ class Database:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()

@@ -60,12 +60,14 @@ def _perform(engine: Engine, job: Job) -> str:
 
     if plan.get("reload"):
         load(owner, download=True)
-    if version := run(owner, request, only_if_changed=job.scheduled, along=conclude):
-        progress.note(f"Job {job.id}: published {version.ref}.")
+    if number := run(owner, request, only_if_changed=job.scheduled, along=conclude):
+        progress.note(f"Job {job.id}: published {job.analysis}@{number}.")
         return "done"
     with transaction(engine) as connection:
         jobs.finish(connection, job, "unchanged", error=None)
-    progress.note(f"Job {job.id}: the rows of {job.analysis} are unchanged, so there is no new version.")
+    progress.note(
+        f"Job {job.id}: the rows of {job.analysis} are unchanged, so there is no new version."
+    )
     return "unchanged"
 
 

@@ -7,7 +7,6 @@ from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
-from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref, check_name
 from kmeans_pg.store import catalog, keeping, schedules
 from kmeans_pg.store.connection import lock, transaction
@@ -22,22 +21,24 @@ def changing(engine: Engine, name: str) -> Iterator[Connection]:
         yield connection
 
 
-def pin(engine: Engine, ref: Ref, pinned: bool) -> Header:
+def pin(engine: Engine, ref: Ref, pinned: bool) -> str:
     with changing(engine, ref.analysis) as connection:
-        keeping.pin(connection, catalog.header(connection, ref), pinned)
-        return catalog.header(connection, ref)
+        version = catalog.header(connection, ref)
+        keeping.pin(connection, version, pinned)
+    return version.ref
 
 
-def rollback(engine: Engine, ref: Ref) -> Header:
+def rollback(engine: Engine, ref: Ref) -> str:
     if ref.version is None:
         raise OptionError("Which version?", f"Name it, as in {ref.analysis}@1.")
     with changing(engine, ref.analysis) as connection:
         keeping.make_current(connection, catalog.header(connection, ref))
         paused = schedules.pause(connection, ref.analysis)
-        version = catalog.header(connection, ref)
     if paused:
-        progress.note(f"Paused the schedule. `kmeans-pg schedule {ref.analysis} --resume` restarts it.")
-    return version
+        progress.note(
+            f"Paused the schedule. `kmeans-pg schedule {ref.analysis} --resume` restarts it."
+        )
+    return str(ref)
 
 
 def prune(engine: Engine, name: str, keep: int) -> list[int]:
@@ -80,4 +81,6 @@ def grant(engine: Engine, name: str, role: str, may_run: bool) -> None:
 def revoke(engine: Engine, name: str, role: str) -> None:
     with changing(engine, name) as connection:
         if not keeping.revoke(connection, name, role):
-            raise NotFoundError(f'{name} is not shared with "{role}".', "kmeans.grants lists who has it.")
+            raise NotFoundError(
+                f'{name} is not shared with "{role}".', "kmeans.grants lists who has it."
+            )

@@ -28,10 +28,10 @@ def run(
     *,
     only_if_changed: bool = False,
     along: Callable[[Connection, int], None] = lambda connection, number: None,
-) -> Header | None:
+) -> int | None:
     """Publish the analysis's next version, and do `along` in the same transaction.
 
-    Returns None if `only_if_changed` and the rows are those of the current version.
+    Returns its number, or None if `only_if_changed` and the rows are those of the current version.
     """
     with transaction(engine, read_only=True) as connection:
         if owner := catalog.other_owner(connection, request.analysis):
@@ -49,7 +49,7 @@ def run(
             if catalog.analysis(connection, request.analysis) == given.analysis:
                 number = publish(connection, draft, _software(connection))
                 along(connection, number)
-                return catalog.header(connection, Ref(request.analysis, number))
+                return number
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,13 @@ def schedule(
         return _existing(connection, name)
 
 
+def listed(engine: Engine, name: str | None) -> list[dict[str, Any]]:
+    with transaction(engine, read_only=True) as connection:
+        if name:
+            catalog.existing(connection, name)
+        return schedules.listed(connection, name)
+
+
 def pause(engine: Engine, name: str) -> dict[str, Any]:
     with changing(engine, name) as connection:
         schedules.pause(connection, name)
@@ -75,7 +82,9 @@ def pause(engine: Engine, name: str) -> dict[str, Any]:
 def resume(engine: Engine, name: str) -> dict[str, Any]:
     with changing(engine, name) as connection:
         saved = _existing(connection, name)
-        due = saved["next_run"] or next_tick(saved["cron"], saved["timezone"], schedules.now(connection))
+        due = saved["next_run"] or next_tick(
+            saved["cron"], saved["timezone"], schedules.now(connection)
+        )
         schedules.change(connection, name, paused=False, next_run=due)
         return _existing(connection, name)
 
@@ -86,11 +95,10 @@ def remove(engine: Engine, name: str) -> None:
         schedules.remove(connection, name)
 
 
-def queue_due(engine: Engine) -> int:
+def queue_due(engine: Engine) -> None:
     """Queue a job for each schedule that is due. The ticks that it has missed merge into one."""
     with transaction(engine) as connection:
-        all_due = schedules.due(connection)
-        for due in all_due:
+        for due in schedules.due(connection):
             try:
                 following = next_tick(due.cron, due.timezone, schedules.now(connection))
             except OptionError as error:  # One bad schedule must not stop the others.
@@ -99,10 +107,11 @@ def queue_due(engine: Engine) -> int:
             else:
                 schedules.queue(connection, due.analysis, due.owner)
                 schedules.change(connection, due.analysis, next_run=following)
-    return len(all_due)
 
 
 def _existing(connection: Connection, name: str) -> dict[str, Any]:
     if found := schedules.listed(connection, name):
         return found[0]
-    raise NotFoundError(f"{name} has no schedule.", f'Make one: kmeans-pg schedule {name} "0 3 * * *"')
+    raise NotFoundError(
+        f"{name} has no schedule.", f'Make one: kmeans-pg schedule {name} "0 3 * * *"'
+    )

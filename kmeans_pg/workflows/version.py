@@ -21,10 +21,6 @@ class Version(Header):
     engine: Engine = field(compare=False)
     algorithm: str | None = None  # The one that its reference named, as in texas@3:dbscan.
 
-    @classmethod
-    def of(cls, engine: Engine, header: Header, algorithm: str | None = None) -> "Version":
-        return cls(**vars(header), engine=engine, algorithm=algorithm)
-
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """A transaction in which the version is whole. It is an error if it has been pruned."""
@@ -69,3 +65,19 @@ class Version(Header):
 
     def __str__(self) -> str:
         return self.ref + (f":{self.algorithm}" if self.algorithm else "")
+
+
+def find(engine: Engine, ref: Ref) -> Version:
+    with transaction(engine, read_only=True) as connection:
+        return Version(
+            **vars(catalog.header(connection, ref)), engine=engine, algorithm=ref.algorithm
+        )
+
+
+def every(engine: Engine, name: str | None) -> list[Version]:
+    with transaction(engine, read_only=True) as connection:
+        if name:
+            catalog.existing(connection, name)
+        return [
+            Version(**vars(header), engine=engine) for header in catalog.headers(connection, name)
+        ]

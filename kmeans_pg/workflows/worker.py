@@ -28,7 +28,9 @@ def work(engine: Engine, once: bool) -> dict[str, int]:
     worker = _Worker(engine)
     with worker.alive(), suppress(KeyboardInterrupt):
         if once:
-            worker.drain()
+            queue_due(engine)
+            while worker.take_one():
+                pass
         else:
             worker.serve()
     return dict(worker.outcomes)
@@ -50,22 +52,21 @@ class _Worker:
             try:
                 with jobs.doorbell(self.engine) as sleep:
                     while True:
-                        self.drain()
-                        wait = 0.0
-                        sleep(_PAUSE)
+                        busy, wait = self.take_one(), 0.0
+                        queue_due(self.engine)
+                        sleep(0 if busy else _PAUSE)
             except DatabaseError as error:
                 wait = min(2 * wait or 0.5, _LONGEST_WAIT)
                 progress.warn(f"{error.message} Trying again in {wait:g} s.")
                 time.sleep(wait)
 
-    def drain(self) -> None:
-        """Do all that is due."""
-        while True:
-            with suppress(Withdrawn), jobs.claim(self.engine, self.name) as job:
-                if job is None and not queue_due(self.engine):
-                    return
-                if job is not None:
-                    self._attempt(job)
+    def take_one(self) -> bool:
+        """Do the next job that is due. Returns whether there was one."""
+        with suppress(Withdrawn), jobs.claim(self.engine, self.name) as job:
+            if job is None:
+                return False
+            self._attempt(job)
+        return True
 
     def _attempt(self, job: jobs.Job) -> None:
         with transaction(self.engine, read_only=True) as connection:

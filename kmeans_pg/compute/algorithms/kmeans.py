@@ -63,7 +63,12 @@ def _sweep(
 
 
 def _labels(
-    k: int, surface: bool, options: dict[str, Any], points: Floats, weights: Floats | None, seed: int
+    k: int,
+    surface: bool,
+    options: dict[str, Any],
+    points: Floats,
+    weights: Floats | None,
+    seed: int,
 ) -> Ints:
     cloud = kmeans.prepare(points, weights, surface=surface)
     return kmeans.fit(cloud, min(k, cloud.n_places), **options | {"seed": seed}).labels

@@ -1,0 +1,18 @@
+"""A table of the user's own that holds predicted clusters."""
+
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection
+
+from kmeans_pg.records import Ints, Texts
+from kmeans_pg.store import bulk
+from kmeans_pg.store.connection import driver
+from kmeans_pg.store.points_table import check_name
+
+
+def write(connection: Connection, name: str, source_ids: Texts, cluster_ids: Ints) -> None:
+    """Make the table. One of that name is never replaced: the server refuses."""
+    table = Identifier(*check_name(connection, name, replace=True))
+    execute = driver(connection).execute
+    execute(SQL("CREATE TABLE {} (source_id text, cluster_id integer)").format(table))
+    bulk.copy(connection, table, {"source_id": source_ids, "cluster_id": cluster_ids})
+    execute(SQL("ALTER TABLE {} ADD PRIMARY KEY (source_id)").format(table))

@@ -1,11 +1,19 @@
 """A database with kmeans_pg set up in it, for each test."""
 
+import uuid
+from collections import namedtuple
+
+import numpy as np
 import psycopg
 import pytest
+from click.testing import CliRunner
 from psycopg.rows import namedtuple_row
 
 import kmeans_pg
-from tests.servers import new_database
+from kmeans_pg.cli import cli as program
+from tests.servers import new_database, url_with
+
+Role = namedtuple("Role", "name password url")
 
 
 class Sql:
@@ -13,6 +21,12 @@ class Sql:
 
     def __init__(self, url):
         self.connection = psycopg.connect(url, autocommit=True, row_factory=namedtuple_row)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.connection.close()
 
     def __call__(self, query, *parameters):
         cursor = self.connection.execute(query, parameters or None)
@@ -80,6 +94,55 @@ def db(url):
 
 @pytest.fixture
 def sql(url):
-    sql = Sql(url)
-    with sql.connection:
+    with Sql(url) as sql:
         yield sql
+
+
+@pytest.fixture
+def blobs(sql):
+    """The table `blobs`: three round groups of 100 points, and 3 strays. Returns the places."""
+    rng = np.random.default_rng(1)
+    centres = np.repeat([[-100, 30], [-97, 33], [-95, 29]], 100, axis=0)
+    places = np.vstack(
+        [centres + rng.normal(0, 0.15, (300, 2)), [[-102, 31], [-96, 35], [-93, 28]]]
+    )
+    sql.points(
+        "blobs",
+        places,
+        name=[f"place {i}" for i in range(303)],
+        height=rng.uniform(0, 1000, 303),
+        side=["west" if x < -98.5 else "east" for x in places[:, 0]],
+    )
+    return places
+
+
+@pytest.fixture
+def cli(url):
+    """Calls `kmeans-pg` in this process, and checks its exit status."""
+
+    def call(*arguments, status=0, input=None):
+        environment = {"KMEANS_PG_DB": url}
+        result = CliRunner().invoke(
+            program, list(map(str, arguments)), input, environment, catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        return result
+
+    return call
+
+
+@pytest.fixture
+def make_role(server, url):
+    """Makes a role that may log in. Returns its name and its URL for this test's database."""
+    made = []
+
+    def make():
+        made.append(name := f"role_{uuid.uuid4().hex[:12]}")
+        admin.execute(f"CREATE ROLE {name} LOGIN PASSWORD 'pw_{name}'")
+        return Role(name, f"pw_{name}", url_with(url, user=name, password=f"pw_{name}"))
+
+    with psycopg.connect(url, autocommit=True) as admin:
+        yield make
+        for name in made:
+            admin.execute(f"REASSIGN OWNED BY {name} TO CURRENT_USER; DROP OWNED BY {name}")
+            admin.execute(f"DROP ROLE {name}")

@@ -13,7 +13,7 @@ from kmeans_pg.records import NOISE, Assignments, CentroidHistory, Clusters, Flo
 
 
 def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id: int) -> Result:
-    """Describe a clustering. Its clusters continue the earlier ones, and new ones count from next_id."""
+    """Describe a clustering. Clusters that continue no earlier one get ids from next_id on."""
     frame, rows, labels = problem.frame, problem.rows, found.labels
     scores = scored(problem, labels, found.centroids, found.metric)
     count = len(scores.sizes)

@@ -25,7 +25,8 @@ def diff(connection: Connection, first: Ref, second: Ref, limit: int | None) -> 
                count(*) FILTER (WHERE change = 'removed') AS removed,
                count(*) FILTER (WHERE change = 'changed') AS changed,
                (SELECT coalesce(json_agg(first), '[]')
-                FROM (SELECT * FROM diff ORDER BY change = 'changed' DESC, change, source_id COLLATE "C"
+                FROM (SELECT * FROM diff
+                      ORDER BY change = 'changed' DESC, change, source_id COLLATE "C"
                       LIMIT :limit) AS first) AS points
         FROM diff"""
     return _call(connection, query, first, second, limit=limit)[0]

@@ -9,7 +9,7 @@ from kmeans_pg.store.connection import driver
 
 
 def of_role(connection: Connection) -> dict[str, Any]:
-    """The role, and whether its own search path, which QGIS and psql start with, reaches PostGIS."""
+    """The role, and whether the search path that QGIS and psql start with reaches PostGIS."""
     driver(connection).execute("SET LOCAL search_path TO DEFAULT")
     return _one(
         connection,
@@ -33,8 +33,8 @@ def of_work(connection: Connection) -> dict[str, Any]:
                         WHERE seen_at > clock_timestamp() - interval '10 seconds') AS workers,
                   ARRAY(SELECT quote_ident(owner)
                         FROM (SELECT run_as FROM kmeans_store.jobs WHERE finished_at IS NULL
-                              UNION SELECT kmeans_store.owner_of(analysis) FROM kmeans_store.schedules
-                              WHERE NOT paused) AS waiting(owner)
+                              UNION SELECT kmeans_store.owner_of(analysis)
+                              FROM kmeans_store.schedules WHERE NOT paused) AS waiting(owner)
                         WHERE NOT kmeans_store.has_worker(owner)) AS unserved,
                   quote_ident(current_database()) AS database,
                   has_database_privilege(current_database(), 'TEMPORARY') AS may_confine""",

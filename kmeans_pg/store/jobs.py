@@ -43,7 +43,8 @@ def cancel(connection: Connection, job: int) -> bool:
 
 def listed(connection: Connection, name: str | None, limit: int | None) -> list[dict[str, Any]]:
     """The newest rows of kmeans.jobs, oldest first."""
-    query = "SELECT * FROM kmeans.jobs WHERE analysis = coalesce(:name, analysis) ORDER BY id DESC LIMIT :limit"
+    query = """SELECT * FROM kmeans.jobs WHERE analysis = coalesce(:name, analysis)
+               ORDER BY id DESC LIMIT :limit"""
     found = connection.execute(text(query), {"name": name, "limit": limit}).mappings()
     return [dict(row) for row in found][::-1]
 
@@ -113,12 +114,13 @@ def give_up_earlier(connection: Connection, job: Job) -> None:
 def still_allowed(connection: Connection, job: Job) -> bool:
     """Whether the rights that let the job be submitted still hold."""
     query = text("""
-        WITH submitter AS (SELECT to_regrole(quote_ident(:submitted_by)) AS oid)
-        SELECT coalesce(kmeans_store.owner_of(:analysis), CASE WHEN :creates THEN :run_as END) = :run_as
-               AND (pg_has_role(oid, to_regrole(quote_ident(:run_as)), 'USAGE') OR :scheduled
-                    OR EXISTS (SELECT FROM kmeans_store.grants WHERE analysis = :analysis AND may_run
-                               AND pg_has_role(submitter.oid, to_regrole(quote_ident(role)), 'USAGE')))
-        FROM submitter""")
+        WITH allowed AS (
+            SELECT CAST(:run_as AS text) AS role
+            UNION SELECT role FROM kmeans_store.grants WHERE analysis = :analysis AND may_run)
+        SELECT coalesce(kmeans_store.owner_of(:analysis) = :run_as, :creates)
+           AND bool_or(:scheduled OR pg_has_role(to_regrole(quote_ident(:submitted_by)),
+                                                 to_regrole(quote_ident(role)), 'USAGE'))
+        FROM allowed""")
     return bool(connection.scalar(query, job._asdict() | {"creates": job.spec is not None}))
 
 

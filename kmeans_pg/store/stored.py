@@ -64,7 +64,7 @@ def cluster_ids(connection: Connection, version: Header, algorithm: str) -> Ints
 def centroids(
     connection: Connection, version: Header, algorithm: str
 ) -> tuple[Ints, Floats, list[str]]:
-    """The clusters' ids, centres (in the coordinates clustered) and colours, as they were fitted."""
+    """The clusters' ids, centres (in the coordinates clustered) and colours, in fitted order."""
     columns = "position", "cluster_id", "center", "color"
     found = rows(connection, version, tables.clusters, *columns, algorithm=algorithm)
     found.sort(key=lambda row: row["position"])

@@ -51,7 +51,7 @@ class Database:
     # Setting up
 
     def init(self, *analysts: str) -> dict[str, str]:
-        """Create or upgrade the schemas, and let these roles make analyses. Returns the versions."""
+        """Create or upgrade the schemas, and let these roles make analyses."""
         with transaction(self._engine) as connection:
             schema.install(connection, analysts)
             return schema.server_versions(connection) | {"schema": schema.REVISION}
@@ -71,7 +71,7 @@ class Database:
     # Clustering
 
     def run(self, name: str, *, fresh: bool = False, **options: Any) -> Version:
-        """Make an analysis's next version. Options left out are inherited; None restores a default."""
+        """Make the next version. Options left out are inherited; None restores a default."""
         from kmeans_pg.workflows.inherit import Request
         from kmeans_pg.workflows.run import run
 
@@ -112,7 +112,7 @@ class Database:
         geometry: str | None = None,
         into: str | None = None,
     ) -> dict[str, int | None]:
-        """{source id: cluster id} for the rows of a table, also written `into` a new one if named."""
+        """{source id: cluster id} for a table's rows, also written `into` a new one if named."""
         from kmeans_pg.workflows.predict import predict
 
         rows = {"source": source, "where": where, "id": id, "geometry": geometry}

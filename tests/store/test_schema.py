@@ -1,0 +1,128 @@
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from geoalchemy2 import Geometry
+
+import kmeans_pg
+from kmeans_pg.errors import DatabaseError
+from kmeans_pg.store import tables
+from kmeans_pg.store.connection import transaction
+from tests.databases import Sql
+from tests.servers import embedded_server, new_database, url_with
+
+SQUARE = [(0, 0), (0, 0.01), (5, 0), (5, 0.01)]
+
+
+def test_the_migrations_add_up_to_the_declared_tables(db):
+    options = {
+        "include_schemas": True,
+        "include_name": lambda name, kind, _: kind != "schema" or name in ("ghcnd", "kmeans_store"),
+        "version_table_schema": "kmeans_store",
+        "compare_type": lambda *both: False if isinstance(both[-1], Geometry) else None,
+    }
+    with transaction(db.engine) as connection:
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
+            == []
+        )
+
+
+def test_init_again_keeps_versions_and_users_views(db, sql, blobs):
+    db.run("a", source="blobs", k=3)
+    sql("CREATE VIEW mine AS SELECT * FROM kmeans.current_assignments")
+    db.init()
+    assert sql.value("SELECT count(*) FROM mine") == 2 * 303
+
+
+@pytest.mark.parametrize(
+    ("revision", "mend"), [("0000", "kmeans-pg init"), ("9999", "newer kmeans-pg")]
+)
+def test_another_revision_is_refused_with_the_mend(url, sql, revision, mend):
+    sql("UPDATE kmeans_store.alembic_version SET version_num = %s", revision)
+    with kmeans_pg.connect(url) as db, pytest.raises(DatabaseError, match=mend):
+        db.versions()
+
+
+def test_an_empty_database_asks_for_init(server):
+    with new_database(server) as url, kmeans_pg.connect(url) as db:
+        with pytest.raises(DatabaseError, match="kmeans-pg init"):
+            db.versions()
+        assert [finding.mend for finding in db.doctor()] == ["Run `kmeans-pg init`."]
+
+
+def test_everything_public_has_a_comment(db, sql, blobs):
+    db.run("a", source="blobs", k=3)
+    assert not sql("""
+        SELECT c.oid::regclass::text, attname FROM pg_class AS c
+        JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+        WHERE relnamespace::regnamespace::text IN ('kmeans', 'kmeans_layers', 'ghcnd')
+          AND relkind IN ('r', 'v', 'm')
+          AND (obj_description(c.oid) IS NULL OR col_description(c.oid, attnum) IS NULL)
+        UNION ALL
+        SELECT proname, NULL FROM pg_proc
+        WHERE pronamespace = 'kmeans'::regnamespace AND obj_description(oid) IS NULL""")
+
+
+def program(sql, name):
+    """pg_dump or pg_restore, no older than the server."""
+    folder = Path(sql.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
+    found = shutil.which(name, path=folder) or shutil.which(name, path=embedded_server().programs)
+    return found or pytest.skip(f"{name} of the server's version is not on this machine")
+
+
+@pytest.mark.parametrize("schemas", [[], ["kmeans*", "ghcnd"]], ids=["whole", "our schemas alone"])
+def test_an_ordinary_role_with_postgis_elsewhere_can_work_dump_and_restore(
+    server, make_role, tmp_path, schemas
+):
+    role = make_role()
+    with new_database(server) as first, new_database(server) as second:
+        with (
+            Sql(first) as admin,
+            kmeans_pg.connect(url_with(first, user=role.name, password=role.password)) as db,
+        ):
+            admin(
+                f"GRANT CREATE ON DATABASE {admin.value('SELECT current_database()')} TO {role.name}"
+            )
+            with pytest.raises(DatabaseError, match="CREATE EXTENSION postgis"):
+                db.init()
+            admin('CREATE SCHEMA "G is"; CREATE EXTENSION postgis SCHEMA "G is"')
+            admin('GRANT USAGE ON SCHEMA "G is" TO PUBLIC; SET search_path = public, "G is"')
+            admin.points("square", SQUARE)
+            admin(f"GRANT SELECT ON square TO {role.name}")
+            db.init()
+            db.run("a", source="square", k=2, eps="2km", min_points=2)
+            db.run("a", where="ST_X(geom) < 9 AND id > 0")
+            assert f'ALTER ROLE {role.name} SET search_path = "$user", public, "G is";' in [
+                finding.mend for finding in db.doctor()
+            ]
+            before = admin("SELECT * FROM kmeans.assignments ORDER BY 1, 2, 3, 4")
+            dump, restore = program(admin, "pg_dump"), program(admin, "pg_restore")
+        only = [f"--schema={name}" for name in schemas]
+        subprocess.run([dump, "-Fc", *only, "-f", tmp_path / "dump", first], check=True)
+
+        with Sql(second) as sql, kmeans_pg.connect(second) as db:
+            if schemas:
+                sql('CREATE SCHEMA "G is"; CREATE EXTENSION postgis SCHEMA "G is"')
+                sql('GRANT USAGE ON SCHEMA "G is" TO PUBLIC')
+            subprocess.run(
+                [restore, "--exit-on-error", "-d", second, tmp_path / "dump"], check=True
+            )
+            sql("SET search_path = ''")
+            assert sql("SELECT * FROM kmeans.assignments ORDER BY 1, 2, 3, 4") == before
+            assert sql("SELECT source_id, change FROM kmeans.diff('a', 1, 2)") == [("0", "removed")]
+            assert sql.value("SELECT adjusted_rand FROM kmeans.compare('a', 1, 2)") == 1
+            for algorithm in ("kmeans", "dbscan"):
+                assert sql.value(
+                    """SELECT bool_and(kmeans.predict('a', geom, 1, algorithm) = cluster_id)
+                       FROM kmeans.assignments WHERE version = 1 AND algorithm = %s""",
+                    algorithm,
+                )
+            if not schemas:
+                sql("SELECT kmeans.submit('a')")
+                assert db.worker(once=True) == {"done": 1}
+            assert db.prune("a", keep=1)[0] == 1
+            assert db.drop("a") == 1

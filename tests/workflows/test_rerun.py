@@ -1,0 +1,126 @@
+"""What a run takes over from the version before it."""
+
+import pytest
+
+
+def colours(sql, version):
+    query = (
+        "SELECT algorithm, cluster_id, color FROM kmeans.clusters WHERE version = %s ORDER BY 1, 2"
+    )
+    return sql(query, version)
+
+
+def test_options_are_inherited_aloud_until_unset(db, blobs):
+    db.run("a", source="blobs", where="id < 200", k=4, eps="30km")
+    second = db.run("a", k=2)
+    assert (second.n_points, second.spec["eps"], second.spec["k"]) == (200, "30km", 2)
+    assert "Inherited from a@1: --from public.blobs --where 'id < 200' --eps 30km" in second.notes
+    assert db.run("a", where=None).n_points == 303
+
+
+def test_a_new_source_drops_the_options_that_name_columns(db, sql, blobs):
+    db.run(
+        "a",
+        source="blobs",
+        where="height > 9",
+        features="height",
+        k=4,
+        algorithms="kmeans,column:side",
+    )
+    assert db.run("a", source="PUBLIC.blobs").spec["features"] == ["height"]
+    sql("CREATE VIEW bare AS SELECT id, geom FROM blobs")
+    assert db.run("a", source="bare").options == {
+        "source": "public.bare",
+        "k": 4,
+        "algorithms": ["kmeans"],
+    }
+
+
+def test_a_chosen_k_and_eps_are_kept_until_fresh(db, sql, blobs):
+    first = db.run("a", source="blobs", where="id < 300")
+    assert first.spec["k"] == 3
+    sql("UPDATE blobs SET geom = ST_Translate(geom, 0, 9) WHERE id < 50")
+    sql("UPDATE blobs SET geom = ST_Scale(geom, 1.5, 1.5)")
+    for kept in (db.run("a"), db.run("a")):
+        assert (kept.spec["k"], kept.spec["eps"]) == (3, first.spec["eps"])
+    fresh = db.run("a", fresh=True)
+    assert fresh.spec["k"] != 3 and fresh.spec["eps"] != first.spec["eps"]
+    assert "fresh" not in db.run("a").options
+
+
+def test_eps_is_chosen_again_when_its_unit_changes(db, blobs):
+    db.run("a", source="blobs", k=3)
+    assert db.run("a", space="planar").spec["eps"] < 1
+
+
+@pytest.mark.parametrize(
+    ("change", "parent"),
+    [
+        ({}, 1),
+        ({"where": "id > 5"}, 1),
+        ({"k": 3}, 1),
+        ({"k": 4}, None),
+        ({"seed": 0}, None),
+        ({"fresh": True}, None),
+        ({"init": "random"}, None),
+        ({"space": "planar"}, None),
+        ({"features": "height"}, None),
+    ],
+)
+def test_the_search_starts_from_the_current_centroids_only_on_the_same_ground(
+    db, sql, blobs, change, parent
+):
+    db.run("a", source="blobs", k=3)
+    assert db.run("a", **change).parent == parent
+    query = "SELECT cluster_id, geom FROM kmeans.{} AND algorithm = 'kmeans' ORDER BY 1"
+    start = sql(query.format("centroid_history WHERE version = 2 AND iteration = 0"))
+    assert (start == sql(query.format("clusters WHERE version = 1"))) == bool(parent)
+
+
+def test_ids_and_colours_survive_a_new_point_and_a_new_seed(db, sql, blobs):
+    db.run("a", source="blobs", k=3, eps="30km")
+    before = {algorithm: sql.labels("a", algorithm) for algorithm in ("kmeans", "dbscan")}
+    sql("INSERT INTO blobs (id, geom) VALUES (999, ST_Point(-95, 29, 4326))")
+    for seed in range(1, 4):
+        version = db.run("a", seed=seed)
+        assert {algorithm: sql.labels("a", algorithm)[:-1] for algorithm in before} == before
+        assert colours(sql, version.number) == colours(sql, 1)
+
+
+def test_a_retired_id_is_never_given_again(db, sql, blobs):
+    first = db.run("a", source="blobs", where="id < 300", k=3)
+    west = sql.labels("a")[0]
+    db.run("a", where="id BETWEEN 100 AND 299", k=2)
+    assert set(sql.labels("a")) == {0, 1, 2} - {west}
+    db.run("a", where="id < 300", k=3)
+    assert sql.labels("a")[0] == 3
+    db.rollback(first)
+    db.prune("a", keep=1)
+    assert db.run("a", k=4).number == 4
+    assert set(sql.labels("a")) == {0, 1, 2, 4}
+
+
+def test_a_version_stores_its_drift(db, sql, blobs):
+    db.run("a", source="blobs", k=3)
+    sql("DELETE FROM blobs WHERE id IN (1, 2)")
+    sql("UPDATE blobs SET geom = ST_Point(-97, 33, 4326) WHERE id IN (3, 4, 5, 100)")
+    sql("INSERT INTO blobs (id, geom) VALUES (999, ST_Point(-95, 29, 4326))")
+    drift = db.run("a").metrics["kmeans"]
+    assert [drift[f"points_{what}"] for what in ("added", "removed", "moved", "changed")] == [
+        1,
+        2,
+        4,
+        3,
+    ]
+    assert drift["previous_adjusted_rand"] == pytest.approx(
+        db.compare("a@1", "a@2")["adjusted_rand"]
+    )
+    assert drift["max_drift"] == pytest.approx(
+        sql.value("SELECT max(shift) FROM kmeans.centroid_shifts('a', 1, 2)"), rel=1e-4
+    )
+    again = db.run("a").metrics["kmeans"]
+    assert (again["points_changed"], again["max_drift"], again["previous_adjusted_rand"]) == (
+        0,
+        0,
+        1,
+    )

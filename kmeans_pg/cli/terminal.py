@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
-import in_words
 
-from kmeans_pg.progress import log
+from kmeans_pg.progress import in_words, log
 
 if TYPE_CHECKING:
     from rich.progress import Progress

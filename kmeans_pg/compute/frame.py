@@ -87,6 +87,10 @@ class Frame:
         values: Floats = points[..., self._width(points) :] / self.scales + self.means
         return values
 
+    def active(self, points: Floats) -> Floats:
+        """Only those of the coordinates (n, d) that count."""
+        return points[:, [self.locates] * self._width(points) + list(map(self.counts, self.scales))]
+
     def distance(self, a: Floats, b: Floats) -> Floats:
         """How far apart coordinates lie on the map: metres of ground, or the plane's unit."""
         if self.geodesic:

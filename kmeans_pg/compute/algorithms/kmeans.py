@@ -6,6 +6,7 @@ from typing import Any
 from kmeans_pg import progress
 from kmeans_pg.compute import kmeans
 from kmeans_pg.compute.problem import Clustering, Problem
+from kmeans_pg.errors import DataError
 from kmeans_pg.records import Floats, Ints
 from kmeans_pg.spec import Span, Spec
 
@@ -17,7 +18,7 @@ def cluster(problem: Problem) -> Clustering:
     spec, frame, weights = problem.spec, problem.frame, problem.rows.weights
     cloud = kmeans.prepare(problem.points, weights, surface=frame.surface)
     options = {name: getattr(spec, name) for name in _FIT_OPTIONS}
-    span = _span(problem, cloud.n_places)
+    span = _span(problem, _places(problem, cloud))
     k, fit, tables = span.low, None, {}
     if span.low < span.high:
         k, fit, tables["candidates"] = _sweep(problem, cloud, span, options)
@@ -44,16 +45,28 @@ def cluster(problem: Problem) -> Clustering:
     )
 
 
+def _places(problem: Problem, cloud: kmeans.Cloud) -> int:
+    """How many points differ in the coordinates that count."""
+    frame = problem.frame
+    if frame.locates and all(map(frame.counts, frame.scales)):
+        return cloud.n_places
+    return kmeans.prepare(frame.active(problem.points), problem.rows.weights).n_places
+
+
 def _span(problem: Problem, places: int) -> Span:
-    """The values of k to try. One that was asked for by itself is never clipped, but refused."""
+    """The values of k to try. A range is clipped to the data."""
     if (kept := Spec.parse(problem.kept).k) and kept.low <= places:
         progress.note(f"Kept k = {kept.low}, as chosen before. --fresh chooses anew.")
         return kept
     low, high = problem.spec.k or _DEFAULT_RANGE
-    if problem.spec.k and low <= places < high:
+    if problem.spec.k and low > places:
+        there_are = f"are {places:,} distinct places" if places > 1 else "is 1 distinct place"
+        raise DataError(
+            f"k is {low:,}, but there {there_are}.", f"Give a -k of at most {places:,}."
+        )
+    if problem.spec.k and high > places:
         progress.note(f"There are {places:,} distinct places, so k goes no higher.")
-    low = low if problem.spec.k else min(low, places)
-    return Span(low, max(low, min(high, places)))
+    return Span(min(low, places), min(high, places))
 
 
 def _sweep(

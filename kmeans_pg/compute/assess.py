@@ -8,7 +8,6 @@ from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.compute.problem import Clustering, Problem, in_pieces
 from kmeans_pg.compute.scores import Scores, score
-from kmeans_pg.compute.stability import stability
 from kmeans_pg.records import NOISE, Assignments, CentroidHistory, Clusters, Floats, Ints, Result
 
 
@@ -28,6 +27,8 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
         metrics |= lineage.drift_metrics(assigned, drift, earlier)
     steady = None
     if problem.spec.stability and found.refit:
+        from kmeans_pg.compute.stability import stability
+
         spec = problem.spec
         steady = stability(
             problem.points, rows.weights, labels, found.refit, spec.stability, spec.seed

@@ -1,7 +1,7 @@
 """What a map of clusters shows: outlines, territories, centroid paths and colours.
 
-Geodesic shapes are valid when longitude and latitude are read as flat x and y, as QGIS and
-PostGIS's geometry type read them.
+Geodesic longitudes run from -180 to 180. The shapes are valid when longitude and latitude are read
+as flat x and y, as QGIS and PostGIS's geometry type read them.
 """
 
 from kmeans_pg.compute.maps.colour import colours

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from shapely.affinity import translate
 
 from kmeans_pg.compute.arrays import Floats
 
@@ -52,7 +53,7 @@ def wrap(polygons: Shapes) -> Shapes:
     """Polygons with whatever lies past the antimeridian brought round, and cut at the poles."""
     wrapped = polygons.copy()
     for i in np.flatnonzero((np.abs(shapely.bounds(polygons)) > (180, 90, 180, 90)).any(axis=1)):
-        turns = [shapely.transform(polygons[i], np.array([x, 0]).__add__) for x in (-360, 0, 360)]
+        turns = [translate(polygons[i], x) for x in (-360, 0, 360)]
         wrapped[i] = shapely.union_all(shapely.intersection(turns, WORLD))
     return wrapped
 

@@ -19,8 +19,8 @@ def outlines(locations: Floats, labels: Ints, m: int, geodesic: bool) -> Shapes:
     """
     # The narrowest type makes NumPy use a radix sort.
     groups = (labels - NOISE).astype(np.min_scalar_type(m))
-    noise, *_ = counts = np.bincount(groups, minlength=m + 1)
-    points = locations.take(np.argsort(groups, kind="stable")[noise:], axis=0)
+    counts = np.bincount(groups, minlength=m + 1)
+    points = locations.take(np.argsort(groups, kind="stable")[counts[0] :], axis=0)
     filled = counts[1:] > 0
     sizes = counts[1:][filled]
     shapes = np.full(m, None, dtype=object)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import shapely
+from shapely.affinity import translate
 
 from kmeans_pg.compute import globe
 from kmeans_pg.compute.arrays import NOISE, Floats, Ints
@@ -54,9 +55,9 @@ def _surroundings(locations: Floats, geodesic: bool) -> shapely.MultiPolygon:
 def _planar_borders(centres: Floats, land: shapely.MultiPolygon) -> Shapes:
     """The Voronoi diagram's edges, found near the origin, where doubles are finest."""
     origin = centres.mean(axis=0)
-    frame = shapely.transform(land.envelope.buffer(land.length / 8), lambda xy: xy - origin)
+    frame = translate(land.envelope.buffer(land.length / 8), *-origin)
     # GEOS can lose edges where many centres lie on one circle, so they are nudged off it.
     nudges = flat.nudges(*centres.shape) * np.ptp(centres, axis=0).max() * 1e-9
     sites = shapely.multipoints(centres - origin + nudges)
     edges = shapely.voronoi_polygons(sites, extend_to=frame, only_edges=True)
-    return shapely.get_parts(shapely.transform(edges, lambda xy: xy + origin))
+    return shapely.get_parts(translate(edges, *origin))

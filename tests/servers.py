@@ -27,10 +27,14 @@ def url_with(url, **changes):
     return f"postgresql:///{name}?{urlencode(parts, quote_via=quote, safe='/')}"
 
 
-@pytest.fixture(scope="session")
-def server():
+def server_url():
     """A superuser's URL: KMEANS_PG_TEST_DB, else that of an embedded server."""
     return os.environ.get("KMEANS_PG_TEST_DB") or embedded_server().start()
+
+
+@pytest.fixture(scope="session")
+def server():
+    return server_url()
 
 
 @contextmanager

@@ -58,13 +58,10 @@ class Sheet:
         """A column as finite numbers. If it is optional, empty cells are NaN."""
         cells = self[name]
         filled = is_filled(cells)
-        values = np.full(len(cells), np.nan)
-        try:
-            values[filled] = cells[filled].astype(np.float64)
-        except ValueError:
-            values[:] = [_number_or_nan(cell) for cell in cells.tolist()]
-        # Python reads 1_0 as 10.
-        good = np.isfinite(values) & (np.strings.find(cells, np.array("_", cells.dtype.char)) < 0)
+        values = _plain_decimals(cells) if cells.dtype.kind == "S" else np.full(len(cells), np.nan)
+        others = np.isnan(values) & filled
+        values[others] = list(map(_number_or_nan, cells[others].tolist()))
+        good = np.isfinite(values)
         self.require(name, good | ~filled if optional else good, "is not a number")
         return values
 
@@ -123,9 +120,31 @@ def quoted(cell: Any) -> str:
     return f'"{shown}..."' if len(text) > 40 else f'"{shown}"'
 
 
+def _plain_decimals(cells: Cells) -> Floats:
+    """Read bytes such as -97.1234 in one pass for each position. Other spellings give NaN.
+
+    Up to 15 digits and a power of ten are both exact, so their quotient is what `float` gives.
+    """
+    positions = cells.astype(f"S{min(cells.itemsize, 15)}")[:, None].view(np.uint8).T.copy()
+    whole = np.zeros(len(cells))
+    digits, points, decimals = np.zeros((3, len(cells)), np.uint8)
+    for characters in positions:
+        digit = characters - ord("0")
+        is_digit = digit < 10
+        whole *= is_digit * np.uint8(9) + 1
+        whole += is_digit * digit
+        digits += is_digit
+        points += characters == ord(".")
+        decimals += is_digit & (points > 0)
+    negative = positions[0] == ord("-")
+    plain = (digits > 0) & (points < 2) & (digits + points + negative == np.strings.str_len(cells))
+    values = np.where(negative, -whole, whole) / (10 ** np.arange(16))[decimals]
+    return np.where(plain, values, np.nan)
+
+
 def _number_or_nan(cell: str | bytes) -> float:
     try:
-        return float(cell)
+        return math.nan if "_" in str(cell) else float(cell)  # Python reads 1_0 as 10.
     except ValueError:
         return math.nan
 

@@ -7,7 +7,7 @@ import time
 import psycopg
 from harness import data, header, race, row
 
-from tests.servers import new_database, server_url
+from tests.servers import new_database, running_server
 
 PANDAS = """
 import sys
@@ -58,6 +58,6 @@ def start_up():
 
 
 if __name__ == "__main__":
-    with new_database(server_url()) as url:
+    with running_server() as server, new_database(server) as url:
         loading(url)
     start_up()

@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -12,10 +12,11 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from kmeans_pg.embedded import Server
+from kmeans_pg.embedded.home import make_open_folder
 
 
 def embedded_server():
-    """The tests' own server. It is left running, since other test runs may be using it."""
+    """The tests' own server, apart from the user's."""
     cache = site_cache_path if os.geteuid() == 0 else user_cache_path
     return Server(cache("kmeans-pg-tests"))
 
@@ -27,14 +28,33 @@ def url_with(url, **changes):
     return f"postgresql:///{name}?{urlencode(parts, quote_via=quote, safe='/')}"
 
 
-def server_url():
-    """A superuser's URL: KMEANS_PG_TEST_DB, else that of an embedded server."""
-    return os.environ.get("KMEANS_PG_TEST_DB") or embedded_server().start()
+@contextmanager
+def running_server():
+    """A superuser's URL: KMEANS_PG_TEST_DB, else that of the tests' embedded server.
+
+    That one is stopped afterwards only if it was started here and no other run is using it.
+    """
+    if url := os.environ.get("KMEANS_PG_TEST_DB"):
+        yield url
+        return
+    import fcntl
+
+    embedded = embedded_server()
+    make_open_folder(embedded.home)
+    with (embedded.home / "users.lock").open("a") as users:
+        fcntl.flock(users, fcntl.LOCK_SH)
+        was_running = embedded.is_running()
+        yield embedded.start()
+        if not was_running:
+            with suppress(BlockingIOError):
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                embedded.stop()
 
 
 @pytest.fixture(scope="session")
 def server():
-    return server_url()
+    with running_server() as url:
+        yield url
 
 
 @contextmanager

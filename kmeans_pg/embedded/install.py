@@ -1,6 +1,7 @@
 """Install PostgreSQL and PostGIS from conda-forge."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from kmeans_pg.errors import DatabaseError
 
 POSTGIS = "3.6"
 OTHER_WAYS = "Name a PostGIS server with --db or KMEANS_PG_DB; docker-compose.yml starts one."
-_PLATFORMS = {("linux", "x86_64"), ("darwin", "x86_64"), ("darwin", "arm64")}
+_PLATFORMS = {("Linux", "x86_64"), ("Darwin", "x86_64"), ("Darwin", "arm64")}
 
 
 def ensure_installed(prefix: Path, major: str) -> None:
@@ -18,7 +19,9 @@ def ensure_installed(prefix: Path, major: str) -> None:
     marker = prefix / "installed-at"
     if marker.exists() and marker.read_bytes() == bytes(prefix):
         return
-    _check_platform()
+    if not is_supported():
+        machine = f"{platform.system()} on {platform.machine()}"
+        raise DatabaseError(f"There is no embedded PostGIS for {machine}.", OTHER_WAYS)
     progress.note(f"Installing PostgreSQL {major} with PostGIS in {prefix} (once; about 100 MB).")
     shutil.rmtree(prefix, ignore_errors=True)
     umask = os.umask(0o022)  # Under root, another account runs these programs.
@@ -34,12 +37,8 @@ def ensure_installed(prefix: Path, major: str) -> None:
     marker.write_bytes(bytes(prefix))
 
 
-def _check_platform() -> None:
-    import platform
-
-    system, machine = platform.system(), platform.machine()
-    if (system.lower(), machine) not in _PLATFORMS:
-        raise DatabaseError(f"There is no embedded PostGIS for {system} on {machine}.", OTHER_WAYS)
+def is_supported() -> bool:
+    return (platform.system(), platform.machine()) in _PLATFORMS
 
 
 def _install(prefix: Path, specs: list[str]) -> None:

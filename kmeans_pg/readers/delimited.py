@@ -15,7 +15,7 @@ from numpy.dtypes import StringDType
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import Cells, Sheet, quoted
+from kmeans_pg.readers.sheet import Cells, Sheet, ends_too_soon, quoted
 
 MAX_MEGABYTES = 1000  # About 20 million points.
 MAX_COLUMNS = 1000
@@ -99,7 +99,7 @@ def read(file: File, header: Header) -> Sheet:
             raise file.error(header.line, f'two columns are named "{name}"', "Rename one.")
         if name or cells.any():
             columns[name or f"column_{index + 1}"] = cells
-    if not content.endswith((b"\n", b"\r", b'"')) and _ends_too_soon(cells):
+    if not content.endswith((b"\n", b"\r", b'"')) and ends_too_soon(np.strings.str_len(cells)):
         raise file.cut_off(lines[-1])
     return Sheet(file, np.asarray(lines), columns)
 
@@ -118,13 +118,14 @@ def has_commas(*columns: Cells) -> bool:
     return any((np.strings.find(cells, ",") >= 0).any() for cells in columns)
 
 
-def plain_numbers(cells: Cells, decimal_comma: bool) -> Cells:
-    """Numbers respelled as Python reads them. A point beside decimal commas stays unreadable."""
-    swaps = [("−", "-"), *([(".", "·"), (",", ".")] if decimal_comma else [])]
-    for old, new in swaps:
-        if (np.strings.find(cells, old) >= 0).any():
-            cells = np.strings.replace(cells, old, new)
-    return without_missing(cells)
+def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
+    """A column of numbers, respelled as Python reads them."""
+    cells = sheet[name]
+    if decimal_comma:
+        problem = "has a point, but the coordinates have decimal commas"
+        sheet.require(name, np.strings.find(cells, ".") < 0, problem)
+        cells = np.strings.replace(cells, ",", ".")
+    return without_missing(np.strings.replace(cells, "−", "-"))
 
 
 def _possible_headers(file: File) -> Iterator[Header]:
@@ -170,9 +171,3 @@ def _is_data(file: File, line: int, cells: list[str], width: int) -> bool:
     if "".join(cells[width:]).strip():
         raise file.error(line, problem, "Put quotes around cells that hold the separator.")
     return True
-
-
-def _ends_too_soon(last_column: Cells) -> bool:
-    """Whether the very last cell is shorter than each of many above it."""
-    lengths = np.strings.str_len(last_column)
-    return len(lengths) > 20 and bool(lengths[-1] < lengths[:-1].min())

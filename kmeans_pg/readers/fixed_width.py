@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import Sheet, quoted
+from kmeans_pg.readers.sheet import Sheet, ends_too_soon, quoted
 
 Layout = dict[str, tuple[int, int]]  # Each field's first and last byte, from 1, as NOAA gives them.
 
@@ -34,10 +34,8 @@ def read(file: File, layout: Layout) -> Sheet:
     rows = _data_rows(file, lines, grid)
     if len(rows) < len(lines):
         grid = grid[rows]
-    if not content.endswith((b"\n", b"\r")) and rows[-1] == len(lines) - 1:
-        lengths = np.count_nonzero(grid, axis=1)
-        if len(rows) > 1 and lengths[-1] < lengths[:-1].min() and len(layout) > 2:
-            raise file.cut_off(len(lines))
+    if not content.endswith((b"\n", b"\r")) and ends_too_soon(np.count_nonzero(grid, axis=1)):
+        raise file.cut_off(rows[-1] + 1)
     _check_alignment(file, layout, lines, rows, grid)
     columns = {
         name: np.strings.strip(grid[:, first - 1 : last].view(f"S{last - first + 1}")[:, 0])

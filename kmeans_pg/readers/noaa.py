@@ -53,9 +53,11 @@ def is_country_list(file: File) -> bool:
 def read_stations(file: File) -> Iterator[Rows]:
     sheet = fixed_width.read(file, STATIONS)
     # In a line that was cut short, 1234.5 would pass for 12.
-    for name in filter(sheet.columns.__contains__, ("longitude", "elevation")):
-        whole = (np.strings.find(sheet[name], b".") >= 0) & ~np.strings.endswith(sheet[name], b".")
-        sheet.require(name, whole | ~is_filled(sheet[name]), "lacks its decimals")
+    for name, decimals in (("longitude", 4), ("elevation", 1)):
+        if (cells := sheet.columns.get(name)) is not None:
+            point = np.strings.find(cells, b".")
+            whole = (point >= 0) & (np.strings.str_len(cells) > point + decimals)
+            sheet.require(name, whole | ~is_filled(cells), "lacks its decimals")
     yield stations(sheet)
 
 

@@ -1,17 +1,16 @@
 """Any CSV of points, with all its columns, for a table of its own."""
 
 import re
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.readers import delimited, noaa
-from kmeans_pg.readers.delimited import ELEVATION, LATITUDE, LONGITUDE, column_name
+from kmeans_pg.readers.column_types import as_key, typed
+from kmeans_pg.readers.delimited import LATITUDE, LONGITUDE, column_name
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import Rows, Sheet, is_filled, quoted
+from kmeans_pg.readers.sheet import Cells, Rows, Sheet, is_filled, quoted
 from kmeans_pg.records import Floats
 
 ROW_NUMBER = "row_number"
@@ -21,11 +20,6 @@ _PLAIN_AXES = tuple(
     for axis, word in (("x", "easting"), ("y", "northing"))
 )
 _ID = re.compile(r"(.+_|f|g|site|station|object)?id")
-# Leading zeros, a plus sign or more digits than a bigint holds make a code, not a quantity.
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_DECIMAL = re.compile(
-    r"-?(0|[1-9][0-9]{0,17}|(?=\.))(\.[0-9]+([eE][0-9]{1,2})?)?([eE][-+][0-9]{1,3})?"
-)
 _TAKEN = {"geom", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.
 _NAME_THEM = "Name the columns of coordinates with --x and --y."
 
@@ -48,16 +42,18 @@ def read(
     sheet = delimited.read(file, header)
     decimal_comma = delimited.has_commas(sheet[x], sheet[y])
     srid = _checked_srid(file, x, y, srid)
-    axes = {name: delimited.plain_numbers(sheet[name], decimal_comma) for name in (x, y)}
+    axes = {name: delimited.plain_numbers(sheet, name, decimal_comma) for name in (x, y)}
     locations = _locations(sheet.with_columns(axes), x, y, srid)
     sheet = sheet.with_columns({n: cells for n, cells in sheet.columns.items() if n not in axes})
     key = _key(sheet, id)
-    columns = {} if key in sheet.columns else {key: np.arange(1, len(locations) + 1)}
+    columns: dict[str, Cells] = (
+        {} if key in sheet.columns else {key: np.arange(1, len(locations) + 1)}
+    )
     for name in sheet.columns:
         stored = name
         while stored in _TAKEN or (stored != name and stored in sheet.columns):
             stored += "_"
-        columns[stored] = _typed(sheet, name, decimal_comma, is_key=name == key)
+        columns[stored] = as_key(sheet[name]) if name == key else typed(sheet, name, decimal_comma)
         key = stored if name == key else key
     hint = f"Name a column of unique ids with --id, or pass --id {ROW_NUMBER}."
     return sheet.without_repeats(Rows((key,), columns, locations, srid), hint)
@@ -120,34 +116,3 @@ def _key(sheet: Sheet, chosen: str | None) -> str:
         hint = f"Name another column with --id, or pass --id {ROW_NUMBER}."
         sheet.require(key, is_filled(sheet[key]), "", hint)
     return key
-
-
-def _typed(sheet: Sheet, name: str, decimal_comma: bool, is_key: bool) -> NDArray[Any]:
-    """A column as whole numbers or decimals if every cell is one, and else as the text it is."""
-    cells = sheet[name] if is_key else delimited.plain_numbers(sheet[name], decimal_comma)
-    filled = is_filled(cells)
-    texts = cells[filled].tolist()
-    if texts and all(map(_INTEGER.fullmatch, texts)):
-        whole = np.zeros(len(cells), np.int64)
-        whole[filled] = list(map(int, texts))
-        return whole if filled.all() else np.ma.array(whole, mask=~filled)
-    if is_key or not texts:
-        return sheet[name]
-    odd = next((row for row, text in enumerate(texts) if not _DECIMAL.fullmatch(text)), None)
-    if odd is None:
-        values = sheet.with_columns({name: cells}).numbers(name, optional=True)
-        if ELEVATION.fullmatch(name):
-            values[values == noaa.NO_ELEVATION] = np.nan
-        return values
-    if _are_mostly_quantities(texts[:: 1 + len(texts) // 1000]):
-        row = np.flatnonzero(filled)[odd]
-        progress.warn(
-            f"{sheet.file.name}, line {sheet.lines[row]}: {quoted(sheet[name][row])} is not a "
-            f'number, so column "{name}" is stored as text.'
-        )
-    return sheet[name]
-
-
-def _are_mostly_quantities(texts: list[str]) -> bool:
-    others = [text for text in texts if not _DECIMAL.fullmatch(text)]
-    return len(others) < len(texts) / 2 and not any(map(str.isdigit, others))  # Codes, as 00123.

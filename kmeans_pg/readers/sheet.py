@@ -113,6 +113,13 @@ def is_code(cells: Cells, length: int, alphabet: bytes) -> Flags:
     return allowed[characters].all(axis=1) & (np.strings.str_len(cells) == length)
 
 
+def ends_too_soon(lengths: NDArray[np.integer]) -> bool:
+    """Whether the last of these lines or cells is shorter than all before it, and not by chance."""
+    before = lengths[:-1]
+    is_telling = len(before) >= 20 or (len(before) > 0 and before.min() == before.max() > 30)
+    return bool(is_telling and lengths[-1] < before.min())
+
+
 def quoted(cell: Any) -> str:
     """A cell as a message shows it: short, and with no control character."""
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

@@ -78,7 +78,7 @@ def _as_noaa(sheet: Sheet, field: str) -> Cells:
     sheet.require(field, np.strings.str_len(cells) <= MAX_NAME, f"is over {MAX_NAME} characters")
     if field in ("latitude", "longitude", "elevation"):
         decimal_comma = delimited.has_commas(sheet["latitude"], sheet["longitude"])
-        cells = delimited.plain_numbers(cells, decimal_comma)
+        cells = delimited.plain_numbers(sheet, field, decimal_comma)
     elif field != "name":
         cells = delimited.without_missing(cells)
     texts = cells.tolist()

@@ -1,0 +1,144 @@
+"""The embedded server's life, in a home of its own whose path is long and odd."""
+
+import json
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from kmeans_pg.embedded import Server, home, install
+from kmeans_pg.errors import DatabaseError
+
+pytestmark = pytest.mark.skipif(not install.is_supported(), reason="conda-forge has no build")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root hands the server to nobody")
+
+
+@pytest.fixture(scope="module")
+def folder():
+    """Unlike pytest's own folders, one that another account may enter."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        Path(name).chmod(0o755)
+        yield Path(name).resolve()
+
+
+@pytest.fixture(scope="module")
+def first_starts(folder):
+    """Three commands at once, in a home where an install and a set-up were interrupted."""
+    embedded = Server(folder / "Zoë's maps, 100% & more" / ("long " * 15).strip())
+    home.make_open_folder(embedded.programs)
+    (embedded.programs / "postgres").write_text("half a program")
+    home.make_open_folder(embedded.files / "data.unfinished" / "base")
+    commands = [command(embedded, "url") for _ in range(3)]
+    yield embedded, [(process.communicate()[0], process.returncode) for process in commands]
+    embedded.stop()
+    shutil.rmtree(home.socket_folder(embedded.files))
+
+
+@pytest.fixture
+def embedded(first_starts):
+    first_starts[0].start()
+    return first_starts[0]
+
+
+def command(embedded, *words):
+    hostile = {"PGPORT": "1", "PGDATA": "/none", "LC_ALL": "xx_XX.UTF-8", "PROJ_DATA": "/none"}
+    return subprocess.Popen(
+        [sys.executable, "-m", "kmeans_pg", "db", *words],
+        env=os.environ | hostile | {"KMEANS_PG_HOME": str(embedded.home)},
+        stdout=subprocess.PIPE,
+        text=True,
+        umask=0o077,
+    )
+
+
+def ask(embedded, query):
+    with psycopg.connect(embedded.url) as connection:
+        cursor = connection.execute(query)
+        return cursor.fetchone()[0] if cursor.description else None
+
+
+def test_simultaneous_first_starts_all_get_a_url_that_psql_takes(first_starts, embedded):
+    assert first_starts[1] == [(f"{embedded.url}\n", 0)] * 3
+    psql = [embedded.programs / "psql", embedded.url, "-XAtc", "SELECT count(*) FROM ghcnd.states"]
+    assert subprocess.check_output(psql) == b"0\n"
+
+
+def test_it_is_private_durable_and_knows_datums(embedded):
+    assert home.is_private(home.socket_folder(embedded.files))
+    expected = dict.fromkeys(["fsync", "synchronous_commit", "full_page_writes"], "on")
+    expected |= {"listen_addresses": "", "server_encoding": "UTF8", "jit": "off"}
+    assert {name: ask(embedded, f"SHOW {name}") for name in expected} == expected
+    assert ask(embedded, "SELECT upper('é')") == "É"
+    nad27 = ask(embedded, "SELECT ST_X(ST_Transform(ST_Point(-97, 30, 4326), 4267))")
+    assert 1e-4 < nad27 + 97 < 1e-3
+
+
+def test_stop_says_whether_it_was_running(embedded, folder):
+    assert json.loads(command(embedded, "stop", "--json").communicate()[0]) == {"stopped": True}
+    assert not embedded.is_running()
+    assert not embedded.stop()
+    assert not Server(folder / "unused").stop()
+    assert not (folder / "unused").exists()
+
+
+def test_a_crash_loses_no_commit_even_if_the_process_id_is_reused(embedded):
+    ask(embedded, "CREATE TABLE kept AS SELECT 42")
+    pid_file = embedded.data / "postmaster.pid"
+    pid, rest = pid_file.read_bytes().split(b"\n", 1)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, **home.account()) as bystander:
+        os.kill(int(pid), signal.SIGKILL)
+        while embedded.is_running():
+            pass
+        pid_file.write_bytes(b"%d\n%s" % (bystander.pid, rest))
+        embedded.start()
+        assert bystander.poll() is None
+    assert ask(embedded, "TABLE kept") == 42
+
+
+def test_it_recovers_when_a_cleaner_removes_its_socket(embedded):
+    shutil.rmtree(home.socket_folder(embedded.files))
+    embedded.start()
+    assert ask(embedded, "SELECT 1") == 1
+
+
+def test_finding_it_running_imports_nothing_heavy(embedded):
+    script = "import sys; from kmeans_pg import embedded; embedded.start(); print(*sys.modules)"
+    environment = os.environ | {"KMEANS_PG_HOME": str(embedded.home)}
+    modules = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert not {"rattler", "filelock", "psycopg", "numpy", "asyncio"} & set(modules.split())
+
+
+def test_a_socket_folder_that_others_can_enter_is_refused(folder):
+    home.make_open_folder(folder / "planted")
+    (folder / "planted").chmod(0o777)
+    with pytest.raises(DatabaseError, match="another account"):
+        home.make_private_folder(folder / "planted")
+
+
+@as_root
+def test_a_home_that_only_root_can_enter_is_linked_to_an_open_place(folder, monkeypatch, caplog):
+    monkeypatch.setattr(home, "ROOTS_HOME", folder / "open")
+    (folder / "closed").mkdir(0o700)
+    home.make_files_folder(folder / "closed")
+    assert Server(folder / "closed").files.parent == folder / "open"
+    assert str(folder / "open") in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a$b", "x" * 230, "a-file/home"])
+def test_an_unusable_home_is_refused_with_the_mend(folder, name):
+    (folder / "a-file").touch()
+    with pytest.raises(DatabaseError, match="Set KMEANS_PG_HOME"):
+        Server(folder / name).start()
+
+
+def test_other_platforms_are_pointed_to_docker(folder, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    with pytest.raises(DatabaseError, match=r"aarch64.*--db.*docker"):
+        Server(folder / "arm").start()

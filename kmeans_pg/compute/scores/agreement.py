@@ -9,6 +9,9 @@ from kmeans_pg.compute.arrays import NOISE, Flags, Ints
 
 Counts = NDArray[np.int64]
 
+# The best matching takes time in the square of the clusters whose partner is in doubt.
+MOST_CONTESTED = 5000
+
 
 class CrossTable(NamedTuple):
     """How many rows have each pair of labels. Only pairs that occur are listed, in order."""
@@ -57,7 +60,7 @@ def match(table: CrossTable) -> dict[int, int]:
     """Pair clusters of a with clusters of b, one to one, so that the most rows stay together.
 
     For `cross_table(new, old)` that maps new labels to old. Noise is never matched, nor are two
-    clusters that share no row.
+    clusters that share no row. If over MOST_CONTESTED are in doubt, the largest overlaps go first.
     """
     real = (table.a_label != NOISE) & (table.b_label != NOISE)
     a, b, counts = (column[real] for column in table)
@@ -67,8 +70,9 @@ def match(table: CrossTable) -> dict[int, int]:
     while len(counts):
         (leads_a, next_a), (leads_b, next_b) = _runners_up(a, counts), _runners_up(b, counts)
         sure = leads_a & leads_b & (counts >= next_a + next_b)
-        if sure.sum() * 100 < len(np.unique(a)):
-            return matches | _assign(a, b, counts)
+        if sure.sum() * 100 < leads_a.sum():
+            settle = _assign if leads_a.sum() <= MOST_CONTESTED else _largest_first
+            return matches | settle(a, b, counts)
         matches.update(zip(a[sure].tolist(), b[sure].tolist(), strict=True))
         left = ~(np.isin(a, a[sure]) | np.isin(b, b[sure]))
         a, b, counts = a[left], b[left], counts[left]
@@ -82,6 +86,16 @@ def _runners_up(labels: Counts, counts: Counts) -> tuple[Flags, Counts]:
     leads, following = np.ones(len(order), bool), np.zeros_like(counts)
     leads[order[1:]], following[order[:-1]] = ~follows, counts[order[1:]] * follows
     return leads, following
+
+
+def _largest_first(a: Counts, b: Counts, counts: Counts) -> dict[int, int]:
+    matches, taken = {}, set()
+    order = np.argsort(-counts, kind="stable")
+    for one, other in zip(a[order].tolist(), b[order].tolist(), strict=True):
+        if one not in matches and other not in taken:
+            matches[one] = other
+            taken.add(other)
+    return matches
 
 
 def _assign(a: Counts, b: Counts, counts: Counts) -> dict[int, int]:

@@ -1,0 +1,127 @@
+import logging
+
+import numpy as np
+import pytest
+from scipy.cluster.vq import kmeans2
+from sklearn.metrics import silhouette_score
+
+import kmeans_pg
+from benchmarks.harness import clumped, uniform
+from kmeans_pg.compute import globe, kmeans
+from kmeans_pg.compute.choose import sweep
+from kmeans_pg.compute.references import references
+
+
+def swept(points, low, high, choose="silhouette", weights=None, surface=False, **options):
+    cloud = kmeans.prepare(points, weights, surface=surface)
+    return sweep(cloud, points, range(low, high + 1), choose=choose, **options)
+
+
+def blobs(n=400):
+    corners = np.array([(0, 0), (30, 2), (3, 14), (33, 17)])
+    return np.random.default_rng(0).normal(size=(n, 2)) + corners[np.arange(n) % 4]
+
+
+def on_the_globe(n, west, east, south, north, seed=0):
+    sines = np.sin(np.radians([south, north]))
+    drawn = np.random.default_rng(seed).uniform((west, sines[0]), (east, sines[1]), (n, 2))
+    return globe.to_xyz(np.column_stack([drawn[:, 0], np.degrees(np.arcsin(drawn[:, 1]))]))
+
+
+def test_the_sweep_finds_the_fifteen_clusters_of_s1(data):
+    result = swept(np.loadtxt(data / "points/s1.txt.gz"), 2, 30)
+    assert result.k == result.picks["silhouette"] == result.picks["elbow"] == 15
+
+
+def test_every_criterion_finds_plain_clusters(caplog):
+    caplog.set_level(logging.INFO, "kmeans_pg")
+    assert swept(blobs(), 1, 9).picks == {"silhouette": 4, "elbow": 4, "gap": 4}
+    assert caplog.messages == ["Chose k = 4 from 1..9, by the silhouette."]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("region", ["square", "cube", "world", "antimeridian", "pole"])
+def test_the_gap_finds_no_clusters_in_uniform_points(region, seed):
+    points = {
+        "square": uniform(5000, 2, seed),
+        "cube": uniform(5000, 3, seed) * (1, 2, 3),
+        "world": on_the_globe(5000, -180, 180, -90, 90, seed),
+        "antimeridian": on_the_globe(5000, 160, 200, 50, 60, seed),
+        "pole": on_the_globe(5000, -180, 180, 80, 90, seed),
+    }[region]
+    assert swept(points, 1, 4, "gap", surface=region not in ("square", "cube"), seed=seed).k == 1
+
+
+def test_the_gap_equals_a_plain_computation():
+    points, rng = blobs(1500) * (1, 1.5), np.random.default_rng(1)
+    centred = points - points.mean(axis=0)
+    turned = centred @ np.linalg.svd(centred, full_matrices=False)[2].T
+    sets = rng.uniform(turned.min(axis=0), turned.max(axis=0), (6, *points.shape))
+    for candidate in swept(points, 1, 6).candidates:
+        fits = [kmeans2(one, candidate.k, 40, minit="++", seed=0) for one in sets]
+        wcss = [((one - c[labels]) ** 2).sum() for one, (c, labels) in zip(sets, fits, strict=True)]
+        expected = np.log(wcss).mean() - np.log(candidate.wcss)
+        assert candidate.gap == pytest.approx(expected, abs=0.06)
+        assert 0 < candidate.gap_se < 0.1
+
+
+def test_references_lie_on_the_surface_where_the_data_are():
+    places = on_the_globe(2000, 170, 190, 50, 55)
+    points = np.column_stack([places, np.linspace(3, 8, 2000)])
+    drawn = references(points, True, (2, 500), 0).reshape(-1, 4)
+    degrees = globe.to_degrees(drawn[:, :3])
+    assert globe.to_xyz(degrees) == pytest.approx(drawn[:, :3], abs=1e-3)
+    assert (np.abs(degrees[:, 0]) > 167).all()
+    assert degrees[:, 1] == pytest.approx(52.5, abs=3.5)
+    assert (drawn[:, 3].min(), drawn[:, 3].max()) == pytest.approx((3, 8), abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"init": "random", "seed": 3, "metric": "manhattan"}])
+def test_candidates_are_the_fits_that_each_k_gives_alone(options):
+    points = clumped(600)
+    result = swept(points, 2, 6, **options)
+    for candidate in result.candidates:
+        alone = kmeans.fit(kmeans.prepare(points), candidate.k, **options)
+        expected = silhouette_score(points, alone.labels, metric=options.get("metric", "l2"))
+        assert candidate.wcss == alone.wcss
+        assert candidate.silhouette == pytest.approx(expected, abs=1e-9)
+        assert (candidate.k == result.k) == np.array_equal(result.fit.labels, alone.labels)
+
+
+def test_sampled_silhouettes_are_close_to_the_exact_ones():
+    points = clumped(25_000)
+    for candidate in swept(points, 18, 20).candidates:
+        labels = kmeans.fit(kmeans.prepare(points), candidate.k).labels
+        exact = kmeans_pg.silhouette(points, labels, space="planar")
+        assert candidate.silhouette == pytest.approx(exact, abs=0.003)
+
+
+def test_row_order_and_threads_change_nothing(monkeypatch):
+    points, weights = clumped(9000), uniform(9000)[:, 0].round(1)
+    expected = swept(points, 2, 5, weights=weights)
+    monkeypatch.setenv("KMEANS_PG_THREADS", "5")
+    result = swept(points[::-1], 2, 5, weights=weights[::-1])
+    assert result.candidates == expected.candidates
+    assert np.array_equal(result.fit.labels[::-1], expected.fit.labels)
+
+
+@pytest.mark.parametrize(("low", "high", "words"), [(4, 8, "low end"), (3, 4, "top end")])
+def test_a_pick_at_an_end_of_the_range_is_noted(caplog, low, high, words):
+    caplog.set_level(logging.INFO, "kmeans_pg")
+    assert swept(blobs(), low, high).k == 4
+    assert words in caplog.text
+
+
+def test_disagreement_is_noted(caplog):
+    caplog.set_level(logging.INFO, "kmeans_pg")
+    result = swept(uniform(3000), 1, 6, "gap")
+    assert f"disagree on k: silhouette {result.picks['silhouette']}, " in caplog.text
+
+
+@pytest.mark.parametrize("choose", ["silhouette", "elbow", "gap"])
+@pytest.mark.parametrize("line", [[0, 1], [0, 1, 5], [0, 0, 1, 1, 5, 5]])
+def test_a_range_up_to_every_place_is_swept(choose, line):
+    points = np.array(line, float)[:, None]
+    result = swept(points, 1, len(set(line)), choose)
+    assert len(set(result.fit.labels)) == result.k
+    assert (result.candidates[-1].wcss, result.candidates[-1].gap) == (0, None)

@@ -46,6 +46,11 @@ def make_files_folder(home: Path) -> None:
     link = home / "server"
     if link.exists():
         return
+    if link.is_symlink():
+        raise DatabaseError(
+            f"The embedded database was in {link.readlink()}, which is gone.",
+            f"Restore that folder, or remove {link} to start anew.",
+        )
     if not account() or _is_open_to_all(home):
         _check_usable(link)
         make_open_folder(link)

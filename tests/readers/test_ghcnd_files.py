@@ -19,8 +19,10 @@ CLEAN = {
     "geom": [(-97.68, 30.1831), (-98.25, 29.5), (0.0, -90.0), (-179.9999, -16.6833)],
 }
 LIST, CSV = noaa_list(), as_csv()
-INVENTORY = b"USW00000001  30.1831  -97.6800 TMAX 1949 2024\n"
+INVENTORY = (
+    b"USW00000001  30.1831  -97.6800 TMAX 1949 2024\n"
     b"USW00000001  30.1831  -97.6800 WT01 1800 1800\n"
+)
 COMMAS = [[str(c).replace(".", ",") if isinstance(c, float) else c for c in s] for s in STATIONS]
 TITLES = ["Station ID", "LAT", "Long", "Elevation (m)", "ST", "station_nam", "GSN FLAG"]
 

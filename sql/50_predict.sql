@@ -4,12 +4,18 @@
 -- The point that stands for a shape. On the globe it is in EPSG:4326, unless the shape has no SRID.
 CREATE OR REPLACE FUNCTION kmeans_store.place(shape geometry, geodesic boolean) RETURNS geometry
 LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    local text;
 BEGIN
     IF geodesic AND ST_SRID(shape) <> 0 THEN
         shape := ST_Transform(shape, 4326);
         -- The flat centroid of a shape that crosses the antimeridian or rings a pole is far from it.
         IF ST_XMax(shape) - ST_XMin(shape) > 180 THEN
-            RETURN ST_Centroid(ST_CollectionExtract(ST_CurveToLine(shape))::geography)::geometry;
+            -- The centroid of geography is only roughly right, but will do to centre a projection.
+            shape := ST_CollectionExtract(ST_CurveToLine(shape));
+            SELECT format('+proj=laea +datum=WGS84 +lon_0=%s +lat_0=%s', round(ST_X(c)), round(ST_Y(c)))
+            INTO local FROM geometry(ST_Centroid(shape::geography)) AS c;
+            RETURN ST_Transform(ST_Centroid(ST_Transform(shape, local)), local, 4326);
         END IF;
     END IF;
     RETURN CASE GeometryType(shape) WHEN 'POINT' THEN shape ELSE ST_Centroid(shape) END;

@@ -7,7 +7,6 @@ import numpy as np
 import psycopg
 import pytest
 from click.testing import CliRunner
-from psycopg.rows import namedtuple_row
 
 import kmeans_pg
 from kmeans_pg.cli import cli as program
@@ -20,7 +19,7 @@ class Sql:
     """Plain SQL beside the product, as a user's psql would be."""
 
     def __init__(self, url):
-        self.connection = psycopg.connect(url, autocommit=True, row_factory=namedtuple_row)
+        self.connection = psycopg.connect(url, autocommit=True)
 
     def __enter__(self):
         return self

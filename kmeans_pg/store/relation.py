@@ -127,10 +127,10 @@ def find(ask: Ask, name: str) -> Relation:
             columns = {c: ColumnType(*kind) for c, kind in (found.pop("columns") or {}).items()}
             return Relation(**found, columns=columns)
     known = [spelling.decode() for (spelling,) in ask(_SPATIAL.format(relations=_RELATIONS), 1)]
-    elsewhere = [table for table in known if table.endswith(f".{name}")]
-    raise NotFoundError(
-        f'There is no table or view "{name}".', suggest(elsewhere[0] if elsewhere else name, known)
-    )
+    # The same guess in each schema, so that a name with no schema finds its like.
+    guesses = [name, *(f"{table.partition('.')[0]}.{name}" for table in known)]
+    guess = max(guesses, key=lambda guess: any(table.startswith(guess) for table in known))
+    raise NotFoundError(f'There is no table or view "{name}".', suggest(guess, known))
 
 
 def _folded(name: str) -> str:

@@ -25,10 +25,11 @@ def test_the_migrations_add_up_to_the_declared_tables(db):
         "compare_type": lambda *both: False if isinstance(both[-1], Geometry) else None,
     }
     with transaction(db.engine) as connection:
-        assert (
-            compare_metadata(MigrationContext.configure(connection, opts=options), tables.metadata)
-            == []
-        )
+        context = MigrationContext.configure(connection, opts=options)
+        differences = compare_metadata(context, tables.metadata)
+    # Comments are sql/'s to make.
+    flat = [one for found in differences for one in (found if isinstance(found, list) else [found])]
+    assert [one for one in flat if "comment" not in one[0]] == []
 
 
 def test_init_again_keeps_versions_and_users_views(db, sql, blobs):

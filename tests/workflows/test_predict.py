@@ -23,7 +23,7 @@ def in_sql(sql, table, algorithm):
 def test_python_and_sql_give_the_stored_labels_and_agree_on_new_points(db, sql, blobs, options):
     db.run("a", source="blobs", k=6, **options)
     sql("""CREATE TABLE near AS SELECT id, height + 9 AS height,
-               ST_Transform(ST_Translate(geom, 0.05, -0.03), 3857) AS geom FROM blobs""")
+               ST_Transform(ST_Translate(geom, 0.15, -0.1), 3857) AS geom FROM blobs""")
     for algorithm in ("kmeans", "dbscan"):
         stored = dict(zip(map(str, range(303)), sql.labels("a", algorithm), strict=True))
         assert db.predict(f"a:{algorithm}", "blobs") == in_sql(sql, "blobs", algorithm) == stored

@@ -90,7 +90,7 @@ def test_rows_without_an_srid_do_not_mix_with_others(db, sql):
 
 
 def test_unusable_rows_are_listed_with_their_reasons_and_are_never_noise(db, sql):
-    sql.points("t", [(i, i) for i in range(8)], z=[1, 2, 3, 4, 5, None, np.nan, np.inf])
+    sql.points("t", [(i, i) for i in range(8)], z=[1.0, 2.0, 3.0, 4.0, 5.0, None, np.nan, np.inf])
     sql(
         "UPDATE t SET geom = CASE id WHEN 0 THEN 'SRID=4326;POINT EMPTY'::geometry END WHERE id < 2"
     )

@@ -1,0 +1,182 @@
+"""An analysis is private until it is shared, and a worker lends nobody its rights."""
+
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import psycopg
+import pytest
+
+import kmeans_pg
+from kmeans_pg import KMeansPGError
+from tests.databases import Sql
+
+
+@pytest.fixture
+def people(db, sql, blobs, make_role):
+    """Ann and Bob are analysts, and only Ann may read `blobs`. Cy has no rights at all."""
+    with ExitStack() as stack:
+        found = []
+        for role in (make_role(), make_role(), make_role()):
+            connections = kmeans_pg.connect(role.url), Sql(role.url)
+            person_db, person_sql = map(stack.enter_context, connections)
+            found.append(SimpleNamespace(name=role.name, db=person_db, sql=person_sql))
+        ann, bob, _ = found
+        db.init(ann.name, bob.name)
+        sql(f"GRANT SELECT ON blobs TO {ann.name}; GRANT CREATE ON SCHEMA public TO {bob.name}")
+        bob.sql.points("own", [(0, 0), (1, 1), (2, 2)])
+        ann.db.run("anns", source="blobs", k=3)
+        yield found
+
+
+def visible(sql, person):
+    """Which analyses a role sees in any relation that it may read."""
+    relations = sql.column(
+        """SELECT attrelid::regclass::text FROM pg_attribute JOIN pg_class ON oid = attrelid
+           WHERE attname = 'analysis' AND relkind IN ('r', 'p', 'v')
+             AND has_table_privilege(%s, attrelid, 'SELECT')""",
+        person.name,
+    )
+    return {
+        name for r in relations for name in person.sql.column(f"SELECT DISTINCT analysis FROM {r}")
+    }
+
+
+def test_nothing_is_granted_to_public(sql, people):
+    assert not sql("""
+        WITH ours AS (SELECT oid, nspacl FROM pg_namespace WHERE nspname ~ '^(kmeans|ghcnd)')
+        SELECT name FROM (
+            SELECT relname, relacl FROM pg_class JOIN ours ON ours.oid = relnamespace
+            UNION ALL SELECT proname, coalesce(proacl, acldefault('f', proowner))
+            FROM pg_proc JOIN ours ON ours.oid = pronamespace
+            UNION ALL SELECT 'schema', nspacl FROM ours) AS objects(name, acl), aclexplode(acl)
+        WHERE grantee = 0""")
+
+
+def test_a_grant_shows_one_analysis_with_its_later_versions_until_revoked(sql, people):
+    ann, bob, cy = people
+    ann.db.run("secret", source="blobs", k=2)
+    ann.db.schedule("secret", "@daily")
+    ann.db.submit("secret")
+    assert visible(sql, bob) == set()
+    with pytest.raises(KMeansPGError, match="init --analyst"):
+        cy.db.versions()
+    ann.db.grant("anns", cy.name)
+    ann.db.run("anns", k=4)
+    assert visible(sql, cy) == {"anns"}
+    assert cy.db.compare("anns@1", "anns@2")["n_points"] == 303
+    assert (
+        cy.sql.value("SELECT kmeans.predict('anns', ST_Point(-100, 30, 4326), 1, 'dbscan')")
+        is not None
+    )
+    with pytest.raises(psycopg.Error, match="not shared"):
+        cy.sql("SELECT kmeans.predict('secret', ST_Point(0, 0, 4326))")
+    ann.db.revoke("anns", cy.name)
+    assert visible(sql, cy) == set()
+
+
+def test_a_cheap_function_in_a_query_sees_no_hidden_row(people):
+    _, bob, _ = people
+    bob.db.run("bobs", source="own", k=2)
+    heard = []
+    bob.sql.connection.add_notice_handler(lambda notice: heard.append(notice.message_primary))
+    bob.sql("""CREATE FUNCTION tell(text) RETURNS bool LANGUAGE plpgsql COST 0.0001
+               AS 'BEGIN RAISE NOTICE ''%'', $1; RETURN true; END'""")
+    bob.sql("SELECT FROM kmeans.assignments WHERE tell(source_id)")
+    assert set(heard) == {"0", "1", "2"}
+
+
+@pytest.mark.parametrize("role", ["public", "nobody_of_this_name"])
+def test_only_an_existing_role_can_be_granted(people, role):
+    with pytest.raises(KMeansPGError, match="no role"):
+        people[0].db.grant("anns", role)
+
+
+def test_only_the_owner_changes_an_analysis(db, people):
+    ann, bob, cy = people
+    with pytest.raises(KMeansPGError, match="another role's"):
+        bob.db.run("anns", source="own")
+    ann.db.grant("anns", bob.name, run=True)
+    for change in (
+        lambda: bob.db.run("anns", k=2),
+        lambda: bob.db.submit("anns", k=2),
+        lambda: bob.db.drop("anns"),
+        lambda: bob.db.grant("anns", cy.name),
+        lambda: bob.db.schedule("anns", "@daily"),
+    ):
+        with pytest.raises(KMeansPGError, match="owner"):
+            change()
+    for statement in (
+        f"INSERT INTO kmeans_store.grants VALUES ('anns', '{cy.name}', true)",
+        f"INSERT INTO kmeans_store.jobs (analysis, spec, run_as) VALUES ('anns', '{{}}', '{ann.name}')",
+        f"INSERT INTO kmeans_store.jobs (analysis, spec, run_as) VALUES ('new', '{{}}', '{ann.name}')",
+        "INSERT INTO kmeans_store.metrics VALUES ('anns', 1, 'kmeans', 'forged', 1)",
+        "INSERT INTO kmeans_store.anns_points TABLE kmeans_store.anns_points",
+    ):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            bob.sql(statement)
+    bob.sql("SET kmeans.deleting = on; DELETE FROM kmeans_store.analyses")
+    assert [version.ref for version in db.versions()] == ["anns@1"]
+
+
+def test_a_role_may_rerun_only_while_it_is_granted_that(db, people):
+    ann, _, cy = people
+    ann.db.grant("anns", cy.name)
+    with pytest.raises(KMeansPGError, match="--run"):
+        cy.db.submit("anns")
+    ann.db.grant("anns", cy.name, run=True)
+    assert cy.db.cancel(cy.db.submit("anns"))
+    cy.db.submit("anns")
+    assert db.worker(once=True) == {"done": 1}
+    cy.db.submit("anns")
+    ann.db.grant("anns", cy.name)
+    assert db.worker(once=True) == {"failed": 1}
+    assert cy.db.show("anns").number == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "PERFORM count(*) FROM blobs",
+        "RESET ROLE; PERFORM count(*) FROM blobs",
+        "PERFORM set_config('role', 'none', false); PERFORM count(*) FROM blobs",
+        "RESET SESSION AUTHORIZATION; PERFORM count(*) FROM blobs",
+        "DELETE FROM own",
+    ],
+)
+def test_a_filter_or_a_view_gains_nothing_from_a_worker_or_an_administrator(db, sql, people, body):
+    _, bob, _ = people
+    bob.sql("CREATE FUNCTION f() RETURNS bool LANGUAGE sql AS 'SELECT true'")
+    bob.sql("CREATE VIEW through AS SELECT * FROM own WHERE f()")
+    bob.db.run("bobs", source="through", k=2)
+    bob.sql(
+        f"CREATE OR REPLACE FUNCTION f() RETURNS bool LANGUAGE plpgsql AS $$BEGIN {body}; RETURN true; END$$"
+    )
+    bob.db.submit("by_filter", source="own", where="f()", k=2)
+    bob.db.submit("by_source", source="blobs", k=2)
+    bob.db.submit("bobs")
+    assert db.worker(once=True) == {"failed": 3}
+    with pytest.raises(KMeansPGError, match=r"denied|security-definer|read-only"):
+        db.run("bobs")
+    assert sql.value("SELECT count(*) FROM own") == 3
+
+
+def test_row_security_holds_in_a_job_and_the_submitter_owns_the_result(db, sql, people):
+    ann, _, _ = people
+    sql(f"""ALTER TABLE blobs ENABLE ROW LEVEL SECURITY;
+            CREATE POLICY few ON blobs USING (id < 50 AND current_user = '{ann.name}')""")
+    ann.db.submit("new", source="blobs", k=2)
+    assert db.worker(once=True) == {"done": 1}
+    assert ann.sql("SELECT owner, n_points FROM kmeans.versions WHERE analysis = 'new'") == [
+        (ann.name, 50)
+    ]
+    assert ann.db.drop("new") == 1
+
+
+def test_a_worker_serves_only_the_roles_of_which_it_is_a_member(sql, people):
+    ann, bob, _ = people
+    ann.db.submit("anns")
+    assert bob.db.worker(once=True) == {}
+    assert [finding.subject for finding in ann.db.doctor() if not finding.ok] == ["workers"]
+    sql(f"GRANT {ann.name} TO {bob.name}")
+    assert bob.db.worker(once=True) == {"done": 1}
+    assert all(finding.ok for finding in ann.db.doctor())

@@ -89,7 +89,8 @@ BEGIN
           OR length(spec::text) > 1000000 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'The spec is not a JSON object of options',
             HINT = 'Write it like {"k": 10, "eps": "25km", "fresh": true}, in under 1 MB.';
-    ELSIF owner IS NULL AND spec IS NULL THEN
+    ELSIF owner IS NULL AND spec IS NULL AND NOT EXISTS (
+            SELECT FROM kmeans_store.jobs AS j WHERE j.analysis = analysis AND finished_at IS NULL) THEN
         RAISE no_data_found USING MESSAGE = format('There is no analysis "%s"', analysis),
             HINT = 'Pass a spec to make it, such as ''{"k": 10}''.';
     ELSIF owner IS NULL AND NOT has_table_privilege('kmeans_store.analyses', 'INSERT') THEN

@@ -15,11 +15,16 @@ from tests.servers import new_database, url_with
 Role = namedtuple("Role", "name password url")
 
 
+def named_row(cursor):
+    names = [column.name for column in cursor.description or []]
+    return namedtuple("Row", names, rename=True)._make
+
+
 class Sql:
     """Plain SQL beside the product, as a user's psql would be."""
 
     def __init__(self, url):
-        self.connection = psycopg.connect(url, autocommit=True)
+        self.connection = psycopg.connect(url, autocommit=True, row_factory=named_row)
 
     def __enter__(self):
         return self

@@ -8,68 +8,58 @@ from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.compute.problem import Clustering, Problem, in_pieces
 from kmeans_pg.compute.scores import Scores, score
-from kmeans_pg.records import NOISE, Assignments, CentroidHistory, Clusters, Floats, Ints, Result
+from kmeans_pg.compute.stability import Stability, stability
+from kmeans_pg.records import (
+    NOISE,
+    Assignments,
+    CentroidHistory,
+    Clusters,
+    Floats,
+    Ints,
+    Result,
+    Shapes,
+)
 
 
 def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id: int) -> Result:
     """Describe a clustering. Clusters that continue no earlier one get ids from next_id on."""
-    frame, rows, labels = problem.frame, problem.rows, found.labels
+    frame, labels = problem.frame, found.labels
     scores = scored(problem, labels, found.centroids, found.metric)
-    count = len(scores.sizes)
-    ids = lineage.cluster_ids(labels, count, earlier, next_id)
-    assigned = lineage.relabel(labels, ids)
+    ids = lineage.cluster_ids(labels, len(scores.sizes), earlier, next_id)
     centres = frame.locations(scores.centroids)
-    distance = _distances(problem, labels, scores.centroids)
+    history = _on_the_map(found.history, frame) if found.history else None
+    steady = _stability(problem, found)
+    assignments = Assignments(
+        cluster_id=lineage.relabel(labels, ids),
+        distance=_distances(problem, labels, scores.centroids),
+        silhouette=scores.point_silhouette,
+        core=found.core,
+        confidence=steady.confidence if steady else None,
+        previous_cluster_id=earlier.assigned if earlier else None,
+    )
     drift = lineage.centroid_drift(frame, ids, centres, earlier)
-    history = found.history and _on_the_map(found.history, frame)
-    metrics = scores.overall | found.metrics
-    if earlier:
-        metrics |= lineage.drift_metrics(assigned, drift, earlier)
-    steady = None
-    if problem.spec.stability and found.refit:
-        from kmeans_pg.compute.stability import stability
-
-        spec = problem.spec
-        steady = stability(
-            problem.points, rows.weights, labels, found.refit, spec.stability, spec.seed
-        )
-        metrics["stability"] = steady.adjusted_rand
-
-    kept = {
-        now: earlier.colors[then]
-        for now, then in lineage.forerunners(ids, earlier).items()
-        if earlier
-    }
-    shape = rows.locations, labels
     clusters = Clusters(
         cluster_id=ids,
-        size=scores.sizes.astype(np.int32),
-        weight=np.bincount(labels + 1, rows.weights, count + 1)[1:].astype(float),
-        radius=_largest(distance, labels, count),
+        size=scores.sizes,
+        weight=scores.weights,
+        radius=_largest(assignments.distance, labels, len(ids)),
         wcss=scores.wcss,
         silhouette=scores.silhouette,
-        color=maps.colours(centres, frame.geodesic, kept),
+        color=maps.colours(centres, frame.geodesic, lineage.colors(ids, earlier), scores.sizes),
         locations=centres,
         center=scores.centroids,
         features=frame.features(scores.centroids),
         name=found.names,
-        jaccard=steady and steady.jaccard,
+        jaccard=steady.jaccard if steady else None,
         drift=drift,
-        outline=maps.outlines(*shape, count, frame.geodesic),
-        territory=maps.territories(*shape, centres, frame.geodesic)
-        if found.by_nearest_centroid
-        else None,
-        path=maps.paths(history.locations, frame.geodesic) if history else None,
+        **_shapes(problem, found, centres, history),
     )
-    assignments = Assignments(
-        cluster_id=assigned,
-        distance=distance,
-        silhouette=scores.point_silhouette,
-        core=found.core,
-        confidence=steady and steady.confidence,
-        previous_cluster_id=earlier and earlier.assigned,
-    )
-    return Result(assignments, clusters, metrics | _extremes(clusters), history, dict(found.tables))
+    metrics = scores.overall | found.metrics | _extremes(clusters)
+    if steady:
+        metrics["stability"] = steady.adjusted_rand
+    if earlier:
+        metrics |= lineage.drift_metrics(assignments.cluster_id, drift, earlier)
+    return Result(assignments, clusters, metrics, history, dict(found.tables))
 
 
 def scored(
@@ -86,6 +76,25 @@ def scored(
     )
 
 
+def _stability(problem: Problem, found: Clustering) -> Stability | None:
+    spec, weights = problem.spec, problem.rows.weights
+    if not (spec.stability and found.refit):
+        return None
+    return stability(problem.points, weights, found.labels, found.refit, spec.stability, spec.seed)
+
+
+def _shapes(
+    problem: Problem, found: Clustering, centres: Floats, history: CentroidHistory | None
+) -> dict[str, Shapes]:
+    places, geodesic = problem.rows.locations, problem.frame.geodesic
+    shapes = {"outline": maps.outlines(places, found.labels, len(centres), geodesic)}
+    if found.by_nearest_centroid:
+        shapes["territory"] = maps.territories(places, found.labels, centres, geodesic)
+    if history:
+        shapes["path"] = maps.paths(history.locations, geodesic)
+    return shapes
+
+
 def _distances(problem: Problem, labels: Ints, centroids: Floats) -> Floats:
     if not len(centroids):
         return np.full(len(labels), np.nan)
@@ -98,18 +107,17 @@ def _distances(problem: Problem, labels: Ints, centroids: Floats) -> Floats:
 
 def _largest(values: Floats, labels: Ints, count: int) -> Floats:
     largest = np.zeros(count + 1)  # The last is for noise.
-    np.maximum.at(largest, labels, np.nan_to_num(values))
+    np.fmax.at(largest, labels, values)
     return largest[:count]
 
 
 def _extremes(clusters: Clusters) -> dict[str, float | None]:
-    summaries = {
-        "smallest_size": (np.min, clusters.size),
-        "largest_size": (np.max, clusters.size),
-        "mean_radius": (np.mean, clusters.radius),
-        "largest_radius": (np.max, clusters.radius),
-    }
-    return {n: float(take(v)) if len(v) else None for n, (take, v) in summaries.items()}  # type: ignore[operator]
+    names = "smallest_size", "largest_size", "mean_radius", "largest_radius"
+    size, radius = clusters.size, clusters.radius
+    if not len(size):
+        return dict.fromkeys(names)
+    values = size.min(), size.max(), radius.mean(), radius.max()
+    return dict(zip(names, map(float, values), strict=True))
 
 
 def _on_the_map(history: History, frame: Frame) -> CentroidHistory:

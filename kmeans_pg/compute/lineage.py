@@ -45,7 +45,7 @@ def cluster_ids(labels: Ints, count: int, earlier: Earlier | None, next_id: int)
     return ids
 
 
-def forerunners(ids: Ints, earlier: Earlier | None) -> dict[int, int]:
+def _forerunners(ids: Ints, earlier: Earlier | None) -> dict[int, int]:
     """{position in `ids`: position in the earlier clusters}, for the clusters that live on."""
     if earlier is None:
         return {}
@@ -53,10 +53,17 @@ def forerunners(ids: Ints, earlier: Earlier | None) -> dict[int, int]:
     return dict(zip(now.tolist(), before.tolist(), strict=True))
 
 
+def colors(ids: Ints, earlier: Earlier | None) -> dict[int, str]:
+    """{position in `ids`: colour}, for the clusters that live on."""
+    return {
+        now: earlier.colors[then] for now, then in _forerunners(ids, earlier).items() if earlier
+    }
+
+
 def centroid_drift(frame: Frame, ids: Ints, locations: Floats, earlier: Earlier | None) -> Floats:
     """How far each centroid lies from its forerunner, or NaN."""
     drift = np.full(len(ids), np.nan)
-    pairs = forerunners(ids, earlier)
+    pairs = _forerunners(ids, earlier)
     if pairs and earlier and earlier.locations is not None:
         ground = Frame(frame.geodesic)
         now, before = locations[list(pairs)], earlier.locations[list(pairs.values())]

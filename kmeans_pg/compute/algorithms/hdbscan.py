@@ -3,6 +3,7 @@
 from functools import partial
 
 from kmeans_pg import progress
+from kmeans_pg.compute import hdbscan
 from kmeans_pg.compute.problem import Clustering, Problem
 from kmeans_pg.records import Floats, Ints
 
@@ -16,6 +17,4 @@ def cluster(problem: Problem) -> Clustering:
 
 
 def _labels(min_points: int, points: Floats, weights: Floats | None, seed: int) -> Ints:
-    from kmeans_pg.compute import hdbscan
-
     return hdbscan.fit(points, min_points)

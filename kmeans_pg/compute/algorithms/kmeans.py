@@ -5,6 +5,7 @@ from typing import Any
 
 from kmeans_pg import progress
 from kmeans_pg.compute import kmeans
+from kmeans_pg.compute.choose import Sweep, sweep
 from kmeans_pg.compute.problem import Clustering, Problem
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Floats, Ints
@@ -21,7 +22,9 @@ def cluster(problem: Problem) -> Clustering:
     span = _span(problem, _places(problem, cloud))
     k, fit, tables = span.low, None, {}
     if span.low < span.high:
-        k, fit, tables["candidates"] = _sweep(problem, cloud, span, options)
+        ks = range(span.low, span.high + 1)
+        swept = sweep(cloud, problem.points, ks, choose=spec.choose, **options)
+        k, fit, tables["candidates"] = swept.k, swept.fit, _candidates(swept)
     parent = problem.parent
     warm = spec.init == "search" and parent is not None and len(parent) == k
     if warm or fit is None:
@@ -69,10 +72,15 @@ def _span(problem: Problem, places: int) -> Span:
     return Span(min(low, places), min(high, places))
 
 
-def _sweep(
-    problem: Problem, cloud: kmeans.Cloud, span: Span, options: dict[str, Any]
-) -> tuple[int, kmeans.Fit, list[dict[str, Any]]]:
-    raise NotImplementedError
+def _candidates(swept: Sweep) -> list[dict[str, Any]]:
+    return [
+        candidate._asdict()
+        | {
+            "chosen": candidate.k == swept.k,
+            "picked_by": [name for name, k in swept.picks.items() if k == candidate.k],
+        }
+        for candidate in swept.candidates
+    ]
 
 
 def _labels(

@@ -79,14 +79,13 @@ class TreeAssigner(Assigner):
         # A part must take a few tenths of a millisecond to be worth waking a thread for.
         effort = (cloud.n_places * k) ** 0.5 * 3 ** (cloud.width - 2)
         roots = subtrees(cloud.tree, min(int(effort / 1000), 16))
-        self.parts = [(root, Sieve.of(k, cloud.width)) for root in roots]
+        self.sieves = [Sieve.of(k, cloud.width, root) for root in roots]
 
     def assign(self, centroids: Floats, labels: Ints = NO_LABELS) -> Assignment:
-        def run(part: tuple[int, Sieve]) -> tuple[Floats, Signature]:
-            root, sieve = part
-            return sieve.tally, sift(self.cloud.tree, root, centroids, sieve, labels)[0]
+        def run(sieve: Sieve) -> tuple[Floats, Signature]:
+            return sieve.tally, sift(self.cloud.tree, centroids, sieve, labels)[0]
 
-        return _add_up(centroids, in_threads(run, self.parts))
+        return _add_up(centroids, in_threads(run, self.sieves))
 
     def labels(self, centroids: Floats) -> Ints:
         labels = np.empty(self.cloud.n_places, np.int32)

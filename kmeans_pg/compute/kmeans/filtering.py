@@ -35,8 +35,9 @@ NO_LABELS = np.empty(0, np.int32)
 
 
 class Sieve(NamedTuple):
-    """One thread's working memory."""
+    """The working memory for one subtree."""
 
+    root: int
     tally: Floats
     candidates: Indices  # (levels, k): those that reach each level, in ascending order
     counts: Indices  # (levels,)
@@ -44,8 +45,9 @@ class Sieve(NamedTuple):
     axes: tuple[int, ...]
 
     @staticmethod
-    def of(k: int, width: int) -> "Sieve":
+    def of(k: int, width: int, root: int = 0) -> "Sieve":
         return Sieve(
+            root,
             new_tally(k, width),
             np.empty((MOST_LEVELS + 1, k), np.uint32),
             np.empty(MOST_LEVELS + 1, np.uint32),
@@ -55,16 +57,14 @@ class Sieve(NamedTuple):
 
 
 @kernel
-def sift(
-    tree: Tree, root: int, centroids: Floats, sieve: Sieve, labels: Ints
-) -> tuple[Signature, int]:
-    """Tally the places under `root`, and label them unless `labels` is empty.
+def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Signature, int]:
+    """Tally the places under the sieve's root, and label them unless `labels` is empty.
 
     A tie goes to the first centroid. Returns a hash of the assignment, and the number of
     distances that it took.
     """
     points, weights, starts, links, boxes, moments = tree
-    tally, candidates, counts, distances, axes = sieve
+    root, tally, candidates, counts, distances, axes = sieve
     width = len(axes) or points.shape[1]
     for cluster in range(len(centroids)):
         candidates[links[root, LEVEL], cluster] = cluster

@@ -6,10 +6,8 @@ import numpy as np
 
 from kmeans_pg.compute.arrays import Floats
 from kmeans_pg.compute.kmeans.assigners import Assigner, Assignment
-from kmeans_pg.compute.kmeans.tally import advance
+from kmeans_pg.compute.kmeans.tally import PACE, advance
 from kmeans_pg.compute.kmeans.tree import WEIGHT
-
-PACE = 0.8
 
 
 class Descent(NamedTuple):

@@ -1,64 +1,159 @@
-"""Look past the nearest local optimum by moving centroids to where they are needed more.
+"""Look past the nearest local optimum, by moving centroids to where they are needed more.
 
-Each round splits some clusters of high error, descends, merges as many pairs of neighbours as
-can best be spared, and descends again. It is kept if the WCSS fell. This follows Fritzke's
-breathing k-means (arXiv:2006.15666), with random splits, and Ward's cost to choose the merges.
+The one move is to add centroids, merge as many away, and descend. The added ones come from
+splitting clusters of high error (Fritzke's breathing k-means, arXiv:2006.15666), or from a rival
+solution, so that the better of the two survives in each region (Fränti's genetic algorithm,
+doi:10.1016/S0167-8655(99)00133-6). Effort is set by counts alone, so results repeat.
 """
 
-import numpy as np
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
-from kmeans_pg.compute.arrays import Flags, Floats, Ints
+import numpy as np
+from numpy.random import Generator
+
+from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.kmeans.cloud import Cloud
 from kmeans_pg.compute.kmeans.filtering import NO_LABELS, Sieve, sift
-from kmeans_pg.compute.kmeans.lloyd import PACE
+from kmeans_pg.compute.kmeans.merging import merge_down
 from kmeans_pg.compute.kmeans.seeding import plus_plus
 from kmeans_pg.compute.kmeans.sketch import sketch
-from kmeans_pg.compute.kmeans.tally import advance
-from kmeans_pg.compute.kmeans.tree import ERROR, WEIGHT, Tree, squared_distance
-from kmeans_pg.compute.runtime import checkpoint, kernel
+from kmeans_pg.compute.kmeans.tally import PACE, advance
+from kmeans_pg.compute.kmeans.tree import ERROR, WEIGHT, Tree
+from kmeans_pg.compute.runtime import checkpoint, in_threads, kernel
 
-P = {
-    "base": 1500,
-    "per": 40,
-    "tol1": 0.003,
-    "tol2": 0.0003,
-    "patience": 20,
-    "frac": 0.1,
-    "gain": 0.0002,
-    "power": 3.0,
-}
-WORK_A_CALL = 30_000_000
+Trail = list[tuple[str, Floats]]  # Centroids, each with the kind of step that led to them.
 
 
-def search(cloud: Cloud, k: int, rng: np.random.Generator) -> list[tuple[str, Floats]]:
-    """The centroids that led to the best that were found, each with the kind of its step."""
-    tree = sketch(cloud.tree, int(P["base"] + P["per"] * k))
-    surface = cloud.surface
-    start = plus_plus(tree, k, rng)
-    best, tally = _settle(tree, surface, start, P["tol2"])
-    path = [("start", start), ("lloyd", best)]
-    spare = min(k, len(tree.points) - k)
-    depth, failures = 2 + k * P["frac"], 0
-    while failures < P["patience"] and k > 1 and spare:
-        moves = min(spare, int(rng.integers(1, int(depth) + 1)))
-        more = _split(best, tally, moves, rng)
-        more, counted = _settle(tree, surface, more, P["tol1"])
-        trial, counted = _settle(tree, surface, _merge(more, counted, moves), P["tol2"])
-        gain = 1 - counted[:, ERROR].sum() / tally[:, ERROR].sum()
-        failures = 0 if gain > P["gain"] else failures + 1
-        if gain > 1e-6:
-            best, tally = trial, counted
-            path.append(("relocate", best))
+class Stage(NamedTuple):
+    """A spell of search on one sketch, of `places + places_a_cluster * k` places."""
+
+    places: int
+    places_a_cluster: int
+    tolerance: float  # A descent ends when a step gains less than this share of the WCSS.
+    rivals: int
+    generations: int
+
+
+# Explore on a coarse sketch, then let the best few play off on a fine one.
+STAGES = (Stage(2_000, 100, 2e-4, 8, 6), Stage(12_000, 300, 2e-5, 3, 1))
+# Luck averages out over many clusters, so a large k needs fewer rivals.
+MOST_CENTROIDS = 3_000
+FEW_RELOCATIONS = 3
+ROUGH_TOLERANCE = 6e-3  # For a descent that only shows which centroids can be spared.
+WORTH_GOING_ON = 2e-4  # A share of the WCSS.
+# A descent gives up if this many more steps like its last would not beat its rival.
+HOPE = 3
+DISTANCES_A_DESCENT = 30_000_000
+
+
+class Solution(NamedTuple):
+    trail: Trail
+    tally: Floats
+    wcss: float
+
+    @property
+    def centroids(self) -> Floats:
+        return self.trail[-1][1]
+
+
+def search(cloud: Cloud, k: int, rng: Generator) -> Trail:
+    """The way from a seeding to the best centroids that were found."""
+    trails: list[Trail] = []
+    for stage in STAGES:
+        tree = sketch(cloud.tree, stage.places + stage.places_a_cluster * k)
+        arena = Arena(tree, cloud.surface, k, stage.tolerance)
+        if trails:
+            rivals = in_threads(partial(arena.descend, "lloyd"), trails[: stage.rivals])
         else:
-            depth = max(3, depth * 0.8)
-    return path
+            rivals = in_threads(arena.found, rng.spawn(min(stage.rivals, 2 + MOST_CENTROIDS // k)))
+        trails = [rival.trail for rival in _evolve(arena, rivals, stage.generations, rng)]
+    return trails[0]
 
 
-def _settle(tree: Tree, surface: bool, start: Floats, tolerance: float) -> tuple[Floats, Floats]:
-    checkpoint()
-    centroids, sieve = start.copy(), Sieve.of(*start.shape)
-    _glide(tree, surface, tolerance, start.copy(), centroids, sieve, NO_LABELS)
-    return centroids, sieve.tally
+def _evolve(
+    arena: "Arena", rivals: list[Solution], generations: int, rng: Generator
+) -> list[Solution]:
+    """Cross the best pairs and keep the best solutions, until that twice gains nothing."""
+    size, idle = len(rivals), 0
+    rivals = _ranked(rivals, arena.tolerance)
+    for _ in range(generations):
+        pairs = [(better, worse) for i, worse in enumerate(rivals) for better in rivals[:i]][:size]
+        tasks = zip(pairs, rng.spawn(len(pairs)), strict=True)
+        children = in_threads(lambda task: arena.cross(*task[0], task[1]), tasks)
+        record, rivals = rivals[0].wcss, _ranked(rivals + children, arena.tolerance)[:size]
+        idle += rivals[0].wcss >= record * (1 - WORTH_GOING_ON)
+        if idle == 2:
+            break
+    return rivals
+
+
+def _ranked(solutions: list[Solution], tolerance: float) -> list[Solution]:
+    """Best first, without repeats."""
+    ranked = sorted(solutions, key=lambda solution: solution.wcss)
+    return ranked[:1] + [b for a, b in pairwise(ranked) if b.wcss > a.wcss * (1 + tolerance / 10)]
+
+
+@dataclass(frozen=True)
+class Arena:
+    """The moves of a search, on one sketch."""
+
+    tree: Tree
+    surface: bool
+    k: int
+    tolerance: float
+
+    def found(self, rng: Generator) -> Solution:
+        start = self.descend("lloyd", [("start", plus_plus(self.tree, self.k, rng))])
+        return self._breathe(start, FEW_RELOCATIONS + self.k // 4, 2, rng)
+
+    def cross(self, a: Solution, b: Solution, rng: Generator) -> Solution:
+        centroids = np.concatenate([a.centroids, b.centroids])
+        weights = np.concatenate([a.tally[:, WEIGHT], b.tally[:, WEIGHT]])
+        child = self.descend("relocate", a.trail, merge_down(centroids, weights, self.k))
+        return self._breathe(child, FEW_RELOCATIONS, 1, rng)
+
+    def descend(
+        self, step: str, trail: Trail, start: Floats | None = None, rival: float = np.inf
+    ) -> Solution:
+        centroids, tally = self._settle(
+            trail[-1][1] if start is None else start, self.tolerance, rival
+        )
+        return Solution([*trail, (step, centroids)], tally, tally[:, ERROR].sum())
+
+    def _breathe(self, best: Solution, depth: int, patience: int, rng: Generator) -> Solution:
+        """Relocate up to `depth` centroids at a time, until that has failed `patience` times."""
+        spare = min(self.k, len(self.tree.points) - self.k)
+        while patience and spare:
+            count = min(spare, int(rng.integers(1, depth + 1)))
+            more, tally = self._settle(_split(best, count, rng), ROUGH_TOLERANCE, np.inf)
+            fewer = merge_down(more, tally[:, WEIGHT], self.k)
+            trial = self.descend("relocate", best.trail, fewer, best.wcss)
+            if trial.wcss >= best.wcss * (1 - WORTH_GOING_ON):
+                patience, depth = patience - 1, max(FEW_RELOCATIONS, depth // 3)
+            if trial.wcss < best.wcss * (1 - self.tolerance / 10):
+                best = trial
+        return best
+
+    def _settle(self, start: Floats, tolerance: float, rival: float) -> tuple[Floats, Floats]:
+        checkpoint()
+        centroids, sieve = start.copy(), Sieve.of(*start.shape)
+        _glide(self.tree, self.surface, tolerance, rival, start.copy(), centroids, sieve, NO_LABELS)
+        return centroids, sieve.tally
+
+
+def _split(solution: Solution, count: int, rng: Generator) -> Floats:
+    """The centroids, and a twin for each of `count` that are drawn by the cube of their error."""
+    centroids, errors = solution.centroids, solution.tally[:, ERROR]
+    luck = np.cbrt(rng.exponential(size=len(errors)))
+    chosen = np.argsort(-errors / luck, kind="stable")[:count]
+    radii = np.sqrt(errors[chosen] / (solution.tally[chosen, WEIGHT] + 1e-300))
+    offsets = 0.3 * radii[:, None] * rng.normal(size=(count, centroids.shape[1]))
+    more = np.concatenate([centroids, centroids[chosen] + offsets])
+    more[chosen] -= offsets
+    return more
 
 
 @kernel
@@ -66,73 +161,24 @@ def _glide(
     tree: Tree,
     surface: bool,
     tolerance: float,
+    rival: float,
     means: Floats,
     centroids: Floats,
     sieve: Sieve,
-    labels: Ints,
+    no_labels: Ints,
 ) -> None:
-    tally = sieve.tally
-    before, work, pace = np.inf, 0, 0.0
+    """A rough descent with momentum that keeps no history. It ends with the centroids' tally."""
+    before, pace, steps, work = np.inf, 0.0, 0, 0
     while True:
-        work += sift(tree, 0, centroids, sieve, labels)[1]
+        work += sift(tree, centroids, sieve, no_labels)[1]
         wcss = 0.0
         for cluster in range(len(centroids)):
-            wcss += tally[cluster, ERROR]
-        if not wcss < before * (1 - tolerance) or work > WORK_A_CALL:
-            if pace == 0:
+            wcss += sieve.tally[cluster, ERROR]
+        if steps > 1:  # The start may lie off the surface, where its WCSS means nothing.
+            stalled = not wcss < before * (1 - tolerance)
+            hopeless = wcss - HOPE * abs(before - wcss) > rival
+            if (stalled and not pace) or hopeless or work > DISTANCES_A_DESCENT:
                 return
-            pace = 0.0
-        elif before < np.inf:
-            pace = PACE
-        advance(tally, surface, pace, means, centroids)
-        before = wcss
-
-
-def _split(centroids: Floats, tally: Floats, count: int, rng: np.random.Generator) -> Floats:
-    errors = tally[:, ERROR]
-    chosen = np.argsort(
-        -errors * rng.exponential(size=len(errors)) ** (-1 / P["power"]), kind="stable"
-    )[:count]
-    spread = np.sqrt(errors[chosen] / np.maximum(tally[chosen, WEIGHT], 1e-300))
-    offsets = 0.1 * spread[:, None] * rng.normal(size=(count, centroids.shape[1]))
-    more = np.concatenate([centroids, centroids[chosen] + offsets])
-    more[chosen] -= offsets
-    return more
-
-
-def _merge(centroids: Floats, tally: Floats, count: int) -> Floats:
-    weights = tally[:, WEIGHT] + 1e-300
-    kept = np.ones(len(centroids), bool)
-    _ward(centroids, weights, count, kept)
-    return centroids[kept]
-
-
-@kernel
-def _ward(centroids: Floats, weights: Floats, count: int, kept: Flags) -> None:
-    k, width = centroids.shape
-    costs, partners = np.empty(k), np.empty(k, np.int64)
-    for a in range(k):
-        partners[a] = -1
-    for _ in range(count):
-        first = -1
-        for a in range(k):
-            if kept[a] and partners[a] < 0:
-                costs[a] = np.inf
-                for b in range(k):
-                    if kept[b] and b != a:
-                        cost = squared_distance(centroids, a, centroids, b, width) * (
-                            weights[a] / (weights[a] + weights[b]) * weights[b]
-                        )
-                        if cost < costs[a]:
-                            costs[a], partners[a] = cost, b
-            if kept[a] and (first < 0 or costs[a] < costs[first]):
-                first = a
-        second = partners[first]
-        share = weights[second] / (weights[first] + weights[second])
-        for axis in range(width):
-            centroids[first, axis] += share * (centroids[second, axis] - centroids[first, axis])
-        weights[first] += weights[second]
-        kept[second] = False
-        for a in range(k):
-            if a == first or partners[a] == first or partners[a] == second:
-                partners[a] = -1
+            pace = 0.0 if stalled else PACE
+        advance(sieve.tally, surface, pace, means, centroids)
+        before, steps = wcss, steps + 1

@@ -14,6 +14,8 @@ from kmeans_pg.compute.runtime import inline, kernel
 # centroid, and then the number of rows.
 ROWS = -1
 
+PACE = 0.85  # The momentum of a descent in a hurry.
+
 Signature = np.uint64  # A hash of an assignment: equal hashes mean that no place has moved.
 
 

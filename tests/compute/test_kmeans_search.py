@@ -1,0 +1,103 @@
+"""The default start: how tight its clusters are, and how they carry over to a new version."""
+
+import gzip
+
+import numpy as np
+import pytest
+from scipy.cluster.hierarchy import fcluster, ward
+from sklearn.cluster import KMeans
+
+from benchmarks.harness import clumped, uniform
+from kmeans_pg import kmeans
+from kmeans_pg.compute import globe
+from kmeans_pg.compute.kmeans import CLEARLY_BETTER, fit, prepare
+from kmeans_pg.compute.kmeans.merging import merge_down
+from kmeans_pg.compute.kmeans.sketch import sketch
+from kmeans_pg.errors import OptionError
+
+
+@pytest.mark.parametrize(
+    ("name", "k", "reference"),
+    [
+        ("s1", 15, 8.917650e12),
+        ("s4", 15, 1.570557e13),
+        ("a3", 50, 2.893742e10),
+        ("unbalance", 8, 2.144921e11),
+        ("birch1", 100, 9.277286e13),
+    ],
+)
+def test_every_seed_finds_the_true_clusters(data, name, k, reference):
+    cloud = prepare(np.loadtxt(data / f"points/{name}.txt.gz"))
+    assert max(fit(cloud, k, seed=seed).wcss for seed in range(10)) <= reference * 1.0005
+
+
+@pytest.mark.parametrize(("shape", "width"), [(uniform, 2), (clumped, 3), (clumped, 6)])
+@pytest.mark.parametrize("k", [4, 40])
+def test_the_result_is_a_fixed_point_as_tight_as_ten_starts_of_scikit_learn(shape, width, k):
+    points = shape(10_000, width)
+    result = kmeans(points, k, space="planar")
+    assert result.wcss <= KMeans(k, n_init=10, random_state=0).fit(points).inertia_ * 1.0005
+    again = kmeans(points, k, space="planar", init=result.centroids)
+    assert again.iterations == 1
+    np.testing.assert_array_equal(again.labels, result.labels)
+
+
+def test_the_history_marks_relocations_and_stays_short():
+    history = kmeans(clumped(10_000), 300, space="planar").history
+    assert history.steps[:3] == ("start", "lloyd", "relocate")
+    assert len(history) <= 15
+    assert history.wcss[-1].sum() < 0.95 * history.wcss[1].sum()
+
+
+def test_a_sketch_keeps_the_weight_and_the_mean():
+    points = clumped(50_000)
+    tree = sketch(prepare(points).tree, 3000)
+    assert 3000 <= len(tree.points) < 3100
+    assert tree.weights.sum() == len(points)
+    np.testing.assert_allclose(np.average(tree.points, 0, tree.weights), points.mean(axis=0))
+
+
+def test_merging_equals_wards_method_and_leaves_the_rest_in_place():
+    points = uniform(80)
+    labels = fcluster(ward(points), 60, "maxclust")
+    merged = merge_down(points, np.ones(80), 60)
+    means = [points[labels == label].mean(axis=0).tolist() for label in set(labels)]
+    np.testing.assert_allclose(sorted(merged.tolist()), sorted(means))
+    alone = np.flatnonzero(np.bincount(labels)[labels][:60] == 1)
+    np.testing.assert_array_equal(merged[alone], points[alone])
+
+
+def test_unchanged_points_keep_their_parents_result_to_the_bit():
+    cloud = prepare(globe.to_xyz(uniform(20_000) * 60), surface=True)
+    first = fit(cloud, 25, seed=1)
+    second = fit(cloud, 25, parent=first.centroids)
+    assert second.converged
+    np.testing.assert_array_equal(second.centroids, first.centroids)
+    np.testing.assert_array_equal(second.labels, first.labels)
+
+
+def test_a_parent_is_left_for_a_clearly_better_solution():
+    cloud = prepare(clumped(10_000))
+    poor, fresh = fit(cloud, 50, init="random"), fit(cloud, 50)
+    assert fresh.wcss < poor.wcss * (1 - CLEARLY_BETTER)
+    assert fit(cloud, 50, parent=poor.centroids).wcss == fresh.wcss
+    with pytest.raises(OptionError, match="Only a search"):
+        fit(cloud, 50, init="random", parent=poor.centroids)
+
+
+def read_stations(path, state):
+    lines = gzip.decompress(path.read_bytes()).splitlines()
+    lines = [line for line in lines if line[38:40].startswith(state)]
+    degrees = np.array([(float(line[21:30]), float(line[12:20])) for line in lines])
+    return [line[:11] for line in lines], prepare(globe.to_xyz(degrees), surface=True)
+
+
+@pytest.mark.parametrize(("state", "k"), [(b"TX", 10), (b"", 100)])
+def test_stations_keep_their_cluster_from_one_year_to_the_next(data, state, k):
+    old_ids, old = read_stations(data / "ghcnd/ghcnd-stations-2024.txt.gz", state)
+    new_ids, new = read_stations(data / "ghcnd/ghcnd-stations-2025.txt.gz", state)
+    _, in_old, in_new = np.intersect1d(old_ids, new_ids, return_indices=True)
+    before = fit(old, k)
+    after = fit(new, k, parent=before.centroids)
+    assert np.mean(before.labels[in_old] == after.labels[in_new]) >= 0.97
+    assert after.wcss <= 1.02 * fit(new, k).wcss

@@ -63,7 +63,7 @@ BEGIN
         GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
             kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.jobs,
-            kmeans_store.workers TO %1$I;
+            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds TO %1$I;
         GRANT INSERT (analysis, spec, fresh, run_as), UPDATE (state, finished_at)
             ON kmeans_store.jobs TO %1$I;
         GRANT EXECUTE ON FUNCTION %3$s TO %1$I
@@ -87,8 +87,11 @@ END $$;
 -- What belongs to one analysis alone, and so is guarded by privileges and not by policies.
 CREATE OR REPLACE FUNCTION kmeans_store.relations_of(analysis text) RETURNS SETOF regclass
 LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT relation FROM unnest(ARRAY['points', 'labels']) AS parent,
-                         to_regclass(kmeans_store.part(analysis, parent)) AS relation
+    SELECT relation
+    FROM (SELECT kmeans_store.part(analysis, unnest(ARRAY['points', 'labels']))
+          UNION ALL
+          SELECT format('kmeans_layers.%I', name) FROM kmeans_store.layers AS l
+          WHERE l.analysis = relations_of.analysis) AS names(name), to_regclass(name) AS relation
     WHERE relation IS NOT NULL;
 END;
 

@@ -184,6 +184,20 @@ workers = Table(
     _required("role", Text, "CURRENT_USER"),
     _required("seen_at", DateTime(timezone=True)),
 )
+layer_kinds = Table(
+    "layer_kinds",
+    metadata,
+    _key("kind", Text),
+    *(_required(name, Text) for name in ("geometry_type", "summary", "query", "condition")),
+)
+layers = Table(
+    "layers",
+    metadata,
+    *(_key(name, Text) for name in ("analysis", "algorithm", "kind")),
+    _required("name", Text),
+    _required("srid", Integer),
+    _belongs_to("analyses", "analysis"),
+)
 skipped = _of_version("skipped", _key("reason", Text), _required("source_ids", ARRAY(Text)))
 results = _of_version("results", _key("algorithm", Text))
 

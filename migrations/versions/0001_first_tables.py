@@ -25,6 +25,7 @@ def upgrade() -> None:
     create_points()
     create_results()
     create_queue()
+    create_layers()
 
 
 def create_ghcnd() -> None:
@@ -196,6 +197,23 @@ def create_queue() -> None:
         *required(sa.Text, "role", default="CURRENT_USER"),
         *required(moment, "seen_at"),
         schema=STORE,
+    )
+
+
+def create_layers() -> None:
+    op.create_table(
+        "layer_kinds",
+        key("kind", sa.Text),
+        *required(sa.Text, "geometry_type", "summary", "query", "condition"),
+        schema=STORE,
+    )
+    create_child(
+        "layers",
+        "analyses",
+        key("algorithm", sa.Text),
+        key("kind", sa.Text),
+        *required(sa.Text, "name"),
+        *required(sa.Integer, "srid"),
     )
 
 

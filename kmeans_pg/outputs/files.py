@@ -1,0 +1,35 @@
+"""Writing a file whole or not at all, and never over another unasked."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kmeans_pg.errors import DataError
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
+    """A temporary path of the same name, whose file takes the place of `path` if all goes well."""
+    _check(Path(path), overwrite)
+    target = Path(path).resolve()  # A link stays a link.
+    with TemporaryDirectory(prefix=".kmeans-pg-", dir=target.parent) as folder:
+        temporary = Path(folder, Path(path).name)
+        yield temporary
+        _check(Path(path), overwrite)  # One may have appeared meanwhile.
+        if target.exists():
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
+
+
+def _check(path: Path, overwrite: bool) -> None:
+    folder = path.resolve().parent
+    if path.exists() and not path.is_file():
+        raise DataError(f"{path} is not a file.", "Name the file to write.")
+    if path.exists() and not overwrite:
+        raise DataError(f"{path} already exists.", "Pass --overwrite to replace it.")
+    if not folder.is_dir():
+        raise DataError(f"There is no folder {folder}.", "Make it first.")
+    if not os.access(folder, os.W_OK):
+        raise DataError(f"You may not write in {folder}.", "Choose another folder.")

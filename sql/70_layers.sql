@@ -1,0 +1,194 @@
+-- Map layers: a view in kmeans_layers for each analysis, algorithm and kind of layer.
+--
+-- A view finds the current version by itself, so publishing replaces none and waits for no reader.
+-- The kinds are registered with `define_layer`; see the next file.
+
+CALL kmeans_store.set_policy('kmeans_store.layers', 'readers',
+    'FOR SELECT USING (analysis IN (SELECT analysis FROM kmeans_store.analyses))');
+
+CREATE OR REPLACE VIEW kmeans.layers WITH (security_invoker) AS
+SELECT analysis, algorithm, kind, name, k.geometry_type, l.srid, k.summary
+FROM kmeans_store.layers AS l
+JOIN kmeans_store.layer_kinds AS k USING (kind);
+
+CALL kmeans_store.describe('kmeans.layers', 'The views in schema kmeans_layers.', ARRAY[
+    'kind', 'Such as points or outlines. kmeans.map_KIND has the same for every version.',
+    'name', 'The view''s name.',
+    'geometry_type', 'Point, MultiLineString or MultiPolygon.',
+    'srid', 'The SRID of its geometries.',
+    'summary', 'What it shows.']);
+
+-- A kind's query, run against these two relations, as the FROM item `layer` beside `run`.
+CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, points text, labels text)
+RETURNS text LANGUAGE sql STABLE RETURN format(
+    'kmeans_store.runs AS run, LATERAL (
+         WITH points AS NOT MATERIALIZED (TABLE %s), labels AS NOT MATERIALIZED (TABLE %s) %s
+     ) AS layer', points, labels, query);
+
+-- Such as texas_kmeans_points: cut to fit 63 bytes, and numbered if another layer has that name.
+CREATE OR REPLACE FUNCTION kmeans_store.free_layer_name(analysis text, algorithm text, kind text)
+RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stem CONSTANT text := analysis || '_'
+        || regexp_replace(lower(algorithm COLLATE "C"), '[^a-z0-9]+', '_', 'g');
+    ending text := '_' || kind;
+    candidate text;
+    attempt integer := 1;
+BEGIN
+    LOOP
+        candidate := rtrim(left(stem, 63 - length(ending)), '_') || ending;
+        EXIT WHEN to_regclass(format('kmeans_layers.%I', candidate)) IS NULL
+              AND NOT EXISTS (SELECT FROM kmeans_store.layers WHERE name = candidate);
+        attempt := attempt + 1;
+        ending := format('_%s_%s', attempt, kind);
+    END LOOP;
+    RETURN candidate;
+END $$;
+
+-- QGIS takes the first column as the key, and the geometry's type and SRID from its typmod.
+-- Points and labels come from the analysis's own parts, since row security would rule out the index.
+CREATE OR REPLACE PROCEDURE kmeans_store.create_layer(layer kmeans_store.layers)
+LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+DECLARE
+    kind CONSTANT kmeans_store.layer_kinds := (
+        SELECT k FROM kmeans_store.layer_kinds AS k WHERE k.kind = layer.kind);
+    view CONSTANT text := format('kmeans_layers.%I', layer.name);
+    model CONSTANT regclass := format('kmeans.%I', 'map_' || layer.kind);
+    geom CONSTANT text := replace(kmeans_store.typed_point(layer.srid), 'Point', kind.geometry_type);
+    columns CONSTANT text := (
+        SELECT string_agg(CASE attname
+                          WHEN 'fid' THEN 'layer.fid, run.version'
+                          WHEN 'geom' THEN geom || ' AS geom'
+                          ELSE format('layer.%I', attname) END, ', ' ORDER BY attnum)
+        FROM pg_attribute
+        WHERE attrelid = model AND attname NOT IN ('analysis', 'version', 'algorithm', 'is_current'));
+    readers CONSTANT text := (
+        SELECT string_agg(quote_ident(role), ', ')
+        FROM (SELECT role FROM kmeans_store.grants WHERE analysis = layer.analysis
+              UNION SELECT kmeans_store.owner_of(layer.analysis) UNION SELECT current_user) AS roles
+        WHERE to_regrole(quote_ident(role)) IS NOT NULL);
+BEGIN
+    EXECUTE format(
+        'CREATE OR REPLACE VIEW %1$s WITH (security_invoker) AS SELECT %2$s FROM %3$s
+         WHERE run.analysis = %4$L AND run.algorithm = %5$L AND run.is_current;
+         GRANT SELECT ON %1$s TO %6$s',
+        view, columns,
+        kmeans_store.layer_source(kind.query, kmeans_store.part(layer.analysis, 'points'),
+                                  kmeans_store.part(layer.analysis, 'labels')),
+        layer.analysis, layer.algorithm, readers);
+    CALL kmeans_store.describe(view::regclass, format('%s From %s, in the current version of %s.',
+        kind.summary, layer.algorithm, layer.analysis), model => model);
+END $$;
+
+CREATE OR REPLACE PROCEDURE kmeans_store.drop_layer(layer kmeans_store.layers, purpose text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '3s' AS $$
+DECLARE
+    dependents text;
+BEGIN
+    EXECUTE format('DROP VIEW IF EXISTS kmeans_layers.%I', layer.name);
+EXCEPTION
+    WHEN lock_not_available THEN
+        RAISE 'Cannot %, because kmeans_layers.% is in use', purpose, layer.name
+        USING ERRCODE = SQLSTATE;
+    WHEN dependent_objects_still_exist THEN
+        GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
+        RAISE 'Cannot %, because %', purpose, split_part(dependents, E'\n', 1)
+        USING ERRCODE = SQLSTATE, HINT = 'Drop that first.';
+END $$;
+
+-- Makes the layers that the current version lacks. Those of another SRID are made anew.
+CREATE OR REPLACE PROCEDURE kmeans_store.complete_layers(analysis text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    runs CONSTANT kmeans_store.runs[] := ARRAY(
+        SELECT r FROM kmeans_store.runs AS r WHERE r.analysis = analysis AND r.is_current);
+    srid CONSTANT integer := runs[1].srid;
+    wanted record;
+    applies boolean;
+    layer kmeans_store.layers;
+BEGIN
+    FOR layer IN UPDATE kmeans_store.layers AS l SET srid = srid
+                 WHERE l.analysis = analysis AND l.srid <> srid RETURNING l.* LOOP
+        CALL kmeans_store.drop_layer(layer, format('change %s to SRID %s', analysis, srid));
+        CALL kmeans_store.create_layer(layer);
+    END LOOP;
+    FOR wanted IN
+        SELECT r.algorithm, k.kind, k.condition FROM unnest(runs) AS r, kmeans_store.layer_kinds AS k
+        WHERE NOT EXISTS (SELECT FROM kmeans_store.layers AS l
+                          WHERE (l.analysis, l.algorithm, l.kind) = (analysis, r.algorithm, k.kind))
+        ORDER BY r.algorithm, k.kind
+    LOOP
+        EXECUTE format('SELECT %s FROM unnest($1) AS run WHERE algorithm = $2', wanted.condition)
+        INTO applies USING runs, wanted.algorithm;
+        CONTINUE WHEN applies IS NOT TRUE;
+        INSERT INTO kmeans_store.layers VALUES (analysis, wanted.algorithm, wanted.kind,
+            kmeans_store.free_layer_name(analysis, wanted.algorithm, wanted.kind), srid)
+        RETURNING * INTO layer;
+        CALL kmeans_store.create_layer(layer);
+    END LOOP;
+END $$;
+
+-- For any table with a column `analysis` whose new rows change a map.
+CREATE OR REPLACE FUNCTION kmeans_store.update_layers() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CALL kmeans_store.complete_layers(NEW.analysis);
+    NOTIFY qgis;
+    RETURN NULL;
+END $$;
+
+-- Deferred, because a version is whole only at the end of its transaction.
+DO $$
+BEGIN
+    CREATE CONSTRAINT TRIGGER update_layers AFTER INSERT OR UPDATE OF current_version
+    ON kmeans_store.analyses INITIALLY DEFERRED
+    FOR EACH ROW EXECUTE FUNCTION kmeans_store.update_layers();
+EXCEPTION WHEN duplicate_object THEN
+END $$;
+
+CREATE OR REPLACE FUNCTION kmeans_store.drop_layers() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    layer kmeans_store.layers;
+BEGIN
+    FOR layer IN SELECT * FROM kmeans_store.layers WHERE analysis = OLD.analysis LOOP
+        CALL kmeans_store.drop_layer(layer, 'drop ' || OLD.analysis);
+    END LOOP;
+    RETURN OLD;
+END $$;
+
+-- Triggers fire in the order of their names, so this one comes before `drop_parts`.
+CREATE OR REPLACE TRIGGER drop_layers BEFORE DELETE ON kmeans_store.analyses
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_layers();
+
+-- Registers a kind of layer, and makes kmeans.map_KIND, which has it for every version.
+--
+-- `query` gives the features of one result, which it knows as `run`, a row of kmeans_store.runs. It
+-- may read `points` and `labels`. Its first column is a unique integer `fid`, and one is `geom`.
+-- A result gets the layer if it meets `condition`. `columns` and `model` are as in `describe`.
+CREATE OR REPLACE PROCEDURE kmeans_store.define_layer(
+    kind text, geometry_type text, summary text, query text,
+    condition text DEFAULT 'true', columns text[] DEFAULT '{}', model regclass DEFAULT NULL
+) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+#variable_conflict use_variable
+DECLARE
+    view CONSTANT text := format('kmeans.%I', 'map_' || kind);
+    layer kmeans_store.layers;
+    name text;
+BEGIN
+    DELETE FROM kmeans_store.layer_kinds AS k WHERE k.kind = kind;
+    INSERT INTO kmeans_store.layer_kinds VALUES (kind, geometry_type, summary, query, condition);
+    EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_invoker) AS
+                    SELECT run.analysis, run.version, run.algorithm, run.is_current, layer.* FROM %s',
+        view, kmeans_store.layer_source(query, 'kmeans_store.points', 'kmeans_store.labels'));
+    CALL kmeans_store.describe(view::regclass, summary || ' For maps of any version.',
+        ARRAY['fid', 'A number that is unique within one version and algorithm.'] || columns, model);
+
+    FOR layer IN SELECT * FROM kmeans_store.layers AS l WHERE l.kind = kind LOOP
+        CALL kmeans_store.create_layer(layer);
+    END LOOP;
+    FOR name IN SELECT analysis FROM kmeans_store.analyses LOOP
+        CALL kmeans_store.complete_layers(name);
+    END LOOP;
+END $$;

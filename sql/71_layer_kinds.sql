@@ -1,0 +1,83 @@
+-- The kinds of map layer. A later release may only append columns, so that users' views survive it.
+
+CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.', $$
+    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label, c.cluster_id,
+           c.name AS cluster_name, coalesce(c.color, '#9e9e9e') AS color,
+           nullif(l.distance[slot], 'NaN') AS distance,
+           nullif(l.silhouette[slot], 'NaN') AS silhouette,
+           CASE WHEN l.cluster_id[slot] = -1 THEN 'noise'
+                WHEN l.core[slot] THEN 'core' WHEN NOT l.core[slot] THEN 'border' END AS role,
+           nullif(l.confidence[slot], 'NaN') AS confidence,
+           p.weight, kmeans_store.named(run.spec, p.features) AS features, p.geom
+    FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
+    LEFT JOIN labels AS l
+        ON (l.analysis, l.version, l.algorithm, l.block)
+         = (run.analysis, run.version, run.algorithm, p.point / 32)
+    LEFT JOIN kmeans_store.clusters AS c
+        ON (c.analysis, c.version, c.algorithm, c.cluster_id)
+         = (run.analysis, run.version, run.algorithm, l.cluster_id[slot])
+    WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
+$$, model => 'kmeans.assignments', columns => ARRAY[
+    'label', 'What maps call it: its --label, such as the station''s name, or else its id.',
+    'cluster_name', 'Its cluster''s name, if that has one.',
+    'color', 'Its cluster''s colour, as #rrggbb. Noise is grey.']);
+
+CALL kmeans_store.define_layer('changes', 'Point',
+    'The points that changed cluster since the previous version.', $$
+    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label, c.cluster_id,
+           nullif(l.previous_cluster_id[slot], -1) AS previous_cluster_id,
+           coalesce(c.color, '#9e9e9e') AS color, p.geom
+    FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
+    JOIN labels AS l
+        ON (l.analysis, l.version, l.algorithm, l.block)
+         = (run.analysis, run.version, run.algorithm, p.point / 32)
+    LEFT JOIN kmeans_store.clusters AS c
+        ON (c.analysis, c.version, c.algorithm, c.cluster_id)
+         = (run.analysis, run.version, run.algorithm, l.cluster_id[slot])
+    WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
+      AND l.previous_cluster_id <> l.cluster_id
+      AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2)  -- -2: it is new.
+$$, model => 'kmeans.map_points', columns => ARRAY[
+    'previous_cluster_id', 'Its cluster in the previous version. NULL is noise.']);
+
+-- Four kinds are the clusters themselves, each with another of their shapes.
+DO $$
+DECLARE
+    shape record;
+BEGIN
+    FOR shape IN SELECT * FROM (VALUES
+        ('centroids', 'geom', 'Point', 'true', 'Each cluster''s centroid.'),
+        ('outlines', 'outline', 'MultiPolygon', 'true', 'A shape round each cluster''s points.'),
+        ('territories', 'territory', 'MultiPolygon', 'run.algorithm = ''kmeans''',
+         'The part of the data''s surroundings that is nearest to each centroid.'),
+        ('paths', 'path', 'MultiLineString', 'run.algorithm = ''kmeans''',
+         'The way that each centroid took.')
+    ) AS shapes(kind, stored_as, geometry_type, condition, summary) LOOP
+        CALL kmeans_store.define_layer(shape.kind, shape.geometry_type, shape.summary, format($query$
+            SELECT c.cluster_id AS fid, c.cluster_id, c.name, c.color, c.size, c.weight, c.radius,
+                   c.wcss, c.silhouette, c.jaccard, c.drift,
+                   kmeans_store.named(run.spec, c.features) AS features, c.%1$I AS geom
+            FROM kmeans_store.clusters AS c
+            WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+              AND NOT ST_IsEmpty(c.%1$I)
+        $query$, shape.stored_as), shape.condition, ARRAY['geom', shape.summary], 'kmeans.clusters');
+    END LOOP;
+END $$;
+
+-- QGIS animates by time alone, so each iteration is given a second.
+CALL kmeans_store.define_layer('history', 'Point', 'Each centroid at each iteration.', $$
+    SELECT h.iteration * cardinality(h.x) + at.position::integer AS fid, h.iteration, h.step,
+           c.cluster_id, c.color, at.size, at.wcss, at.shift,
+           timestamp '2000-01-01' + h.iteration * interval '1 second' AS start_time,
+           timestamp '2000-01-01' + (h.iteration + 1) * interval '1 second' AS end_time,
+           ST_Point(at.x, at.y, run.srid) AS geom
+    FROM kmeans_store.history AS h
+    CROSS JOIN unnest(h.cluster_id, h.size, h.wcss, h.shift, h.x, h.y) WITH ORDINALITY
+        AS at(cluster_id, size, wcss, shift, x, y, position)
+    JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm)
+    WHERE (h.analysis, h.version, h.algorithm) = (run.analysis, run.version, run.algorithm)
+      AND c.cluster_id = at.cluster_id
+$$, 'run.algorithm = ''kmeans''', model => 'kmeans.centroid_history', columns => ARRAY[
+    'color', 'Its cluster''s colour, as #rrggbb.',
+    'start_time', 'For animation: as many seconds into the year 2000 as the iteration''s number.',
+    'end_time', 'A second later.']);

@@ -23,22 +23,23 @@ _TO_DECIMAL_POINT = str.maketrans(",.", ".,")
 def as_key(cells: Cells) -> NDArray[Any]:
     """Ids as whole numbers only if that changes none of them."""
     texts = cells.tolist()
-    return np.array(texts, np.int64) if all(map(_INTEGER.fullmatch, texts)) else cells
+    return _whole(texts) if all(map(_INTEGER.fullmatch, texts)) else cells
 
 
 def typed(sheet: Sheet, name: str, decimal_comma: bool) -> NDArray[Any]:
     """A column as int64, float64 or text. Among numbers, NA and the like are NULL."""
     cells = without_missing(sheet[name])
     filled = is_filled(cells)
-    texts = cells[filled].tolist()
-    if not _are_mostly_quantities(texts[:: 1 + len(texts) // 1000]):
+    rows = np.flatnonzero(filled)
+    if not _are_mostly_quantities(cells[rows[:: 1 + len(rows) // 1000]].tolist()):
         return sheet[name]
+    texts = list(filter(None, cells.tolist()))
     if all(map(_INTEGER.fullmatch, texts)):
-        return _spread(np.array(texts, np.int64), filled)
+        return _spread(_whole(texts), filled)
     texts = _respelled(texts, decimal_comma)
     odd = next((row for row, text in enumerate(texts) if not _DECIMAL.fullmatch(text)), None)
     if odd is not None:
-        row = np.flatnonzero(filled)[odd]
+        row = rows[odd]
         progress.warn(
             f"{sheet.file.name}, line {sheet.lines[row]}: {quoted(cells[row])} is not plainly a "
             f'number, so column "{name}" is stored as text.'
@@ -65,6 +66,10 @@ def _respelled(texts: list[str], decimal_comma: bool) -> list[str]:
     if any("." in text for text in filter(_GROUPED.fullmatch, texts)):
         return [re.sub(r"[,\s']", "", text) if _GROUPED.fullmatch(text) else text for text in texts]
     return texts
+
+
+def _whole(texts: list[str]) -> NDArray[np.int64]:
+    return np.fromiter(map(int, texts), np.int64, len(texts))
 
 
 def _spread(values: NDArray[np.int64], filled: Flags) -> NDArray[np.int64]:

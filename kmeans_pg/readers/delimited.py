@@ -7,7 +7,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.dtypes import StringDType
@@ -15,7 +15,7 @@ from numpy.dtypes import StringDType
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import Cells, Sheet, ends_too_soon, quoted
+from kmeans_pg.readers.sheet import Cells, Sheet, ends_too_soon, is_filled, quoted
 
 MAX_MEGABYTES = 1000  # About 20 million points.
 MAX_COLUMNS = 1000
@@ -87,17 +87,19 @@ def read(file: File, header: Header) -> Sheet:
     content = file.read(MAX_MEGABYTES)
     lines = array("i")
     records = _records(file, header, content, lines)
-    blocks = []
-    while block := list(islice(records, _CELLS_AT_ONCE // width)):
-        blocks.append(np.strings.strip(np.array(block, StringDType())))
-    if not blocks:
+    pieces: list[list[Cells]] = [[] for _ in header.names]
+    while block := list(chain.from_iterable(islice(records, _CELLS_AT_ONCE // width))):
+        block = list(map(str.strip, block))
+        for index, column in enumerate(pieces):
+            column.append(np.array(block[index::width], StringDType()))
+    if not lines:
         raise DataError(f"{file.name} has a header, but no rows.")
     columns: dict[str, Cells] = {}
     for index, name in enumerate(header.names):
-        cells = np.concatenate([block[:, index] for block in blocks])
+        cells = np.concatenate(pieces.pop(0))
         if name in columns:
             raise file.error(header.line, f'two columns are named "{name}"', "Rename one.")
-        if name or cells.any():
+        if name or is_filled(cells).any():
             columns[name or f"column_{index + 1}"] = cells
     if not content.endswith((b"\n", b"\r", b'"')) and ends_too_soon(np.strings.str_len(cells)):
         raise file.cut_off(lines[-1])
@@ -106,8 +108,8 @@ def read(file: File, header: Header) -> Sheet:
 
 def without_missing(cells: Cells) -> Cells:
     """The cells, with NA, NULL and the like made empty."""
-    suspects = np.flatnonzero(np.strings.str_len(cells) <= max(map(len, MISSING)))
-    missing = [row for word in MISSING for row in suspects[cells[suspects] == word]]
+    suspects = np.flatnonzero(np.isin(cells.astype("U1"), [word[0] for word in MISSING]))
+    missing = [row for row in suspects.tolist() if cells[row] in MISSING]
     if missing:
         cells = cells.copy()
         cells[missing] = ""
@@ -125,7 +127,9 @@ def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
         problem = "has a point, but the coordinates have decimal commas"
         sheet.require(name, np.strings.find(cells, ".") < 0, problem)
         cells = np.strings.replace(cells, ",", ".")
-    return without_missing(np.strings.replace(cells, "−", "-"))
+    if np.strings.startswith(cells, "−").any():
+        cells = np.strings.replace(cells, "−", "-")
+    return without_missing(cells)
 
 
 def _possible_headers(file: File) -> Iterator[Header]:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -42,13 +43,18 @@ def _pool(base: str) -> urllib3.PoolManager:
     if address.scheme not in ("http", "https") or not address.host:
         raise OptionError("KMEANS_PG_NOAA_URL is not an http:// or https:// address.")
     headers = urllib3.make_headers(
-        accept_encoding="gzip", user_agent="kmeans-pg", basic_auth=address.auth
+        accept_encoding="gzip", user_agent="kmeans-pg", basic_auth=_login(base)
     )
     proxy = getproxies().get(address.scheme)
     if not proxy or proxy_bypass(address.host):
         return urllib3.PoolManager(headers=headers)
-    login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    login = urllib3.make_headers(proxy_basic_auth=_login(proxy))
     return urllib3.ProxyManager(proxy, headers=headers, proxy_headers=login)
+
+
+def _login(url: str) -> str | None:
+    return unquote(urllib3.util.parse_url(url).auth or "") or None
 
 
 def _fetch(pool: urllib3.PoolManager, url: str, file: File) -> None:

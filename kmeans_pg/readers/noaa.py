@@ -50,8 +50,11 @@ def is_country_list(file: File) -> bool:
     return bool(_code_lines(file)) and not is_state_list(file)
 
 
-def read_stations(file: File) -> Iterator[Rows]:
+def read_stations(file: File, every_column: bool = False) -> Iterator[Rows]:
     sheet = fixed_width.read(file, STATIONS)
+    if every_column:
+        blank = np.zeros(len(sheet.lines), "S1")
+        sheet = sheet.with_columns(dict.fromkeys(STATIONS, blank) | sheet.columns)
     # In a line that was cut short, 1234.5 would pass for 12.
     for name, decimals in (("longitude", 4), ("elevation", 1)):
         if (cells := sheet.columns.get(name)) is not None:

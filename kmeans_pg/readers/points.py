@@ -37,7 +37,7 @@ def read(
             raise DataError(
                 f"{file.name} is in NOAA's format.", "Leave out --x, --y, --id and --srid."
             )
-        return next(noaa.read_stations(file))
+        return next(noaa.read_stations(file, every_column=True))
     header, x, y = _find_axes(file, x, y)
     sheet = delimited.read(file, header)
     decimal_comma = delimited.has_commas(sheet[x], sheet[y])

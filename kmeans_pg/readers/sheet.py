@@ -58,7 +58,7 @@ class Sheet:
         """A column as finite numbers. If it is optional, empty cells are NaN."""
         cells = self[name]
         filled = is_filled(cells)
-        values = _plain_decimals(cells) if cells.dtype.kind == "S" else np.full(len(cells), np.nan)
+        values = _plain_decimals(cells)
         others = np.isnan(values) & filled
         values[others] = list(map(_number_or_nan, cells[others].tolist()))
         good = np.isfinite(values)
@@ -128,11 +128,12 @@ def quoted(cell: Any) -> str:
 
 
 def _plain_decimals(cells: Cells) -> Floats:
-    """Read bytes such as -97.1234 in one pass for each position. Other spellings give NaN.
+    """Read cells such as -97.1234 in one pass for each position. Other spellings give NaN.
 
     Up to 15 digits and a power of ten are both exact, so their quotient is what `float` gives.
     """
-    positions = cells.astype(f"S{min(cells.itemsize, 15)}")[:, None].view(np.uint8).T.copy()
+    lengths = np.strings.str_len(cells)
+    positions = cells.astype(f"V{np.clip(lengths.max(), 1, 15)}")[:, None].view(np.uint8).T.copy()
     whole = np.zeros(len(cells))
     digits, points, decimals = np.zeros((3, len(cells)), np.uint8)
     for characters in positions:
@@ -144,7 +145,7 @@ def _plain_decimals(cells: Cells) -> Floats:
         points += characters == ord(".")
         decimals += is_digit & (points > 0)
     negative = positions[0] == ord("-")
-    plain = (digits > 0) & (points < 2) & (digits + points + negative == np.strings.str_len(cells))
+    plain = (digits > 0) & (points < 2) & (digits + points + negative == lengths)
     values = np.where(negative, -whole, whole) / (10 ** np.arange(16))[decimals]
     return np.where(plain, values, np.nan)
 

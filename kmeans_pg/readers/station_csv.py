@@ -10,7 +10,7 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.readers import delimited, noaa
 from kmeans_pg.readers.delimited import ELEVATION, LATITUDE, LONGITUDE
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import Cells, Rows, Sheet
+from kmeans_pg.readers.sheet import Cells, Rows, Sheet, is_filled
 
 MAX_NAME = 200
 
@@ -50,7 +50,15 @@ def read(file: File) -> Iterator[Rows]:
     if unused := [name for name in others if name not in titles.values()]:
         progress.note(f"{file.name}: leaving out {', '.join(unused)}. --into keeps every column.")
     sheet = sheet.with_columns({field: sheet[title] for field, title in titles.items()})
-    yield noaa.stations(sheet.with_columns({name: _as_noaa(sheet, name) for name in titles}))
+    columns = {field: _as_noaa(sheet, field) for field in titles}
+    # A column that was emptied says nothing, so it must not blank what is stored.
+    needed = ("latitude", "longitude")
+    told = {
+        field: cells
+        for field, cells in columns.items()
+        if field in needed or is_filled(cells).any()
+    }
+    yield noaa.stations(sheet.with_columns(told))
 
 
 def _id_column(sheet: Sheet) -> str:

@@ -68,7 +68,10 @@ def append(
 
 def _for_copy(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind == "T":
-        values = np.array([text.encode() for text in values.tolist()], np.bytes_)
+        # NumPy's cast to raw bytes gives UTF-8, of at most four bytes for a character.
+        room = 4 * max(1, np.strings.str_len(values).max())
+        values = values.astype(f"V{room}").view(f"S{room}")
+        values = values.astype(f"S{max(1, np.strings.str_len(values).max())}")
     return _with_nulls(values, values == b"") if values.dtype.kind == "S" else values
 
 

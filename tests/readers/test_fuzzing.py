@@ -66,15 +66,17 @@ def test_a_cut_off_list_never_gives_a_wrong_station(read):
 @settings(max_examples=150)
 @given(st.from_regex(r"-?[0-9]{0,10}\.?[0-9]{0,9}", fullmatch=True) | st.text("0123456789.-+e"))
 def test_numbers_are_read_exactly_as_python_reads_them(text):
-    sheet = Sheet(File(None, "file"), np.array([1]), {"x": np.array([text.encode()])})
+    cells = {"bytes": np.array([text.encode()]), "text": np.array([text], "T")}
+    sheet = Sheet(File(None, "file"), np.array([1]), cells)
     expected = math.inf
     with suppress(ValueError):
         expected = float(text)
-    if math.isfinite(expected):
-        assert sheet.numbers("x")[0] == expected
-    else:
-        with pytest.raises(DataError):
-            sheet.numbers("x")
+    for name in cells:
+        if math.isfinite(expected):
+            assert sheet.numbers(name)[0] == expected
+        else:
+            with pytest.raises(DataError):
+                sheet.numbers(name)
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))

@@ -95,6 +95,7 @@ def test_columns_that_a_list_lacks_are_absent_rather_than_null(read):
     expected = {name: CLEAN[name] for name in ("id", "country", "geom")}
     assert read(b"".join(line[:30] + b"\n" for line in LIST.splitlines()))[1] == expected
     assert read(as_csv([s[:3] for s in STATIONS], FIELDS[:3]))[1] == expected
+    assert read(as_csv([(*s[:3], "") for s in STATIONS], FIELDS[:4]))[1] == expected
 
 
 def test_feet_are_not_taken_for_metres(read):

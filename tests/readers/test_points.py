@@ -76,6 +76,7 @@ def test_names_that_postgresql_reserves_are_renamed(read_points):
 
 def test_noaas_format_gives_the_columns_of_ghcnd_stations(read, read_points):
     assert read_points(noaa_list()) == read(noaa_list())[1]
+    assert list(read_points(noaa_list()[:30] + b"\n")) == list(read(noaa_list())[1])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from tests.station_lists import FIELDS, STATIONS, as_csv, noaa_list, save
 MOVED = (STATIONS[0][0], 31.0, *STATIONS[0][2:])
 NEW = ("USW00000005", *STATIONS[0][1:])
 NEXT_YEAR = noaa_list([MOVED, STATIONS[1], NEW])
-SHOPS = "id,name,staff,lat,lon\n007,Café,3,30.5,-97\n8,,,,\n"
+SHOPS = "id,name,staff,lat,lon\n007,Café 🏪,3,30.5,-97\n8,,,,\n"
 
 
 @pytest.fixture
@@ -117,7 +117,7 @@ def test_points_keep_their_columns_and_any_name_stays_a_name(load, sql):
     table = '"My; maps"."100% \'shops\' {}"'
     assert load(SHOPS, into=table).tables[0].table == table
     first, second = stored(sql, table)
-    assert (*first[:3], first.place) == ("007", "Café", 3, "SRID=4326;POINT(-97 30.5)")
+    assert (*first[:3], first.place) == ("007", "Café 🏪", 3, "SRID=4326;POINT(-97 30.5)")
     assert second == ("8", None, None, None, None)
 
 

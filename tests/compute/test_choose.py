@@ -52,12 +52,12 @@ def test_the_gap_finds_no_clusters_in_uniform_points(region, seed):
     assert swept(points, 1, 4, "gap", surface=region not in ("square", "cube"), seed=seed).k == 1
 
 
-def test_the_gap_equals_a_plain_computation():
-    points, rng = blobs(1500) * (1, 1.5), np.random.default_rng(1)
-    centred = points - points.mean(axis=0)
-    turned = centred @ np.linalg.svd(centred, full_matrices=False)[2].T
-    sets = rng.uniform(turned.min(axis=0), turned.max(axis=0), (6, *points.shape))
-    for candidate in swept(points, 1, 6).candidates:
+@pytest.mark.parametrize("turn", [[(1, 0), (0, 1)], [(0.6, 0.8), (-0.8, 0.6)]])
+def test_the_gap_equals_a_plain_computation(turn):
+    corners = np.array([(0, 0), (30, 0), (0, 14), (30, 14)])
+    points = uniform(1500) + corners[np.arange(1500) % 4]
+    sets = np.random.default_rng(1).uniform((0, 0), (31, 15), (6, 1500, 2))
+    for candidate in swept(points @ turn, 1, 6).candidates:
         fits = [kmeans2(one, candidate.k, 40, minit="++", seed=0) for one in sets]
         wcss = [((one - c[labels]) ** 2).sum() for one, (c, labels) in zip(sets, fits, strict=True)]
         expected = np.log(wcss).mean() - np.log(candidate.wcss)

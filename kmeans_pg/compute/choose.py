@@ -1,6 +1,5 @@
 """Fit every k of a range, and choose one by the silhouette, the elbow or the gap statistic."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,16 +11,19 @@ from kmeans_pg import progress
 from kmeans_pg.compute import kmeans
 from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.grid import systematic
+from kmeans_pg.compute.kmeans.search import Arena
+from kmeans_pg.compute.kmeans.seeding import plus_plus
 from kmeans_pg.compute.knee import knee_of
 from kmeans_pg.compute.references import references
 from kmeans_pg.compute.runtime import run_tasks
 from kmeans_pg.compute.scores import score
 
 # Every k is judged on one even sample, so that its luck hardly touches their differences.
-SAMPLE_SIZE = 4000
+SAMPLE_SIZE = 3000
 # The gap statistic compares errors for each point, so its references can be smaller than the data.
-REFERENCE_SETS = 5
+REFERENCE_SETS = 10
 REFERENCE_SIZE = 1000
+REFERENCE_TOLERANCE = 5e-4
 POINTS_A_CLUSTER = 20  # Both kinds of set grow to hold this many at the highest k.
 
 
@@ -98,15 +100,15 @@ def _gap(job: _Job, k: int, error: float, seed: int) -> tuple[float, float] | tu
     """How much lower the log of the mean squared `error` is than the references', ± its error."""
     if not error or k >= min(reference.n_places for reference in job.references):
         return None, None
-    logs = [
-        math.log(_reference_wcss(reference, k, seed + i) / reference.n_rows)
-        for i, reference in enumerate(job.references)
-    ]
-    return float(np.mean(logs) - math.log(error)), float(np.std(logs) * (1 + 1 / len(logs)) ** 0.5)
+    rng = np.random.default_rng([seed, k])
+    logs = np.log([_quick_wcss(one, k, rng) / one.n_rows for one in job.references])
+    return float(logs.mean() - np.log(error)), float(logs.std() * np.sqrt(1 + 1 / len(logs)))
 
 
-def _reference_wcss(reference: kmeans.Cloud, k: int, seed: int) -> float:
-    return kmeans.fit(reference, k, init="k-means++", seed=seed).wcss
+def _quick_wcss(cloud: kmeans.Cloud, k: int, rng: np.random.Generator) -> float:
+    """One descent from k-means++. Uniform points have no clusters for a search to find."""
+    arena = Arena(cloud.tree, cloud.surface, k, REFERENCE_TOLERANCE)
+    return arena.descend("lloyd", [("start", plus_plus(cloud.tree, k, rng))]).wcss
 
 
 def _by_silhouette(candidates: list[Candidate]) -> int | None:

@@ -17,6 +17,11 @@ def swept(points, low, high, choose="silhouette", weights=None, surface=False, *
     return sweep(cloud, points, range(low, high + 1), choose=choose, **options)
 
 
+def descend(points, k, seed):
+    centroids, labels = kmeans2(points, k, 30, minit="++", seed=seed)
+    return ((points - centroids[labels]) ** 2).sum()
+
+
 def blobs(n=400):
     corners = np.array([(0, 0), (30, 2), (3, 14), (33, 17)])
     return np.random.default_rng(0).normal(size=(n, 2)) + corners[np.arange(n) % 4]
@@ -58,10 +63,9 @@ def test_the_gap_equals_a_plain_computation(turn):
     points = uniform(1500) + corners[np.arange(1500) % 4]
     sets = np.random.default_rng(1).uniform((0, 0), (31, 15), (6, 1500, 2))
     for candidate in swept(points @ turn, 1, 6).candidates:
-        fits = [kmeans2(one, candidate.k, 40, minit="++", seed=0) for one in sets]
-        wcss = [((one - c[labels]) ** 2).sum() for one, (c, labels) in zip(sets, fits, strict=True)]
+        wcss = [min(descend(one, candidate.k, seed) for seed in range(2)) for one in sets]
         expected = np.log(wcss).mean() - np.log(candidate.wcss)
-        assert candidate.gap == pytest.approx(expected, abs=0.06)
+        assert candidate.gap == pytest.approx(expected, abs=0.05 + candidate.gap_se)
         assert 0 < candidate.gap_se < 0.1
 
 

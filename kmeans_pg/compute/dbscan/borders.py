@@ -18,8 +18,8 @@ def nearest_labels(grid: Grid, labels: Ints, reach: float, queries: Floats) -> I
 
     def search(first: int) -> None:
         part = slice(first, first + POINTS_PER_TASK)
-        stack = np.empty(MOST_LEVELS + 2, np.uint32)
-        _search(grid, labels, highest, reach, queries[part], stack, found[part])
+        stack, floors = np.empty(MOST_LEVELS + 2, np.uint32), np.empty(MOST_LEVELS + 2)
+        _search(grid, labels, highest, reach, queries[part], stack, floors, found[part])
 
     in_threads(search, range(0, len(queries), POINTS_PER_TASK))
     return found
@@ -33,6 +33,7 @@ def _search(
     reach: float,
     queries: Floats,
     stack: Indices,
+    floors: Floats,
     found: Ints,
 ) -> None:
     """Descend into the nearer half of each cell first, which soon rules out the farther."""
@@ -40,11 +41,11 @@ def _search(
     width = len(axes) or points.shape[1]
     for query in range(len(queries)):
         nearest, least = -1, reach
-        stack[0], waiting = 0, 1
+        stack[0], floors[0], waiting = 0, 0.0, 1
         while waiting:
             waiting -= 1
             cell = stack[waiting]
-            if highest[cell] == NOISE or to_cell(queries, query, boxes, cell, width) > least:
+            if floors[waiting] > least or highest[cell] == NOISE:
                 continue
             if skip[cell] == cell + 1:
                 for place in range(start[cell], end[cell]):
@@ -54,13 +55,15 @@ def _search(
                     ):
                         nearest, least = signed(place), distance
                 continue
-            near, far = cell + 1, skip[cell + 1]
-            if to_cell(queries, query, boxes, far, width) < to_cell(
-                queries, query, boxes, near, width
-            ):
-                near, far = far, near
-            stack[waiting], stack[waiting + 1] = far, near
-            waiting += 2
+            left, right = cell + 1, skip[cell + 1]
+            to_left = to_cell(queries, query, boxes, left, width)
+            to_right = to_cell(queries, query, boxes, right, width)
+            stack[waiting] = left if to_right < to_left else right
+            floors[waiting] = max(to_left, to_right)
+            waiting += floors[waiting] <= least
+            stack[waiting] = right if to_right < to_left else left
+            floors[waiting] = min(to_left, to_right)
+            waiting += 1
         found[query] = labels[nearest] if nearest >= 0 else NOISE
 
 

@@ -53,6 +53,10 @@ def _weigh(
     for leaf in range(first, last):
         if skip[leaf] != leaf + 1:
             continue
+        if cell_weights[leaf] >= need and span(boxes, leaf, leaf, width) <= reach:
+            for i in range(start[leaf], end[leaf]):
+                around[i] = need
+            continue
         # The walk starts at the leaf itself and wraps around, to meet near cells early.
         waiting = 0
         for i in range(start[leaf], end[leaf]):

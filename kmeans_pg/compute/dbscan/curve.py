@@ -14,7 +14,7 @@ from kmeans_pg.compute.knee import knee_of
 from kmeans_pg.compute.runtime import in_threads, kernel
 
 MOST_PAIRS = 500
-MOST_QUERIES = 5000
+MOST_QUERIES = 4000
 MOST_NEIGHBOURS = 2_000_000  # Of all queries together: a large min_points gets fewer of them.
 QUERIES_PER_TASK = 100
 # The knee is sought without the loneliest places, or one remote island would decide it.

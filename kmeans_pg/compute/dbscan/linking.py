@@ -65,6 +65,13 @@ def _link(
     width = len(axes) or points.shape[1]
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
+        if is_leaf and span(boxes, cell, cell, width) <= reach:
+            head = EMPTY
+            for i in range(start[cell], end[cell]):
+                if core[i]:
+                    head = parents[i] = signed(i) if head == EMPTY else head
+            delegates[cell] = head
+            continue
         left, right = (cell, cell) if is_leaf else (cell + 1, signed(skip[cell + 1]))
         delegates[cell] = DIVIDED
         stack[0, 0], stack[0, 1] = left, right

@@ -9,7 +9,7 @@ from kmeans_pg.compute.scores.members import Members, Positions
 from kmeans_pg.compute.scores.widths import SEARCH_COST, Rivals, measure
 
 ALWAYS_EXACT = 30_000  # members
-BUDGET = 200_000_000  # distances
+BUDGET = 120_000_000  # distances
 FEWEST_DRAWS = 4  # from any cluster
 STANDARD_ERRORS = 4
 

@@ -9,22 +9,25 @@ import numpy as np
 
 from kmeans_pg import progress
 from kmeans_pg.compute import kmeans
-from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.arrays import Floats
 from kmeans_pg.compute.grid import systematic
-from kmeans_pg.compute.kmeans.search import Arena
-from kmeans_pg.compute.kmeans.seeding import plus_plus
+from kmeans_pg.compute.kmeans.options import Options
+from kmeans_pg.compute.kmeans.search import Solution
+from kmeans_pg.compute.kmeans.sketch import sketch
+from kmeans_pg.compute.kmeans.tree import Tree
 from kmeans_pg.compute.knee import knee_of
 from kmeans_pg.compute.references import references
 from kmeans_pg.compute.runtime import run_tasks
 from kmeans_pg.compute.scores import score
+from kmeans_pg.compute.scouting import descend_once, scout
 
 # Every k is judged on one even sample, so that its luck hardly touches their differences.
 SAMPLE_SIZE = 3000
 # The gap statistic compares errors for each point, so its references can be smaller than the data.
 REFERENCE_SETS = 10
 REFERENCE_SIZE = 1000
-REFERENCE_TOLERANCE = 5e-4
 POINTS_A_CLUSTER = 20  # Both kinds of set grow to hold this many at the highest k.
+OUTLINE_PLACES_A_CLUSTER = 100
 
 
 class Candidate(NamedTuple):
@@ -47,35 +50,61 @@ class Sweep:
 
 class _Job(NamedTuple):
     cloud: kmeans.Cloud
+    outline: Tree | None  # A sketch for short searches. With none, every k gets a full fit.
     sample: Floats
     sample_weights: Floats
     references: list[kmeans.Cloud]
+    seed: int
+    metric: str
     options: dict[str, Any]
 
 
 def sweep(
-    cloud: kmeans.Cloud, points: Floats, ks: Sequence[int], *, choose: str, **options: Any
+    cloud: kmeans.Cloud,
+    points: Floats,
+    ks: Sequence[int],
+    *,
+    choose: str,
+    seed: int = 0,
+    metric: str = "euclidean",
+    **options: Any,
 ) -> Sweep:
     """Fit the cloud of `points` for each of the rising `ks`, with the options of `kmeans.fit`.
 
-    The chosen fit is the one that its k would have given by itself.
+    The default search is cut short for all but the chosen k, whose fit is always the one that it
+    would have given by itself.
     """
-    least = POINTS_A_CLUSTER * ks[-1]
-    sample, sample_weights = _sample(cloud, max(SAMPLE_SIZE, least))
-    shape = REFERENCE_SETS, min(cloud.n_places, max(REFERENCE_SIZE, least))
-    uniform = references(sample, cloud.surface, shape, options.get("seed", 0))
-    clouds = [kmeans.prepare(one, surface=cloud.surface) for one in uniform]
+    job = _prepare(cloud, ks[-1], seed, metric, options)
     progress.step(f"Trying k from {ks[0]} to {ks[-1]}")
     # The dearest go first, so that the threads finish together.
-    tried = run_tasks(_try, _Job(cloud, sample, sample_weights, clouds, options), ks[::-1])[::-1]
-
-    candidates = [candidate for candidate, _ in tried]
-    picks = {name: criterion(candidates) for name, criterion in CRITERIA.items()}
-    k = picks[choose] or ks[0]
+    tried = dict(zip(ks, reversed(run_tasks(_try, job, reversed(ks))), strict=True))
+    while True:
+        candidates = [candidate for candidate, _ in tried.values()]
+        picks = {name: criterion(candidates) for name, criterion in CRITERIA.items()}
+        k = picks[choose] or ks[0]
+        if fit := tried[k][1]:
+            break
+        tried[k] = _try(job._replace(outline=None), k)  # Its new figures may change the pick.
     _explain(picks, choose, k, ks, cloud.n_places)
-    fit = tried[ks.index(k)][1]
-    labels = kmeans.nearest(points, fit.centroids, options.get("metric", "euclidean"))
+    labels = kmeans.nearest(points, fit.centroids, metric)
     return Sweep(candidates, picks, k, replace(fit, labels=labels))
+
+
+def _prepare(
+    cloud: kmeans.Cloud, highest: int, seed: int, metric: str, options: dict[str, Any]
+) -> _Job:
+    # A short search checks nothing, so refuse here what a full one would.
+    Options(highest, "search", None, seed, 1, None, 1, metric).check(cloud)
+    least = POINTS_A_CLUSTER * highest
+    sample, sample_weights = _sample(cloud, max(SAMPLE_SIZE, least))
+    shape = REFERENCE_SETS, min(cloud.n_places, max(REFERENCE_SIZE, least))
+    uniform = references(sample, cloud.surface, shape, seed)
+    clouds = [kmeans.prepare(one, surface=cloud.surface) for one in uniform]
+    outline = None
+    method = options.get("init", "search"), options.get("restarts", 1), metric
+    if method == ("search", 1, "euclidean"):
+        outline = sketch(cloud.tree, max(SAMPLE_SIZE, OUTLINE_PLACES_A_CLUSTER * highest))
+    return _Job(cloud, outline, sample, sample_weights, clouds, seed, metric, options)
 
 
 def _sample(cloud: kmeans.Cloud, size: int) -> tuple[Floats, Floats]:
@@ -86,29 +115,29 @@ def _sample(cloud: kmeans.Cloud, size: int) -> tuple[Floats, Floats]:
     return places[systematic(weights, size)], np.full(size, len(places) / size)
 
 
-def _try(job: _Job, k: int) -> tuple[Candidate, kmeans.Fit]:
-    """A candidate, and its fit without the labels, which would take memory for every k."""
-    fit = replace(kmeans.fit(job.cloud, k, **job.options), labels=np.empty(0, np.int32))
-    metric, seed = job.options.get("metric", "euclidean"), job.options.get("seed", 0)
-    labels: Ints = kmeans.nearest(job.sample, fit.centroids, metric)
-    scores = score(job.sample, labels, job.sample_weights, metric=metric, seed=seed)
-    gap = _gap(job, k, fit.wcss / job.cloud.tree.weights.sum(), seed)
-    return Candidate(k, fit.wcss, scores.overall["silhouette"], *gap), fit
+def _try(job: _Job, k: int) -> tuple[Candidate, kmeans.Fit | None]:
+    """A candidate and any full fit, without the labels, which would take memory for every k."""
+    found: Solution | kmeans.Fit
+    if job.outline is None:
+        fit = kmeans.fit(job.cloud, k, seed=job.seed, metric=job.metric, **job.options)
+        found = fit = replace(fit, labels=np.empty(0, np.int32))
+    else:
+        found = scout(job.cloud, job.outline, k, np.random.default_rng([job.seed, k]))
+    labels = kmeans.nearest(job.sample, found.centroids, job.metric)
+    scores = score(job.sample, labels, job.sample_weights, metric=job.metric, seed=job.seed)
+    wcss = float(found.wcss)
+    candidate = Candidate(k, wcss, scores.overall["silhouette"], *_gap(job, k, wcss))
+    return candidate, fit if job.outline is None else None
 
 
-def _gap(job: _Job, k: int, error: float, seed: int) -> tuple[float, float] | tuple[None, None]:
-    """How much lower the log of the mean squared `error` is than the references', ± its error."""
-    if not error or k >= min(reference.n_places for reference in job.references):
+def _gap(job: _Job, k: int, wcss: float) -> tuple[float, float] | tuple[None, None]:
+    """How far the log of the mean squared error lies below the references', ± its error."""
+    if not wcss or k >= min(reference.n_places for reference in job.references):
         return None, None
-    rng = np.random.default_rng([seed, k])
-    logs = np.log([_quick_wcss(one, k, rng) / one.n_rows for one in job.references])
-    return float(logs.mean() - np.log(error)), float(logs.std() * np.sqrt(1 + 1 / len(logs)))
-
-
-def _quick_wcss(cloud: kmeans.Cloud, k: int, rng: np.random.Generator) -> float:
-    """One descent from k-means++. Uniform points have no clusters for a search to find."""
-    arena = Arena(cloud.tree, cloud.surface, k, REFERENCE_TOLERANCE)
-    return arena.descend("lloyd", [("start", plus_plus(cloud.tree, k, rng))]).wcss
+    rng = np.random.default_rng([job.seed, k])
+    logs = np.log([descend_once(one, k, rng).wcss / one.n_rows for one in job.references])
+    gap = logs.mean() - np.log(wcss / job.cloud.tree.weights.sum())
+    return float(gap), float(logs.std() * np.sqrt(1 + 1 / len(logs)))
 
 
 def _by_silhouette(candidates: list[Candidate]) -> int | None:

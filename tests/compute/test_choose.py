@@ -10,6 +10,7 @@ from benchmarks.harness import clumped, uniform
 from kmeans_pg.compute import globe, kmeans
 from kmeans_pg.compute.choose import sweep
 from kmeans_pg.compute.references import references
+from kmeans_pg.errors import DataError
 
 
 def swept(points, low, high, choose="silhouette", weights=None, surface=False, **options):
@@ -80,7 +81,7 @@ def test_references_lie_on_the_surface_where_the_data_are():
     assert (drawn[:, 3].min(), drawn[:, 3].max()) == pytest.approx((3, 8), abs=0.1)
 
 
-@pytest.mark.parametrize("options", [{}, {"init": "random", "seed": 3, "metric": "manhattan"}])
+@pytest.mark.parametrize("options", [{"restarts": 2}, {"init": "random", "metric": "manhattan"}])
 def test_candidates_are_the_fits_that_each_k_gives_alone(options):
     points = clumped(600)
     result = swept(points, 2, 6, **options)
@@ -92,10 +93,26 @@ def test_candidates_are_the_fits_that_each_k_gives_alone(options):
         assert (candidate.k == result.k) == np.array_equal(result.fit.labels, alone.labels)
 
 
+def test_short_searches_come_close_and_the_chosen_k_gets_a_full_one():
+    points = clumped(20_000, 3)
+    result = swept(points, 2, 12)
+    for candidate in result.candidates:
+        alone = kmeans.fit(kmeans.prepare(points), candidate.k)
+        assert candidate.wcss == pytest.approx(alone.wcss, rel=0.02)
+        if candidate.k == result.k:
+            assert candidate.wcss == result.fit.wcss == alone.wcss
+            assert np.array_equal(result.fit.labels, alone.labels)
+
+
+def test_a_range_beyond_the_places_is_refused():
+    with pytest.raises(DataError, match="3 distinct places"):
+        swept(uniform(3), 2, 4)
+
+
 def test_sampled_silhouettes_are_close_to_the_exact_ones():
     points = clumped(25_000)
-    for candidate in swept(points, 18, 20).candidates:
-        labels = kmeans.fit(kmeans.prepare(points), candidate.k).labels
+    for candidate in swept(points, 18, 20, init="farthest").candidates:
+        labels = kmeans.fit(kmeans.prepare(points), candidate.k, init="farthest").labels
         exact = kmeans_pg.silhouette(points, labels, space="planar")
         assert candidate.silhouette == pytest.approx(exact, abs=0.003)
 

@@ -17,6 +17,8 @@ from kmeans_pg.store import schema
 from kmeans_pg.store.connection import make_engine, transaction
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from kmeans_pg.workflows.doctor import Finding
     from kmeans_pg.workflows.load import LoadReport
     from kmeans_pg.workflows.version import Version
@@ -117,6 +119,20 @@ class Database:
 
         rows = {"source": source, "where": where, "id": id, "geometry": geometry}
         return predict(self.engine, Ref.parse(ref), rows, into)
+
+    def report(
+        self,
+        ref: Reference,
+        path: str | os.PathLike[str],
+        *,
+        figures: str | os.PathLike[str] | None = None,
+        format: str = "png",
+        overwrite: bool = False,
+    ) -> list[Path]:
+        """Write the HTML report, and each figure into a folder if named. Returns the files."""
+        from kmeans_pg.workflows import report
+
+        return report.write(self.show(ref), path, figures, format, overwrite)
 
     # Keeping and sharing
 

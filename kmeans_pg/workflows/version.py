@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
@@ -12,6 +12,9 @@ from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import catalog, stored, tables
 from kmeans_pg.store.connection import transaction
+
+if TYPE_CHECKING:
+    from kmeans_pg.outputs.report import Report
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +51,12 @@ class Version(Header):
             pairs = stored.rows(connection, self, tables.agreements, *columns)
         place = self.algorithms.index
         return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
+
+    def report(self) -> "Report":
+        """Its report, with `.summary`, `.figures` and `.html`. In a notebook it shows itself."""
+        from kmeans_pg.workflows.report import compose
+
+        return compose(self)
 
     def summary(self) -> dict[str, Any]:
         """What `kmeans-pg list --json` prints of it."""

@@ -1,0 +1,98 @@
+"""A version's report: one HTML page that needs no network, and its figures."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from html import escape
+from importlib.resources import files
+from urllib.parse import quote
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from kmeans_pg import __version__, progress
+from kmeans_pg.outputs import text
+from kmeans_pg.outputs.report.findings import Findings
+from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
+from kmeans_pg.outputs.report.sections import (
+    change,
+    choice,
+    convergence,
+    maps,
+    quality,
+    stability,
+    tables,
+)
+
+# In the order of the page. A section that returns None is left out.
+SECTIONS: list[Callable[[Findings], Section | None]] = [
+    maps.clusters,
+    tables.metrics,
+    choice.of_k,
+    choice.of_eps,
+    quality.silhouettes,
+    stability.stability,
+    convergence.convergence,
+    change.change,
+    tables.clusters,
+    tables.provenance,
+]
+
+
+class Report:
+    """In a notebook it shows itself."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+        self.sections = [section for make in SECTIONS if (section := make(findings))]
+
+    @property
+    def summary(self) -> list[str]:
+        """The sentences with which the page opens."""
+        return [sentence for section in self.sections for sentence in section.summary]
+
+    @cached_property
+    def figures(self) -> dict[str, Chart]:
+        """Each figure, by a name that is safe for a file."""
+        found: dict[str, Chart] = {}
+        for section in self.sections:
+            for chart in section.charts:
+                name = re.sub("[^a-z0-9]+", "-", chart.name.lower()).strip("-")[:60]
+                found[f"{name}-{len(found)}" if name in found else name] = chart
+        return found
+
+    @cached_property
+    def html(self) -> str:
+        version = self._findings.version
+        loader = FunctionLoader(lambda name: files(__name__).joinpath(name).read_text("utf-8"))
+        environment = Environment(
+            loader=loader,
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["address"] = _address
+        environment.tests["narrow"] = lambda chart: chart.size[0] == NARROW
+        return environment.get_template("report.html").render(
+            version=version,
+            points=text.count(version.n_points, "point"),
+            is_synthetic=self._findings.is_synthetic,
+            summary=self.summary,
+            sections=self.sections,
+            release=__version__,
+        )
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart.
+        style = "width: 100%; height: 48rem; border: 0"
+        return f'<iframe sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<Report on {self._findings.version.ref}>"
+
+
+def _address(chart: Chart) -> str:
+    """A chart as a data URL. As an image, no SVG can run a script or clash with another's ids."""
+    progress.step(f"Drawing {chart.title}")
+    svg = re.sub(rb"\s+", b" ", chart.image("svg", titled=False))
+    return "data:image/svg+xml," + quote(svg, safe=" /+=:;,()")

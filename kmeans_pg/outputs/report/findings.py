@@ -1,0 +1,95 @@
+"""All that a report knows of a version."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.records import NOISE, Floats, Header, Ints
+
+MOST_PATHS = 200  # More centroids' paths than this are a blur.
+
+_TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
+
+
+def title_of(algorithm: str) -> str:
+    """What prose calls an algorithm."""
+    return _TITLES.get(algorithm) or f"Column “{algorithm.removeprefix('column:')}”"
+
+
+def name_of(cluster: dict[str, Any]) -> str:
+    """What a map calls a cluster."""
+    return cluster["name"] or str(cluster["cluster_id"])
+
+
+class Trail(NamedTuple):
+    """The t steps of a fit, and where m of its centroids went."""
+
+    steps: tuple[str, ...]
+    wcss: Floats  # (t,), of all clusters
+    cluster_id: list[int]
+    locations: Floats  # (t, m, 2)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One algorithm's result. Its arrays are those of `Assignments`."""
+
+    algorithm: str
+    metrics: dict[str, float | None]
+    clusters: list[dict[str, Any]]  # The largest first.
+    trail: Trail | None
+    k_distances: tuple[list[float], list[float]] | None  # Shares of the points, and their reach.
+    cluster_id: Ints
+    silhouette: Floats
+    confidence: Floats | None
+    previous_cluster_id: Ints | None
+
+    @property
+    def title(self) -> str:
+        return title_of(self.algorithm)
+
+    @cached_property
+    def rank(self) -> NDArray[np.intp]:
+        """Each point's position in `clusters`, or NOISE."""
+        ids = self.column("cluster_id").astype(int)
+        positions = np.full(ids.max(initial=0) + 2, NOISE)  # Noise finds itself at the end.
+        positions[ids] = np.arange(len(ids))
+        return positions[self.cluster_id]
+
+    def column(self, name: str) -> Floats:
+        """A number for each cluster, NaN where it is undefined."""
+        return np.array([cluster[name] for cluster in self.clusters], float)
+
+    @property
+    def colors(self) -> list[str]:
+        return [cluster["color"] for cluster in self.clusters]
+
+
+@dataclass(frozen=True)
+class Findings:
+    version: Header
+    previous: Header | None  # None also if it has been pruned.
+    locations: Floats
+    outcomes: dict[str, Outcome]
+    candidates: list[dict[str, Any]]
+    agreement: list[dict[str, Any]]
+
+    @property
+    def main(self) -> Outcome:
+        return self.outcomes[self.version.main_algorithm]
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        return {name: outcome.metrics for name, outcome in self.outcomes.items()}
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(self.version.spec["source"].startswith("kmeans_demo."))
+
+    @cached_property
+    def atlas(self) -> Atlas:
+        return Atlas(self.locations, self.version.frame["geodesic"])

@@ -1,0 +1,78 @@
+"""What has changed since the version before."""
+
+import numpy as np
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.outputs.report.findings import Findings, Outcome
+from kmeans_pg.outputs.report.parts import Chart, Key, Section
+from kmeans_pg.outputs.report.sections.tables import side_by_side
+from kmeans_pg.outputs.report.style import ACCENT, ALERT
+from kmeans_pg.outputs.text import count
+from kmeans_pg.records import ABSENT
+from kmeans_pg.spec import flag
+
+_KINDS = [Key("#d5dae1", "As before"), Key(ALERT, "Changed cluster"), Key(ACCENT, "New")]
+
+
+def change(found: Findings) -> Section | None:
+    number = found.version.previous
+    if number is None:
+        return None
+    maps = [_map(found.atlas, outcome) for outcome in found.outcomes.values()]
+    sentence = f"Since version {number}, {_points(found.main)}."
+    return Section(
+        f"Since version {number}",
+        [f"{sentence} {_options(found)}"],
+        list(filter(None, maps)),
+        [side_by_side(found, glossary.DRIFT_TERMS)],
+        summary=[sentence],
+    )
+
+
+def _points(outcome: Outcome) -> str:
+    added, removed, changed = (
+        outcome.metrics.get(f"points_{how}") for how in ("added", "removed", "changed")
+    )
+    came = f"{count(int(added or 0), 'point')} came and {removed or 0:,.0f} left"
+    rows = came if added or removed else "no point came or left"
+    if changed is None:
+        return rows
+    return f"{rows}; {f'{changed:,.0f}' if changed else 'none'} changed cluster in {outcome.title}"
+
+
+def _options(found: Findings) -> str:
+    if not found.previous:
+        return "That version has been pruned, so its options are not known."
+    before, now = found.previous.spec, found.version.spec
+    changes = [
+        f"{flag(name)} from {_value(before.get(name))} to {_value(value)}"
+        for name, value in now.items()
+        if value != before.get(name)
+    ]
+    return f"Options changed: {'; '.join(changes)}." if changes else "The options are the same."
+
+
+def _value(option: object) -> str:
+    text = ",".join(option) if isinstance(option, list) else "" if option is None else str(option)
+    return text or "none"
+
+
+def _map(atlas: Atlas, outcome: Outcome) -> Chart | None:
+    before = outcome.previous_cluster_id
+    if before is None:
+        return None
+    kinds = np.where(before == ABSENT, 2, before != outcome.cluster_id)
+    if not kinds.any():
+        return None
+    counts = np.bincount(kinds, minlength=len(_KINDS))
+    swell = 1.5 if kinds.mean() < 0.1 else 0  # A few changes must not get lost.
+    return atlas.chart(
+        f"changes-{outcome.algorithm}",
+        f"{outcome.title}: the points that changed",
+        "Points that left are not drawn.",
+        lambda axes: atlas.dots(
+            axes, [k.color for k in _KINDS], kinds, raised=kinds > 0, swell=swell
+        ),
+        [Key(key.color, f"{key.text}: {n:,}") for key, n in zip(_KINDS, counts, strict=True) if n],
+    )

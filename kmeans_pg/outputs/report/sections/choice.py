@@ -1,0 +1,120 @@
+"""The curves from which k and eps were chosen."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.findings import Findings
+from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, MUTED, mark, name_axes, wcss_scale
+
+# By criterion: the column that it reads, and its chart's title and caption.
+_CRITERIA = {
+    "elbow": ("wcss", "Elbow", "Where more clusters stop paying: the bend on logarithmic axes."),
+    "silhouette": ("silhouette", "Silhouette", "The highest wins. Many points are sampled."),
+    "gap": (
+        "gap",
+        "Gap statistic",
+        "The gain over evenly spread points. The first k that the next does not beat by a "
+        "standard error (the band) wins.",
+    ),
+}
+
+
+def of_k(found: Findings) -> Section | None:
+    if not found.candidates:
+        return None
+    picks = {name: c["k"] for c in found.candidates for name in c["picked_by"]}
+    charts = [
+        Chart(
+            name, title, caption, partial(_criterion, found, name, picks.get(name)), (NARROW, 2.5)
+        )
+        for name, (column, title, caption) in _CRITERIA.items()
+        if any(candidate[column] is not None for candidate in found.candidates)
+    ]
+    verdict = _verdict(found, picks)
+    legend = "A ring marks each criterion's pick, and the dashed line the k that was published."
+    return Section("Choosing k", [f"{verdict} {legend}"], charts, summary=[verdict])
+
+
+def _verdict(found: Findings, picks: dict[str, int]) -> str:
+    k, by = found.version.spec["k"], found.version.spec["choose"]
+    low, high = found.candidates[0]["k"], found.candidates[-1]["k"]
+    if by not in picks:
+        return f"The {by} could not choose from {low} to {high}, so k is the lowest."
+    sentence = f"The {by} chose k = {k} from {low} to {high}"
+    if k == high or 1 < k == low:
+        sentence += ", at the end of that range, so a better k may lie beyond it"
+    others = {name: pick for name, pick in picks.items() if name != by}
+    if set(others.values()) == {k}:
+        return f"{sentence}, and the {' and the '.join(others)} agree{'s' * (len(others) == 1)}."
+    if others:
+        each = " and ".join(f"the {name} picks {pick}" for name, pick in others.items())
+        return f"{sentence}. The criteria disagree: {each}."
+    return f"{sentence}."
+
+
+def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None:
+    column, title, _ = _CRITERIA[name]
+    ks, values, errors = np.array(
+        [(c["k"], c[column], c["gap_se"]) for c in found.candidates], float
+    ).T
+    if name == "elbow":
+        unit, title = wcss_scale(values.max(), found.version)
+        values /= unit
+    if name == "gap":
+        axes.fill_between(ks, values - errors, values + errors, color=ACCENT, alpha=0.15, lw=0)
+    axes.axvline(found.version.spec["k"], c=MUTED, lw=0.8, ls=(0, (3, 3)))
+    axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
+    axes.margins(y=0.14)
+    name_axes(axes, "k", title, whole_x=True)
+    if pick:
+        mark(axes, pick, values[ks == pick][0], f"k = {pick}")
+
+
+def of_eps(found: Findings) -> Section | None:
+    dbscan = found.outcomes.get("dbscan")
+    if not dbscan or not dbscan.k_distances:
+        return None
+    eps, least, core = (dbscan.metrics[n] or 0.0 for n in ("eps", "min_points", "core_share"))
+    version, shown = found.version, glossary.reach(eps, found.version)
+    shares, distances = map(np.array, dbscan.k_distances)
+    # The loneliest few points would flatten the rest of the curve.
+    top = max(1.6 * eps, float(np.interp(0.99, shares, distances)))
+    unit, unit_name = (1000, " (km)") if top >= 2000 else (1, " (m)")
+    if not (version.frame["geodesic"] and version.frame["locates"]):
+        unit, unit_name = 1, ""
+
+    def draw(axes: Axes) -> None:
+        axes.plot([0, *shares], np.r_[distances[0], distances] / unit, c=ACCENT)
+        axes.axhline(eps / unit, c=ALERT, lw=1, ls=(0, (3, 3)))
+        axes.text(0.02, (eps + top / 40) / unit, f"eps = {shown}", c=ALERT, weight="bold")
+        axes.set(xlim=(0, 1.01), ylim=(0, top * 1.05 / unit))
+        name_axes(axes, "Points, from the most crowded to the loneliest", f"Reach{unit_name}")
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+    def draw_sizes(axes: Axes) -> None:
+        held = np.cumsum([0, *dbscan.column("size")]) / version.n_points
+        axes.plot(held, "o-", c=ACCENT, ms=3 if len(held) < 50 else 0, clip_on=False)
+        axes.set_ylim(0, 1)
+        name_axes(axes, "Clusters, from the largest", "Points held", whole_x=True)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+    gather = f"How far each point must reach to gather {glossary.number(least)}, itself included."
+    sizes = "A jump at the start is one giant cluster. What the curve lacks of 100% is noise."
+    charts = [Chart("k-distance", "The k-distance curve", gather, draw)]
+    if dbscan.clusters:
+        charts.append(Chart("sizes-dbscan", "What the clusters hold", sizes, draw_sizes))
+    origin = "was given" if "eps" in version.options else "was chosen from the k-distance curve"
+    return Section(
+        "DBSCAN's eps",
+        [
+            f"The eps of {shown} {origin}, and makes {glossary.share(core)} of the points core "
+            "points. A sharp knee parts crowds from strays. A slow bend means that density varies, "
+            "and that no one eps suits the whole map."
+        ],
+        charts,
+    )

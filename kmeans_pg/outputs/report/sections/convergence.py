@@ -1,0 +1,117 @@
+"""How the centroids got to where they are."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.outputs.report.findings import Findings, Outcome, Trail
+from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
+from kmeans_pg.outputs.report.projection import degrees, wrap
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, INK, name_axes, wcss_scale
+from kmeans_pg.outputs.text import count
+from kmeans_pg.records import Floats, Header
+
+MOST_LINES = 30  # Of centroids, in a chart of a coordinate.
+MOST_VERTICES = 8000  # Of all paths on the map.
+
+
+def convergence(found: Findings) -> Section | None:
+    outcome = found.outcomes.get("kmeans")
+    if not outcome or not (trail := outcome.trail) or len(trail.steps) < 2:
+        return None
+    version, atlas, k = found.version, found.atlas, len(outcome.clusters)
+    color_of = {cluster["cluster_id"]: cluster["color"] for cluster in outcome.clusters}
+    colors = [color_of[id_] for id_ in trail.cluster_id]
+    paths = atlas.chart(
+        "centroid-paths",
+        "The centroids' paths",
+        "Each runs from a ring to a dot; a dotted leg is a relocation." + _only(len(colors), k),
+        partial(_draw_paths, atlas, trail, colors),
+    )
+    relocated = "relocate" in trail.steps
+    wcss = Chart(
+        "wcss-by-iteration",
+        "WCSS by iteration",
+        "The sum of squared distances from the points to their centroids.",
+        partial(_draw_wcss, version, trail),
+        (WIDE, max(2.6, paths.size[1])),
+        legend=[Key(ACCENT, "Lloyd's step"), Key(ALERT, "Relocation")] * relocated,
+    )
+    coordinates = [
+        Chart(
+            f"{name.lower()}-by-iteration",
+            f"{name} by iteration",
+            "A line for each centroid." + _only(MOST_LINES, k),
+            partial(_draw_coordinate, atlas, trail, colors, axis),
+        )
+        for axis, name in enumerate(["Longitude", "Latitude"] if atlas.projection else "xy")
+    ]
+    stopped = "k-means stopped at --max-iter before it had converged."
+    return Section(
+        "How k-means got there",
+        [_story(version, outcome, trail)],
+        [paths, wcss, *coordinates],
+        summary=[] if outcome.metrics["converged"] else [stopped],
+    )
+
+
+def _only(shown: int, k: int) -> str:
+    return f" {shown} of the {k:,} are shown." * (shown < k)
+
+
+def _story(version: Header, outcome: Outcome, trail: Trail) -> str:
+    start = f"the centroids of version {version.parent}" if version.parent else "its start"
+    first, last = (glossary.squares(value, version) for value in trail.wcss[[0, -1]])
+    end = "came to rest" if outcome.metrics["converged"] else "stopped at --max-iter"
+    story = (
+        f"From {start}, k-means {end} after {count(len(trail.steps) - 1, 'iteration')}, and WCSS "
+        f"went from {first} to {last}."
+    )
+    if "relocate" in trail.steps:
+        story += " In a relocation, centroids move from where they add little to a loose cluster."
+    return story
+
+
+def _draw_paths(atlas: Atlas, trail: Trail, colors: list[str], axes: Axes) -> None:
+    atlas.dots(axes, ["#d5dae1"], np.zeros(len(atlas.places), int))
+    t, m, _ = trail.locations.shape
+    kept = np.unique(np.linspace(0, t - 1, min(t, MOST_VERTICES // m)).round().astype(int))
+    places = atlas.project(trail.locations[kept])
+    lengths = np.linalg.norm(np.diff(atlas.shares(places), axis=0), axis=-1)
+    relocations = np.diff(np.cumsum(np.array(trail.steps) == "relocate")[kept]) > 0
+    # A leg that crosses the edge of a world map would be drawn right across it.
+    drawn = (lengths > 1e-3) & ~(atlas.is_world & (lengths > 0.5))
+    legs = np.stack([places[:-1], places[1:]], axis=2)
+    shades = np.broadcast_to(colors, drawn.shape)
+    weight = 1.0 if m <= MOST_LINES else 0.55
+    for which, dashes, width in ((relocations, ":", 0.9), (~relocations, "-", 1.6)):
+        chosen = drawn & which[:, None]
+        lines = LineCollection(legs[chosen], colors=shades[chosen], ls=dashes, lw=width * weight)
+        lines.set(zorder=3, capstyle="round")
+        axes.add_collection(lines, autolim=False)
+    size = 34 * weight**2
+    axes.scatter(*places[0].T, size * 0.6, "w", edgecolors=colors, lw=weight, zorder=4)
+    axes.scatter(*places[-1].T, size, colors, edgecolors=INK, lw=0.6 * weight, zorder=5)
+
+
+def _draw_wcss(version: Header, trail: Trail, axes: Axes) -> None:
+    unit, name = wcss_scale(trail.wcss.max(), version)
+    axes.plot(trail.wcss / unit, "o-", c=ACCENT, ms=3 if len(trail.wcss) < 80 else 0)
+    relocations = np.flatnonzero(np.array(trail.steps) == "relocate")
+    axes.plot(relocations, trail.wcss[relocations] / unit, "o", c=ALERT, ms=4)
+    name_axes(axes, "Iteration", name, whole_x=True)
+    axes.ticklabel_format(axis="y", useOffset=False)
+
+
+def _draw_coordinate(atlas: Atlas, trail: Trail, colors: list[str], axis: int, axes: Axes) -> None:
+    values: Floats = trail.locations[:, :MOST_LINES, axis]
+    if atlas.projection:
+        values = values if axis else wrap(values, atlas.projection.meridian)
+        axes.yaxis.set_major_formatter(lambda value, _: degrees(value, ("EW", "NS")[axis]))
+    axes.set_prop_cycle(color=colors)
+    axes.plot(values, lw=1.3)
+    name_axes(axes, "Iteration", "", whole_x=True)

@@ -1,0 +1,79 @@
+"""What each algorithm found, on the map and in a sentence."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
+from kmeans_pg.outputs.report.parts import Chart, Key, Section
+from kmeans_pg.outputs.report.style import GREY, INK
+from kmeans_pg.outputs.text import count
+from kmeans_pg.records import NOISE, Header
+
+MOST_NAMES = 30
+LARGEST_NAMED = 8  # Where there are more clusters than that.
+MOST_CENTROIDS = 500
+
+
+def clusters(found: Findings) -> Section:
+    outcomes, projection = found.outcomes.values(), found.atlas.projection
+    srid = found.version.srid
+    plane = f"the plane of SRID {srid}" if srid else "the source's own coordinates"
+    return Section(
+        "The clusters",
+        [f"Every point is drawn, in {f'the {projection.name}' if projection else plane}."],
+        [_map(found.atlas, outcome) for outcome in outcomes],
+        summary=[_sentence(found.version, outcome) for outcome in outcomes],
+    )
+
+
+def _map(atlas: Atlas, outcome: Outcome) -> Chart:
+    m, noise = len(outcome.clusters), int((outcome.cluster_id == NOISE).sum())
+    caption = "Names stand at the centroids, where there is room."
+    if m > MOST_NAMES:
+        caption = "The largest clusters are named at their centroids. Colours repeat."
+    return atlas.chart(
+        f"map-{outcome.algorithm}",
+        f"{outcome.title}: {count(m, 'cluster')}",
+        caption if m else "",
+        partial(_draw, atlas, outcome),
+        [Key(GREY, f"Noise: {count(noise, 'point')}")] if noise else [],
+    )
+
+
+def _draw(atlas: Atlas, outcome: Outcome, axes: Axes) -> None:
+    atlas.dots(axes, [*outcome.colors, GREY], outcome.rank, raised=outcome.rank != NOISE)
+    centroids = atlas.project(np.stack([outcome.column("x"), outcome.column("y")], axis=-1))
+    m = len(centroids)
+    if outcome.trail and m <= MOST_CENTROIDS:
+        axes.plot(*centroids.T, "o", ms=2.4, c=INK, mec="w", mew=0.4, zorder=4)
+    named = slice(m if m <= MOST_NAMES else LARGEST_NAMED)
+    atlas.label(
+        axes, centroids[named], map(name_of, outcome.clusters[named]), outcome.colors[named]
+    )
+
+
+def _sentence(version: Header, outcome: Outcome) -> str:
+    metrics, sizes = outcome.metrics, outcome.column("size")
+    who = outcome.title
+    if eps := metrics.get("eps"):
+        who += f", at an eps of {glossary.reach(eps, version)},"
+    if not len(sizes):
+        return f"{who} finds no cluster: every point is noise."
+    verb = "holds" if outcome.algorithm.startswith("column:") else "finds"
+    sentence = f"{who} {verb} {count(len(sizes), 'cluster')}"
+    if noise := metrics["noise_share"]:
+        sentence += f" and leaves {glossary.share(noise)} of the points as noise"
+    elif len(sizes) > 1:
+        ends = dict.fromkeys(f"{size:,.0f}" for size in sizes[[-1, 0]])
+        sentence += f" of {' to '.join(ends)} point{'s' if sizes[0] > 1 else ''}"
+        if explained := metrics["explained_variation"]:
+            sentence += f", which explain {glossary.share(explained)} of the variation"
+    if len(sizes) > 2 and sizes[0] > version.n_points / 2:
+        sentence += (
+            f". One cluster holds {glossary.share(sizes[0] / version.n_points)} of all points"
+        )
+    return sentence + "."

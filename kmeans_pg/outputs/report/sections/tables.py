@@ -1,0 +1,102 @@
+"""The sections that are tables: metrics, clusters, and how the version was made."""
+
+from datetime import UTC
+from typing import Any
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of, title_of
+from kmeans_pg.outputs.report.parts import Row, Section, Table
+from kmeans_pg.outputs.report.projection import degrees
+from kmeans_pg.outputs.report.style import printable
+from kmeans_pg.outputs.text import count, subject
+from kmeans_pg.records import Header
+from kmeans_pg.spec import spell
+
+MOST_ROWS = 20
+
+
+def side_by_side(found: Findings, terms: dict[str, glossary.Term]) -> Table:
+    """These metrics for each algorithm, with how to read each."""
+    rows = glossary.side_by_side(found.version, found.metrics, terms)
+    return Table(
+        ["", *map(title_of, found.outcomes)],
+        [Row(term.title, cells, term.reading) for term, cells in rows],
+    )
+
+
+def metrics(found: Findings) -> Section:
+    pairs = [
+        Row(
+            f"{title_of(pair['algorithm'])} and {title_of(pair['other_algorithm'])}",
+            [_written(glossary.score, pair[n]) for n in ("adjusted_rand", "mutual_information")],
+            "1 means the same clusters, and 0 no more in common than chance." * (i == 0),
+        )
+        for i, pair in enumerate(found.agreement)
+    ]
+    agreement = Table(["", "Adjusted Rand", "Mutual information"], pairs, "How far they agree")
+    return Section(
+        "Metrics",
+        [
+            "The same code scores every algorithm. Silhouette, Calinski-Harabasz and "
+            "Davies-Bouldin favour round clusters, which k-means makes, over long ones that follow "
+            "a coast or a road. A dash marks what is undefined."
+        ],
+        tables=[side_by_side(found, glossary.TERMS), *[agreement] * bool(pairs)],
+    )
+
+
+def clusters(found: Findings) -> Section | None:
+    outcome, version = found.main, found.version
+    if not outcome.clusters:
+        return None
+    described = [_describe(version, outcome, c) for c in outcome.clusters[:MOST_ROWS]]
+    rows = [
+        Row(printable(name_of(cluster), 40), [cell for _, cell in cells], color=cluster["color"])
+        for cluster, cells in zip(outcome.clusters, described, strict=False)
+    ]
+    m = len(outcome.clusters)
+    which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
+    return Section(
+        f"{outcome.title}, cluster by cluster",
+        [f"{which}. In the database, all are rows of kmeans.clusters."],
+        tables=[Table(["Cluster", *(head for head, _ in described[0])], rows)],
+    )
+
+
+def _describe(version: Header, outcome: Outcome, cluster: dict[str, Any]) -> list[tuple[str, str]]:
+    x, y, spec = cluster["x"], cluster["y"], version.spec
+    cells = [("Points", f"{cluster['size']:,}")]
+    if spec["weight"]:
+        cells.append(("Weight", glossary.number(cluster["weight"])))
+    if version.frame["geodesic"]:
+        cells += [("Latitude", degrees(y, "NS", 3)), ("Longitude", degrees(x, "EW", 3))]
+    else:
+        cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
+    cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
+    cells.append(("Radius", glossary.length(cluster["radius"], version)))
+    cells.append(("Silhouette", _written(glossary.score, cluster["silhouette"])))
+    if "stability" in outcome.metrics:
+        cells.append(("Jaccard", _written(glossary.score, cluster["jaccard"])))
+    return cells
+
+
+def provenance(found: Findings) -> Section:
+    version = found.version
+    skipped = f"{count(version.n_skipped, 'row')} could not be used" if version.n_skipped else ""
+    facts = {
+        "Version": f"{version.ref}, made {version.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC",
+        "Rows": subject(version),
+        "Skipped": skipped and f"{skipped}; kmeans.skipped gives the reasons.",
+        "Options": spell(
+            {n: value for n, value in version.spec.items() if value not in (None, [])}
+        ),
+        "Notes": " ".join(version.notes),
+        "Software": ", ".join(f"{name} {release}" for name, release in version.software.items()),
+    }
+    rows = [Row(name, [value]) for name, value in facts.items() if value]
+    summary = [f"{skipped}, and no figure counts them."] if skipped else []
+    return Section("How this was made", tables=[Table([], rows)], summary=summary)
+
+
+def _written(write: Any, value: float | None) -> str:
+    return "-" if value is None else write(value)

@@ -1,0 +1,81 @@
+"""How figures look. report.css has the same colours."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from kmeans_pg.records import Header
+
+INK, MUTED, RULE, PAPER = "#1c2430", "#5d6877", "#e1e5eb", "#f6f8fa"
+ACCENT, ALERT, GREY = "#2b62b0", "#cf3f47", "#b4bbc5"
+
+STYLE: dict[str, Any] = {
+    "font.size": 8.5,
+    "font.sans-serif": ["Inter", "Segoe UI", "Helvetica Neue", "Arial", "DejaVu Sans"],
+    "text.color": INK,
+    "text.parse_math": False,  # A label such as $x$ is text.
+    "axes.titlelocation": "left",
+    "axes.titleweight": "bold",
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "xtick.color": GREY,
+    "xtick.labelcolor": MUTED,
+    "ytick.labelcolor": MUTED,
+    "ytick.left": False,
+    "ytick.major.pad": 1,
+    "lines.linewidth": 1.6,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "kmeans_pg",  # The same version gives the same bytes.
+}
+_POWERS = {0: "", 3: "thousand", 6: "million", 9: "billion"}
+
+
+def printable(text: str, most: int = 80) -> str:
+    """Users' text on one short line, with no character that XML forbids."""
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def name_axes(axes: Axes, x: str, y: str, whole_x: bool = False) -> None:
+    """Name both axes, and give each a few round ticks."""
+    axes.set_xlabel(x)
+    axes.set_ylabel(y)
+    steps = [1, 2, 5, 10]
+    axes.xaxis.set_major_locator(MaxNLocator(7, steps=steps, integer=whole_x, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=steps))
+
+
+def wcss_scale(largest: float, version: Header) -> tuple[float, str]:
+    """What to divide WCSS by to keep an axis's numbers short, and that axis's name."""
+    in_km = version.frame["geodesic"] and version.frame["locates"]
+    unit = 1e6 if in_km else 1.0
+    power = int(np.log10(largest / unit) // 3 * 3) if largest else 0
+    words = " ".join(filter(None, [_POWERS.get(power, f"× 1e{power}"), "km²" * in_km]))
+    return unit * 10.0**power, f"WCSS ({words})" if words else "WCSS"
+
+
+def mark(axes: Axes, x: float, y: float, text: str, color: str = ALERT) -> None:
+    """Ring a point of a curve, and name it on the side that has room."""
+    axes.plot(x, y, "o", ms=8, mfc="none", mec=color, mew=1.5, clip_on=False, zorder=5)
+    axes.autoscale_view()
+    across, up = (axes.transScale + axes.transLimits).transform((x, y))
+    axes.annotate(
+        text,
+        (x, y),
+        (-7 if across > 0.6 else 7, -13 if up > 0.9 else 7),
+        textcoords="offset points",
+        ha="right" if across > 0.6 else "left",
+        color=color,
+        weight="bold",
+    )

@@ -1,0 +1,60 @@
+"""What a report reads of a version: places without their ids, and clusters without their shapes."""
+
+from typing import Any
+
+import numpy as np
+from psycopg.sql import SQL, Identifier
+from sqlalchemy import Connection, func, select
+
+from kmeans_pg.records import Floats, Header
+from kmeans_pg.store import bulk, tables
+from kmeans_pg.store.connection import driver
+from kmeans_pg.store.schema import STORE
+
+_PIECE = 2**19  # Points packed together. One value cannot pass 1 GB.
+
+_LOCATIONS = SQL("""
+    SELECT string_agg(int4send(point), ''), string_agg(ST_AsBinary(geom, 'NDR'), '')
+    FROM {} WHERE snapshot = %s GROUP BY point / %s""")
+_POINT = np.dtype([("header", "V5"), ("xy", "<f8", 2)])
+
+_HISTORY = """
+    SELECT step, (SELECT sum(part) FROM unnest(wcss) AS part), cluster_id[:%(most)s],
+           x[:%(most)s], y[:%(most)s]
+    FROM kmeans_store.history
+    WHERE analysis = %(analysis)s AND version = %(version)s AND algorithm = %(algorithm)s
+    ORDER BY iteration"""
+
+
+def locations(connection: Connection, version: Header) -> Floats:
+    """The place (n, 2) of each point of the snapshot."""
+    query = _LOCATIONS.format(Identifier(STORE, f"{version.analysis}_points"))
+    pieces = driver(connection).execute(query, [version.snapshot, _PIECE], binary=True)
+    found = np.empty((version.n_points, 2))
+    for points, places in pieces:
+        found[bulk.numbers(points, "i4")] = np.frombuffer(places, _POINT)["xy"]
+    return found
+
+
+def clusters(connection: Connection, version: Header, algorithm: str) -> list[dict[str, Any]]:
+    """One algorithm's clusters, the largest first, with each centroid as `x` and `y`."""
+    c = tables.clusters.c
+    query = (
+        select(c.cluster_id, c.name, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
+        .add_columns(c.features, func.ST_X(c.geom).label("x"), func.ST_Y(c.geom).label("y"))
+        .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
+        .order_by(c.size.desc(), c.cluster_id)
+    )
+    return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def history(
+    connection: Connection, version: Header, algorithm: str, most: int
+) -> tuple[tuple[str, ...], Floats, list[int], Floats] | None:
+    """Each of t steps' kind and total WCSS, and the ids and places (t, m, 2) of `most` clusters."""
+    key = {"analysis": version.analysis, "version": version.number, "algorithm": algorithm}
+    rows = driver(connection).execute(_HISTORY, key | {"most": most}, binary=True).fetchall()
+    if not rows:
+        return None
+    steps, wcss, ids, x, y = zip(*rows, strict=True)
+    return steps, np.array(wcss), ids[0], np.stack([x, y], axis=-1)

@@ -1,0 +1,80 @@
+"""Reading a version for its report, and writing the report's files."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection
+
+from kmeans_pg import progress
+from kmeans_pg.errors import OptionError
+from kmeans_pg.outputs.files import writing
+from kmeans_pg.outputs.report import Report
+from kmeans_pg.outputs.report.findings import MOST_PATHS, Findings, Outcome, Trail
+from kmeans_pg.store import catalog, reporting, stored, tables
+from kmeans_pg.workflows.version import Version
+
+Place = str | os.PathLike[str]
+
+FORMATS = ("png", "svg")
+_PER_POINT = ("cluster_id", "silhouette", "confidence", "previous_cluster_id")
+
+
+def compose(version: Version) -> Report:
+    """Read all that the report shows. Its figures are drawn when they are asked for."""
+    progress.step(f"Reading {version.ref}")
+    metrics, candidates, agreement = version.metrics, version.candidates, version.agreement
+    with version.reading() as connection:
+        siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
+        findings = Findings(
+            version=version,
+            previous=siblings.get(version.previous or 0),
+            locations=reporting.locations(connection, version),
+            outcomes={
+                name: _outcome(connection, version, name, values)
+                for name, values in metrics.items()
+            },
+            candidates=candidates,
+            agreement=agreement,
+        )
+    return Report(findings)
+
+
+def write(
+    version: Version, path: Place, figures: Place | None, format: str, overwrite: bool
+) -> list[Path]:
+    """Write the page, and the figures into a folder. If one file fails, none is written."""
+    if format not in FORMATS:
+        raise OptionError(f'A figure cannot be saved as "{format}".', "Choose png or svg.")
+    report = compose(version)
+    contents: dict[Path, Callable[[], bytes]] = {Path(path): lambda: report.html.encode()}
+    if figures is not None:
+        Path(figures).mkdir(parents=True, exist_ok=True)
+        for name, figure in report.figures.items():
+            contents[Path(figures, f"{name}.{format}")] = partial(figure.image, format)
+    with ExitStack() as files:
+        drafts = [files.enter_context(writing(target, overwrite)) for target in contents]
+        for draft, content in zip(drafts, contents.values(), strict=True):
+            draft.write_bytes(content())
+    return list(contents)
+
+
+def _outcome(
+    connection: Connection, version: Version, algorithm: str, metrics: dict[str, float | None]
+) -> Outcome:
+    per_point: dict[str, Any] = {
+        name: stored.assigned(connection, version, algorithm, name) for name in _PER_POINT
+    }
+    history = reporting.history(connection, version, algorithm, MOST_PATHS)
+    curves = stored.rows(connection, version, tables.k_distances, algorithm=algorithm)
+    return Outcome(
+        algorithm=algorithm,
+        metrics=metrics,
+        clusters=reporting.clusters(connection, version, algorithm),
+        trail=Trail(*history) if history else None,
+        k_distances=(curves[0]["share"], curves[0]["distance"]) if curves else None,
+        **per_point,
+    )

@@ -1,16 +1,14 @@
 """Reading a version for its report, and writing the report's files."""
 
 import os
-from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection
 
 from kmeans_pg import progress
-from kmeans_pg.errors import OptionError
+from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.outputs.files import writing
 from kmeans_pg.outputs.report import Report
 from kmeans_pg.outputs.report.findings import MOST_PATHS, Findings, Outcome, Trail
@@ -49,17 +47,21 @@ def write(
     """Write the page, and the figures into a folder. If one file fails, none is written."""
     if format not in FORMATS:
         raise OptionError(f'A figure cannot be saved as "{format}".', "Choose png or svg.")
-    report = compose(version)
-    contents: dict[Path, Callable[[], bytes]] = {Path(path): lambda: report.html.encode()}
-    if figures is not None:
-        Path(figures).mkdir(parents=True, exist_ok=True)
-        for name, figure in report.figures.items():
-            contents[Path(figures, f"{name}.{format}")] = partial(figure.image, format)
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise OptionError(f"The report is HTML, and {path} does not end in .html.", "Rename it.")
+    if figures is not None and Path(figures).exists() and not Path(figures).is_dir():
+        raise DataError(f"{figures} is not a folder.", "Name a folder for the figures.")
     with ExitStack() as files:
-        drafts = [files.enter_context(writing(target, overwrite)) for target in contents]
-        for draft, content in zip(drafts, contents.values(), strict=True):
-            draft.write_bytes(content())
-    return list(contents)
+        page = files.enter_context(writing(path, overwrite))
+        report, charts = compose(version), {}
+        if figures is not None:
+            Path(figures).mkdir(parents=True, exist_ok=True)
+            charts = {Path(figures, f"{name}.{format}"): c for name, c in report.figures.items()}
+        drafts = [files.enter_context(writing(target, overwrite)) for target in charts]
+        page.write_text(report.html, "utf-8")
+        for draft, chart in zip(drafts, charts.values(), strict=True):
+            draft.write_bytes(chart.image(format))
+    return [Path(path), *charts]
 
 
 def _outcome(

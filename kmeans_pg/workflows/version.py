@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
@@ -68,6 +69,12 @@ class Version(Header):
         """What `kmeans-pg show --json` prints of it."""
         names = "srid", "software", "notes", "metrics", "agreement", "candidates"
         return self.summary() | {name: getattr(self, name) for name in names}
+
+    def _repr_html_(self) -> str:
+        from kmeans_pg.outputs import text
+
+        shown = text.version(self, self.metrics, self.agreement, self.candidates)
+        return f"<pre>{escape(shown)}</pre>"
 
     def __repr__(self) -> str:
         return f"<Version {self.ref}: {self.n_points:,} points, {', '.join(self.algorithms)}>"

@@ -67,7 +67,7 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
         "Stability",
         "How k-means got there",
         "Since version 1",
-        "k-means, cluster by cluster",
+        "Each cluster of k-means",
         "How this was made",
     ]
     assert len(page.drawings) == len(report.figures) > 15
@@ -234,7 +234,7 @@ def test_the_command_writes_files_and_replaces_none_unasked(cli, db, blobs, tmp_
     assert (tmp_path / "f/map-kmeans.png").read_text() == "mine"
 
     cli("report", "a@1", "--figures", "f", "--overwrite")
-    assert Image.open("f/map-kmeans.png").width > 1000
+    assert Image.open(io.BytesIO((tmp_path / "f/map-kmeans.png").read_bytes())).width > 1000
 
 
 def test_bad_targets_are_named_and_leave_nothing_behind(db, blobs, tmp_path):

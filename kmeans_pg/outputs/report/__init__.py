@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from importlib.resources import files
@@ -54,10 +55,12 @@ class Report:
     def figures(self) -> dict[str, Chart]:
         """Each figure, by a name that is safe for a file."""
         found: dict[str, Chart] = {}
+        warning = " (synthetic data)" * self._findings.is_synthetic  # A figure travels alone.
         for section in self.sections:
             for chart in section.charts:
                 name = re.sub("[^a-z0-9]+", "-", chart.name.lower()).strip("-")[:60]
-                found[f"{name}-{len(found)}" if name in found else name] = chart
+                name = f"{name}-{len(found)}" if name in found else name
+                found[name] = replace(chart, title=chart.title + warning)
         return found
 
     @cached_property

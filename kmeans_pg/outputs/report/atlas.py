@@ -20,6 +20,7 @@ from kmeans_pg.records import Floats
 
 ASPECTS = (0.42, 0.86)  # The least and most height for a width of 1.
 PLANE_MARGINS = (0.62, 0.24, 0.12, 0.16)
+BADGE = "round,pad=0.22,rounding_size=0.55"
 SMALL = 7  # Points of type.
 
 
@@ -30,14 +31,14 @@ class Atlas:
         self.is_world = bool(self.projection and not self.projection.is_regional)
         low, high = (np.array([end(v) for v in self.places.T]) for end in (np.min, np.max))
         # One place has no extent: show a kilometre of ground around it, or a unit of the plane.
-        least = 100.0 if geodesic else float(np.abs(low).max()) * 1e-9
-        width, height = (
-            np.maximum(high - low, least) if (high > low).any() else [max(least * 10, 1)] * 2
-        )
-        self.aspect = float(np.clip(height / width if width else 1, *ASPECTS))
-        half = max(width, height / self.aspect) * (0.53 if self.is_world else 0.56)
-        reach = np.array([half, half * self.aspect])
+        spans = high - low if (high > low).any() else np.full(2, 1000.0 if geodesic else 1.0)
+        spans = np.maximum(spans, 50 if geodesic else max(np.abs(low).max() * 1e-9, 1e-100))
+        width, height = spans + spans.max() * (0.04 if self.is_world else 0.14)
+        self.aspect = float(np.clip(height / width, *ASPECTS))
+        reach = np.array([1, self.aspect]) * max(width, height / self.aspect) / 2
         self.low, self.high = (low + high) / 2 - reach, (low + high) / 2 + reach
+        left, below, right, above = self.margins = (0, 0, 0, 0) if geodesic else PLANE_MARGINS
+        self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
 
     def project(self, locations: Floats) -> Floats:
         return self.projection(locations) if self.projection else locations
@@ -59,15 +60,13 @@ class Atlas:
         legend: Sequence[Key] = (),
     ) -> Chart:
         """A map: `draw` adds its subject, in projected coordinates."""
-        left, below, right, above = margins = (0, 0, 0, 0) if self.projection else PLANE_MARGINS
-        height = (WIDE - left - right) * self.aspect + below + above
 
         def on_the_map(axes: Axes) -> None:
             axes.set(xlim=(self.low[0], self.high[0]), ylim=(self.low[1], self.high[1]))
             self._ground(axes)
             draw(axes)
 
-        return Chart(name, title, caption, on_the_map, (WIDE, height), margins, legend)
+        return Chart(name, title, caption, on_the_map, (WIDE, self.height), self.margins, legend)
 
     def dots(self, axes: Axes, colors: Sequence[str], shades: NDArray[Any], **how: Any) -> None:
         """Draw every point in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
@@ -75,25 +74,16 @@ class Atlas:
         image = self.canvas.paint(colors, shades, **how)
         axes.imshow(image, extent=extent, interpolation="none", aspect="auto", zorder=2)
 
-    def label(
-        self, axes: Axes, places: Floats, names: Iterable[str], colors: Iterable[str]
-    ) -> None:
-        """Name projected places, but for those whose names would cover an earlier one."""
-        room = _Room(self.aspect)
-        for place, whole_name, color in zip(places, names, colors, strict=True):
-            name = printable(whole_name, 18)
-            if room.take(self.shares(place), name):
-                box = {"boxstyle": "round,pad=0.22,rounding_size=0.55", "fc": "w", "ec": color}
-                axes.text(
-                    *place,
-                    name,
-                    size=SMALL,
-                    weight="bold",
-                    ha="center",
-                    va="center_baseline",
-                    bbox=box,
-                    zorder=6,
-                )
+    def label(self, axes: Axes, clusters: Sequence[dict[str, Any]], names: Iterable[str]) -> None:
+        """Name clusters at their centroids, but for those whose names would cover an earlier."""
+        room, width = _Room(self.aspect), self.high[0] - self.low[0]
+        for cluster, whole_name in zip(clusters, names, strict=True):
+            spot = self.shares(self.project(np.array([cluster["x"], cluster["y"]])))
+            if (reach := cluster["radius"] / width) < 0.04:  # Its name would hide it.
+                spot[1] += (reach / 2 + 0.028) / self.aspect
+            if room.take(spot, name := printable(whole_name, 18)):
+                badge = {"boxstyle": BADGE, "fc": "w", "ec": cluster["color"]}
+                _write(axes, spot, name, weight="bold", bbox=badge, zorder=6)
 
     def _ground(self, axes: Axes) -> None:
         axes.set_facecolor(PAPER)
@@ -109,7 +99,7 @@ class Atlas:
             axes.add_patch(Polygon(self.projection.rim(), fc=PAPER, ec=RULE, lw=0.6, zorder=0))
         else:
             self._scale_bar(axes)
-        paths = [line.path[:: 1 + self.projection.is_regional] for line in self._graticule]
+        paths = [line.path for line in self._graticule]
         axes.add_collection(LineCollection(paths, colors=RULE, lw=0.6, zorder=1), autolim=False)
         room = _Room(self.aspect)
         for line in self._graticule:
@@ -129,16 +119,7 @@ class Atlas:
         spot = shares[shares[:, int(line.is_meridian)].argmin()]
         strays = spot[int(line.is_meridian)] > 0.12 and (line.is_meridian or not self.is_world)
         if not strays and room.take(spot, line.name):
-            axes.text(
-                *spot,
-                line.name,
-                transform=axes.transAxes,
-                size=SMALL - 0.5,
-                color=MUTED,
-                ha="center",
-                va="center",
-                zorder=3,
-            )
+            _write(axes, spot, line.name, color=MUTED, size=SMALL - 0.5)
 
     def _scale_bar(self, axes: Axes) -> None:
         width = self.high[0] - self.low[0]
@@ -149,15 +130,12 @@ class Atlas:
         axes.plot(
             [left, right], [top, top], "|-", c=INK, lw=0.8, ms=4, transform=axes.transAxes, zorder=5
         )
-        axes.text(
-            (left + right) / 2,
-            top + 0.012 / self.aspect,
-            name,
-            transform=axes.transAxes,
-            size=SMALL,
-            ha="center",
-            zorder=5,
-        )
+        _write(axes, np.array([(left + right) / 2, top + 0.02 / self.aspect]), name)
+
+
+def _write(axes: Axes, shares: Floats, name: str, **style: Any) -> None:
+    style = {"size": SMALL, "ha": "center", "va": "center_baseline", "zorder": 3, **style}
+    axes.text(shares[0], shares[1], name, transform=axes.transAxes, **style)
 
 
 class _Room:

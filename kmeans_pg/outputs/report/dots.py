@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from kmeans_pg.records import Flags, Floats
 
 PIXELS = 1_000_000
-INK_SHARE = 0.3  # About how much of the ground among the points their dots should cover.
+INK_SHARE = 0.36  # About how much of the ground among the points their dots should cover.
 RADII = (1.0, 7.0)  # In pixels.
+WASH = 5  # The radius of a wash, in pixels of twice the size.
+_RGB = 0xFFFFFF
 _CELL = 32  # Pixels a side, of the cells by which that ground is measured.
 
 
@@ -19,11 +21,12 @@ class Canvas:
     """Points at shares (n, 2) of a window's width and height."""
 
     def __init__(self, shares: Floats, aspect: float) -> None:
-        self.width = round((PIXELS / aspect) ** 0.5)
-        self.height = round(self.width * aspect)
+        self.width = 2 * round((PIXELS / aspect) ** 0.5 / 2)
+        self.height = 2 * round(self.width * aspect / 2)
         columns = (shares[:, 0] * self.width).astype(int)
         rows = ((1 - shares[:, 1]) * self.height).astype(int)
         self._pixel = rows * self.width + columns
+        self._coarse_pixel = rows // 2 * (self.width // 2) + columns // 2
         cells = np.count_nonzero(np.bincount(rows // _CELL * self.width + columns // _CELL))
         spots = np.count_nonzero(np.bincount(self._pixel))
         self.radius = float(np.clip(_CELL * (INK_SHARE * cells / spots / np.pi) ** 0.5, *RADII))
@@ -34,35 +37,37 @@ class Canvas:
         shades: NDArray[Any],
         raised: Flags | None = None,
         swell: float = 0,
+        wash: bool = False,
     ) -> NDArray[np.uint8]:
         """RGBA rows, with a dot of `colors[shades[i]]` for each point.
 
-        The `raised` points lie over the others, and their radius is larger by `swell` pixels.
+        The `raised` points, by default all, lie over the others. Their radius is larger by `swell`
+        pixels, and with `wash` a pale tint around them makes a sparse cluster read as one area.
         """
-        palette = (to_rgba_array(list(colors)) * 255).round().astype(np.uint8)
-        image = np.zeros(self.height * self.width, "<u4")
-        rgb = palette.view("<u4").ravel()[shades] & 0xFFFFFF
-        if raised is None:
-            self._stamp(image, self._pixel, rgb, self.radius)
-        else:
-            self._stamp(image, self._pixel[~raised], rgb[~raised], self.radius)
-            self._stamp(image, self._pixel[raised], rgb[raised], self.radius + swell)
+        raised = np.ones(len(shades), bool) if raised is None else raised
+        distinct, positions = np.unique(colors, return_inverse=True)
+        palette = (to_rgba_array(distinct) * 255).round().astype(np.uint8).view("<u4").ravel()
+        rgb = (palette[positions] & _RGB)[shades]
+        image = np.zeros((self.height // 2, self.width // 2), "<u4")
+        if wash:
+            _stamp(image, self._coarse_pixel[raised], rgb[raised], WASH)
+            image &= _RGB | 0x28 << 24
+        image = image.repeat(2, axis=0).repeat(2, axis=1)
+        _stamp(image, self._pixel[~raised], rgb[~raised], self.radius)
+        _stamp(image, self._pixel[raised], rgb[raised], self.radius + swell)
         return image.view(np.uint8).reshape(self.height, self.width, 4)
 
-    def _stamp(
-        self, image: NDArray[Any], pixels: NDArray[Any], rgb: NDArray[Any], radius: float
-    ) -> None:
-        """Paint dots from their rims inwards, so that each pixel shows the nearest point."""
-        last = np.full(len(image), -1, np.int32)
-        last[pixels] = np.arange(len(pixels))
-        pixels = np.flatnonzero(last >= 0)
-        rgb = rgb[last[pixels]]
-        reach = np.arange(-int(radius + 1), int(radius + 1) + 1)
-        distances = np.hypot(reach[:, None], reach).ravel()
-        offsets = (reach[:, None] * self.width + reach).ravel()
-        for i in np.argsort(-distances, kind="stable"):
-            at = pixels + offsets[i]
-            if distances[i] <= radius - 0.25:
-                image[at] = rgb | 0xFF000000
-            elif distances[i] <= radius + 0.25:  # A soft rim, where there is nothing to hide.
-                image[at] = np.where(image[at], image[at], rgb | 0x80000000)
+
+def _stamp(image: NDArray[Any], pixels: NDArray[Any], rgb: NDArray[Any], radius: float) -> None:
+    """Paint dots from their rims inwards, so that each pixel shows the nearest point."""
+    flat, shown = image.ravel(), np.zeros(image.size, "<u4")
+    shown[pixels] = rgb | 0xFF << 24
+    pixels = np.flatnonzero(shown)
+    solid = shown[pixels]
+    soft = solid & (_RGB | 0x80 << 24)
+    reach = np.arange(-int(radius + 1), int(radius + 1) + 1)
+    distances = np.hypot(reach[:, None], reach).ravel()
+    offsets = (reach[:, None] * image.shape[1] + reach).ravel()
+    for i in np.argsort(-distances, kind="stable"):
+        if distances[i] <= radius + 0.25:
+            flat[pixels + offsets[i]] = solid if distances[i] <= radius - 0.25 else soft

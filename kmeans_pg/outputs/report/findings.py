@@ -17,7 +17,7 @@ _TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
 
 def title_of(algorithm: str) -> str:
     """What prose calls an algorithm."""
-    return _TITLES.get(algorithm) or f"Column “{algorithm.removeprefix('column:')}”"
+    return _TITLES.get(algorithm) or f"column “{algorithm.removeprefix('column:')}”"
 
 
 def name_of(cluster: dict[str, Any]) -> str:

@@ -79,14 +79,14 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    heads: Sequence[str]  # None at all for a list of names and values.
+    heads: Sequence[str]  # Empty for a list of names and values.
     rows: Sequence[Row]
     caption: str = ""
 
 
 @dataclass(frozen=True)
 class Section:
-    """The page shows its parts in this order. A section with no chart or table is left out."""
+    """The page shows its parts in this order."""
 
     title: str
     paragraphs: Sequence[str] = ()

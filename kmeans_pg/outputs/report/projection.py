@@ -24,10 +24,12 @@ def wrap(longitudes: Floats, around: float = 0) -> Floats:
     return (longitudes - around + 180) % 360 - 180 + around
 
 
-def degrees(value: float, sides: str, decimals: int = 6) -> str:
-    """Such as 97.5°W. `sides` is "EW" or "NS"."""
-    value = round((value + 180) % 360 - 180, decimals)
-    digits = np.format_float_positional(abs(value), trim="-")
+def degrees(value: float, sides: str, decimals: int | None = None) -> str:
+    """Such as 97.5°W. `sides` is "EW" or "NS". By default no zero trails."""
+    value = round((value + 180) % 360 - 180, decimals or 6)
+    digits = np.format_float_positional(
+        abs(value), min_digits=decimals, trim="k" if decimals else "-"
+    )
     return f"{digits}°" + ("" if value % 180 == 0 else sides[int(value < 0)])
 
 
@@ -39,10 +41,9 @@ class Projection:
         cells = np.zeros((361, 181), bool)
         cells[tuple(np.rint(locations + np.array([180, 90])).astype(int).T)] = True
         lon, lat = np.argwhere(cells).T - np.array([[180], [90]])
-        across = np.cos(np.radians(lat))
+        east, north = np.radians(lon), np.radians(lat)
         toward = np.stack(
-            [across * np.cos(np.radians(lon)), across * np.sin(np.radians(lon))]
-            + [np.sin(np.radians(lat))]
+            [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
         )
         x, y, z = middle = (toward.min(axis=1) + toward.max(axis=1)) / 2
         self.is_regional = bool((middle @ toward).min() > REGIONAL * np.linalg.norm(middle) + 1e-9)
@@ -63,8 +64,8 @@ class Projection:
 
     def graticule(self, low: Floats, high: Floats) -> Iterator[Line]:
         """A few round meridians and parallels that cross the window between two corners."""
-        grid = np.meshgrid(*np.linspace(low, high, 41).T)
-        lon, lat = self._proj(*grid, inverse=True)
+        x, y = np.meshgrid(*np.linspace(low, high, 41).T)
+        lon, lat = self._proj(x, y, inverse=True)
         known = np.isfinite(lon)
         lon, lat = wrap(lon[known], self.meridian), lat[known]
         for is_meridian, values in ((True, lon), (False, lat)):

@@ -9,7 +9,8 @@ from matplotlib.ticker import MaxNLocator
 from kmeans_pg.records import Header
 
 INK, MUTED, RULE, PAPER = "#1c2430", "#5d6877", "#e1e5eb", "#f6f8fa"
-ACCENT, ALERT, GREY = "#2b62b0", "#cf3f47", "#b4bbc5"
+ACCENT, ALERT, GREY, FAINT = "#2b62b0", "#cf3f47", "#b4bbc5", "#cfd5dd"
+DASHES = (0, (3, 3))
 
 STYLE: dict[str, Any] = {
     "font.size": 8.5,
@@ -38,7 +39,7 @@ STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "kmeans_pg",  # The same version gives the same bytes.
 }
-_POWERS = {0: "", 3: "thousand", 6: "million", 9: "billion"}
+_POWERS = {0: "", 3: "thousand", 6: "million", 9: "billion", 12: "trillion"}
 
 
 def printable(text: str, most: int = 80) -> str:
@@ -78,4 +79,5 @@ def mark(axes: Axes, x: float, y: float, text: str, color: str = ALERT) -> None:
         ha="right" if across > 0.6 else "left",
         color=color,
         weight="bold",
+        bbox={"fc": "w", "ec": "none", "alpha": 0.85, "pad": 1},
     )

@@ -7,12 +7,12 @@ from kmeans_pg.outputs.report.atlas import Atlas
 from kmeans_pg.outputs.report.findings import Findings, Outcome
 from kmeans_pg.outputs.report.parts import Chart, Key, Section
 from kmeans_pg.outputs.report.sections.tables import side_by_side
-from kmeans_pg.outputs.report.style import ACCENT, ALERT
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, FAINT
 from kmeans_pg.outputs.text import count
 from kmeans_pg.records import ABSENT
 from kmeans_pg.spec import flag
 
-_KINDS = [Key("#d5dae1", "As before"), Key(ALERT, "Changed cluster"), Key(ACCENT, "New")]
+_KINDS = [Key(FAINT, "As before"), Key(ALERT, "Changed cluster"), Key(ACCENT, "New")]
 
 
 def change(found: Findings) -> Section | None:

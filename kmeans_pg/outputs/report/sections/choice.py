@@ -9,12 +9,20 @@ from matplotlib.ticker import PercentFormatter
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.findings import Findings
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
-from kmeans_pg.outputs.report.style import ACCENT, ALERT, MUTED, mark, name_axes, wcss_scale
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, mark, name_axes, wcss_scale
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
-    "elbow": ("wcss", "Elbow", "Where more clusters stop paying: the bend on logarithmic axes."),
-    "silhouette": ("silhouette", "Silhouette", "The highest wins. Many points are sampled."),
+    "elbow": (
+        "wcss",
+        "Elbow",
+        "Where more clusters stop paying. The pick is the bend on logarithmic axes.",
+    ),
+    "silhouette": (
+        "silhouette",
+        "Silhouette",
+        "The highest wins. Large inputs are scored on a sample.",
+    ),
     "gap": (
         "gap",
         "Gap statistic",
@@ -45,9 +53,11 @@ def _verdict(found: Findings, picks: dict[str, int]) -> str:
     low, high = found.candidates[0]["k"], found.candidates[-1]["k"]
     if by not in picks:
         return f"The {by} could not choose from {low} to {high}, so k is the lowest."
-    sentence = f"The {by} chose k = {k} from {low} to {high}"
-    if k == high or 1 < k == low:
-        sentence += ", at the end of that range, so a better k may lie beyond it"
+    sentence = f"Of k from {low} to {high}, the {by} chose {k}"
+    if k == high:
+        sentence += ", the highest that was tried"
+    elif 1 < k == low:
+        sentence += ", the lowest that was tried"
     others = {name: pick for name, pick in picks.items() if name != by}
     if set(others.values()) == {k}:
         return f"{sentence}, and the {' and the '.join(others)} agree{'s' * (len(others) == 1)}."
@@ -67,7 +77,7 @@ def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None
         values /= unit
     if name == "gap":
         axes.fill_between(ks, values - errors, values + errors, color=ACCENT, alpha=0.15, lw=0)
-    axes.axvline(found.version.spec["k"], c=MUTED, lw=0.8, ls=(0, (3, 3)))
+    axes.axvline(found.version.spec["k"], c=MUTED, lw=0.8, ls=DASHES)
     axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
     axes.margins(y=0.14)
     name_axes(axes, "k", title, whole_x=True)
@@ -90,7 +100,7 @@ def of_eps(found: Findings) -> Section | None:
 
     def draw(axes: Axes) -> None:
         axes.plot([0, *shares], np.r_[distances[0], distances] / unit, c=ACCENT)
-        axes.axhline(eps / unit, c=ALERT, lw=1, ls=(0, (3, 3)))
+        axes.axhline(eps / unit, c=ALERT, lw=1, ls=DASHES)
         axes.text(0.02, (eps + top / 40) / unit, f"eps = {shown}", c=ALERT, weight="bold")
         axes.set(xlim=(0, 1.01), ylim=(0, top * 1.05 / unit))
         name_axes(axes, "Points, from the most crowded to the loneliest", f"Reach{unit_name}")

@@ -1,6 +1,7 @@
 """How the centroids got to where they are."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,9 +12,9 @@ from kmeans_pg.outputs.report.atlas import Atlas
 from kmeans_pg.outputs.report.findings import Findings, Outcome, Trail
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
 from kmeans_pg.outputs.report.projection import degrees, wrap
-from kmeans_pg.outputs.report.style import ACCENT, ALERT, INK, name_axes, wcss_scale
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, FAINT, INK, name_axes, wcss_scale
 from kmeans_pg.outputs.text import count
-from kmeans_pg.records import Floats, Header
+from kmeans_pg.records import Flags, Floats, Header
 
 MOST_LINES = 30  # Of centroids, in a chart of a coordinate.
 MOST_VERTICES = 8000  # Of all paths on the map.
@@ -26,19 +27,20 @@ def convergence(found: Findings) -> Section | None:
     version, atlas, k = found.version, found.atlas, len(outcome.clusters)
     color_of = {cluster["cluster_id"]: cluster["color"] for cluster in outcome.clusters}
     colors = [color_of[id_] for id_ in trail.cluster_id]
+    relocated = "relocate" in trail.steps
+    jumps = "; a dotted leg is a jump" if k <= MOST_LINES else ", since its last jump"
     paths = atlas.chart(
         "centroid-paths",
         "The centroids' paths",
-        "Each runs from a ring to a dot; a dotted leg is a relocation." + _only(len(colors), k),
+        f"Each runs from a ring to a dot{jumps if relocated else ''}." + _only(len(colors), k),
         partial(_draw_paths, atlas, trail, colors),
     )
-    relocated = "relocate" in trail.steps
     wcss = Chart(
         "wcss-by-iteration",
         "WCSS by iteration",
         "The sum of squared distances from the points to their centroids.",
         partial(_draw_wcss, version, trail),
-        (WIDE, max(2.6, paths.size[1])),
+        (WIDE, atlas.height),
         legend=[Key(ACCENT, "Lloyd's step"), Key(ALERT, "Relocation")] * relocated,
     )
     coordinates = [
@@ -65,37 +67,51 @@ def _only(shown: int, k: int) -> str:
 
 def _story(version: Header, outcome: Outcome, trail: Trail) -> str:
     start = f"the centroids of version {version.parent}" if version.parent else "its start"
-    first, last = (glossary.squares(value, version) for value in trail.wcss[[0, -1]])
+    first, last = trail.wcss[[0, -1]]
+    change = "rose" if last > first else "fell"
+    change += f" by {glossary.share(abs(last - first) / (first or 1))}"
     end = "came to rest" if outcome.metrics["converged"] else "stopped at --max-iter"
     story = (
         f"From {start}, k-means {end} after {count(len(trail.steps) - 1, 'iteration')}, and WCSS "
-        f"went from {first} to {last}."
+        f"{change}."
     )
     if "relocate" in trail.steps:
-        story += " In a relocation, centroids move from where they add little to a loose cluster."
+        story += " In a relocation, centroids jump from where they add little to a loose cluster."
     return story
 
 
 def _draw_paths(atlas: Atlas, trail: Trail, colors: list[str], axes: Axes) -> None:
-    atlas.dots(axes, ["#d5dae1"], np.zeros(len(atlas.places), int))
+    atlas.dots(axes, [FAINT], np.zeros(len(atlas.places), int))
     t, m, _ = trail.locations.shape
     kept = np.unique(np.linspace(0, t - 1, min(t, MOST_VERTICES // m)).round().astype(int))
     places = atlas.project(trail.locations[kept])
-    lengths = np.linalg.norm(np.diff(atlas.shares(places), axis=0), axis=-1)
     relocations = np.diff(np.cumsum(np.array(trail.steps) == "relocate")[kept]) > 0
+    jumps = relocations[:, None] & _leaves_its_ground(places)
+    lengths = np.linalg.norm(np.diff(atlas.shares(places), axis=0), axis=-1)
     # A leg that crosses the edge of a world map would be drawn right across it.
-    drawn = (lengths > 1e-3) & ~(atlas.is_world & (lengths > 0.5))
+    drawn = (lengths > 5e-4) & ~(atlas.is_world & (lengths > 0.5))
+    starts, weight = np.zeros(m, int), 1.0
+    if m > MOST_LINES:  # So many jumps would hide the map.
+        numbers = np.arange(1, len(places))[:, None]
+        starts, weight = (numbers * jumps).max(axis=0), 0.55
+        drawn &= numbers > starts
     legs = np.stack([places[:-1], places[1:]], axis=2)
     shades = np.broadcast_to(colors, drawn.shape)
-    weight = 1.0 if m <= MOST_LINES else 0.55
-    for which, dashes, width in ((relocations, ":", 0.9), (~relocations, "-", 1.6)):
-        chosen = drawn & which[:, None]
-        lines = LineCollection(legs[chosen], colors=shades[chosen], ls=dashes, lw=width * weight)
+    for which, dashes, width in ((drawn & jumps, ":", 1.0), (drawn & ~jumps, "-", 1.6)):
+        lines = LineCollection(legs[which], colors=shades[which], ls=dashes, lw=width * weight)
         lines.set(zorder=3, capstyle="round")
         axes.add_collection(lines, autolim=False)
-    size = 34 * weight**2
-    axes.scatter(*places[0].T, size * 0.6, "w", edgecolors=colors, lw=weight, zorder=4)
-    axes.scatter(*places[-1].T, size, colors, edgecolors=INK, lw=0.6 * weight, zorder=5)
+    (x0, y0), (x1, y1) = places[starts, np.arange(m)].T, places[-1].T
+    axes.scatter(x0, y0, 20 * weight**2, "w", edgecolors=colors, lw=weight, zorder=4)
+    axes.scatter(x1, y1, 34 * weight**2, colors, edgecolors=INK, lw=0.6 * weight, zorder=5)
+
+
+def _leaves_its_ground(places: Floats) -> Flags:
+    """Whether each leg of the paths (t, m, 2) ends nearer to where another centroid stood."""
+    nearest = [
+        np.linalg.norm(now[:, None] - then, axis=-1).argmin(1) for then, now in pairwise(places)
+    ]
+    return np.array(nearest) != np.arange(places.shape[1])
 
 
 def _draw_wcss(version: Header, trail: Trail, axes: Axes) -> None:

@@ -45,35 +45,27 @@ def _map(atlas: Atlas, outcome: Outcome) -> Chart:
 
 
 def _draw(atlas: Atlas, outcome: Outcome, axes: Axes) -> None:
-    atlas.dots(axes, [*outcome.colors, GREY], outcome.rank, raised=outcome.rank != NOISE)
+    atlas.dots(axes, [*outcome.colors, GREY], outcome.rank, raised=outcome.rank != NOISE, wash=True)
     centroids = atlas.project(np.stack([outcome.column("x"), outcome.column("y")], axis=-1))
     m = len(centroids)
     if outcome.trail and m <= MOST_CENTROIDS:
         axes.plot(*centroids.T, "o", ms=2.4, c=INK, mec="w", mew=0.4, zorder=4)
-    named = slice(m if m <= MOST_NAMES else LARGEST_NAMED)
-    atlas.label(
-        axes, centroids[named], map(name_of, outcome.clusters[named]), outcome.colors[named]
-    )
+    named = outcome.clusters[: m if m <= MOST_NAMES else LARGEST_NAMED]
+    atlas.label(axes, named, map(name_of, named))
 
 
 def _sentence(version: Header, outcome: Outcome) -> str:
-    metrics, sizes = outcome.metrics, outcome.column("size")
-    who = outcome.title
-    if eps := metrics.get("eps"):
-        who += f", at an eps of {glossary.reach(eps, version)},"
+    sizes, is_column = outcome.column("size"), outcome.algorithm.startswith("column:")
+    who = f"The {outcome.title} holds" if is_column else f"{outcome.title} finds"
+    if eps := outcome.metrics.get("eps"):
+        who = f"At an eps of {glossary.reach(eps, version)}, {who}"
     if not len(sizes):
-        return f"{who} finds no cluster: every point is noise."
-    verb = "holds" if outcome.algorithm.startswith("column:") else "finds"
-    sentence = f"{who} {verb} {count(len(sizes), 'cluster')}"
-    if noise := metrics["noise_share"]:
+        return f"{who} no cluster: every point is noise."
+    sentence = f"{who} {count(len(sizes), 'cluster')}"
+    if noise := 1 - sizes.sum() / version.n_points:
         sentence += f" and leaves {glossary.share(noise)} of the points as noise"
-    elif len(sizes) > 1:
-        ends = dict.fromkeys(f"{size:,.0f}" for size in sizes[[-1, 0]])
-        sentence += f" of {' to '.join(ends)} point{'s' if sizes[0] > 1 else ''}"
-        if explained := metrics["explained_variation"]:
-            sentence += f", which explain {glossary.share(explained)} of the variation"
-    if len(sizes) > 2 and sizes[0] > version.n_points / 2:
-        sentence += (
-            f". One cluster holds {glossary.share(sizes[0] / version.n_points)} of all points"
-        )
+    elif len(sizes) > 1 and (explained := outcome.metrics["explained_variation"]):
+        sentence += f", which explain {glossary.share(explained)} of the variation"
+    if len(sizes) > 1 and (largest := sizes[0] / version.n_points) > 0.5:
+        sentence += f". The largest holds {glossary.share(largest)} of all points"
     return sentence + "."

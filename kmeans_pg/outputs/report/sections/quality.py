@@ -5,14 +5,17 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
+from numpy.typing import NDArray
 
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
-from kmeans_pg.outputs.report.parts import Chart, Section
-from kmeans_pg.outputs.report.style import INK, name_axes, printable
-from kmeans_pg.records import Floats
+from kmeans_pg.outputs.report.parts import Chart, Key, Section
+from kmeans_pg.outputs.report.style import DASHES, GREY, INK, name_axes, printable
+from kmeans_pg.records import NOISE, Floats
 
 BARS = 600  # Across the plot. Each stands for the same number of points.
+OWN_SHARE = 0.02  # Narrower clusters would be a blur, and are drawn as one.
+FEWEST_POOLED = 5
 NAMED_SHARE = 0.035  # A narrower cluster has no room for its name.
 # The bands of Kaufman and Rousseeuw (1990), by their lower ends.
 _BANDS = {
@@ -47,7 +50,7 @@ def _mean(outcome: Outcome) -> str:
 def _verdict(found: Findings, scored: list[Outcome]) -> str:
     first = found.main if any(o is found.main for o in scored) else scored[0]
     band = next(words for low, words in _BANDS.items() if (first.metrics["silhouette"] or 0) > low)
-    sentence = f"The {first.title} clusters are {band}, with a silhouette of {_mean(first)}."
+    sentence = f"The clusters of {first.title} are {band}, with a silhouette of {_mean(first)}."
     fair = first.metrics.get("silhouette_on_dbscan_points")
     rival = next((o for o in scored if o.algorithm == "dbscan"), None)
     if fair is not None and rival:
@@ -59,41 +62,47 @@ def _verdict(found: Findings, scored: list[Outcome]) -> str:
 
 
 def _chart(outcome: Outcome) -> Chart:
+    sizes = outcome.column("size")
+    own = int((sizes >= OWN_SHARE * sizes.sum()).sum())
+    if len(sizes) - own < FEWEST_POOLED:
+        own = len(sizes)
     sampled = ", from a sample of each cluster" * bool(outcome.metrics["silhouette_error"])
+    pooled = f"{len(sizes) - own:,} small clusters together"
     return Chart(
         f"silhouettes-{outcome.algorithm}",
         f"Silhouettes of {outcome.title}",
         f"The dashed line is the mean, {_mean(outcome)}{sampled}.",
-        partial(_draw, outcome),
+        partial(_draw, outcome, own),
+        legend=[Key(GREY, pooled)] * (own < len(sizes)),
     )
 
 
-def profile(outcome: Outcome) -> tuple[Floats, Floats]:
-    """For each bar, its cluster's rank and a silhouette. Within a cluster these fall."""
-    known = ~np.isnan(outcome.silhouette) & (outcome.rank >= 0)
-    ranks, sizes = outcome.rank[known], outcome.column("size")
-    ordered = np.sort(4.0 * ranks - outcome.silhouette[known])  # One key sorts faster than two.
-    counts = np.bincount(ranks, minlength=len(sizes))
-    along = (np.arange(BARS) + 0.5) / BARS * sizes.sum()
-    owners = np.searchsorted(sizes.cumsum(), along, "right")
-    left = (sizes.cumsum()[owners] - along) / sizes[owners]
-    picks = counts.cumsum()[owners] - np.ceil(left * counts[owners]).astype(int)
-    heights = 4.0 * owners - ordered.take(picks, mode="clip")
-    return owners, np.where(counts[owners], heights, 0)
+def _profile(outcome: Outcome, own: int) -> tuple[NDArray[np.intp], Floats]:
+    """Each bar's group and silhouette. The first `own` clusters are groups; the rest are one."""
+    known = np.flatnonzero(~np.isnan(outcome.silhouette) & (outcome.rank != NOISE))
+    ranks, widths = outcome.rank[known], outcome.silhouette[known]
+    groups = np.minimum(ranks, own)
+    order = np.argsort(4 * groups - widths)  # One key sorts faster than two.
+    # Clusters are sampled unevenly, so each point stands for its part of its cluster.
+    ends = np.cumsum((outcome.column("size")[ranks] / np.bincount(ranks)[ranks])[order])
+    picks = order[np.searchsorted(ends, (np.arange(BARS) + 0.5) / BARS * ends[-1])]
+    return groups[picks], widths[picks]
 
 
-def _draw(outcome: Outcome, axes: Axes) -> None:
-    owners, heights = profile(outcome)
-    ranks, starts, widths = np.unique(owners.astype(int), return_index=True, return_counts=True)
+def _draw(outcome: Outcome, own: int, axes: Axes) -> None:
+    owners, heights = _profile(outcome, own)
+    groups, starts, widths = np.unique(owners, return_index=True, return_counts=True)
     shapes = []
     for start, end in zip(starts, starts + widths, strict=True):
         x = np.arange(start, end + 1).repeat(2)
         shapes.append(np.stack([x, np.r_[0, heights[start:end].repeat(2), 0]], axis=-1))
-    shown = [outcome.clusters[rank] for rank in ranks]
-    axes.add_collection(PolyCollection(shapes, facecolors=[c["color"] for c in shown], lw=0))
-    axes.axhline(outcome.metrics["silhouette"] or 0, c=INK, lw=1, ls=(0, (3, 3)))
+    colors = np.array([*outcome.colors[:own], GREY])[groups]
+    axes.add_collection(PolyCollection(shapes, facecolors=colors, lw=0))
+    axes.axhline(outcome.metrics["silhouette"] or 0, c=INK, lw=1, ls=DASHES)
     axes.set(xlim=(0, BARS), ylim=(min(-0.1, heights.min() - 0.03), 1))
     name_axes(axes, "Clusters, from the largest", "Silhouette")
-    named = np.flatnonzero(widths >= NAMED_SHARE * BARS)
-    names = [printable(name_of(shown[i]), max(3, widths[i] // 11)) for i in named]
+    named = np.flatnonzero((widths >= NAMED_SHARE * BARS) & (groups < own))
+    names = [
+        printable(name_of(outcome.clusters[groups[i]]), max(3, widths[i] // 11)) for i in named
+    ]
     axes.set_xticks(starts[named] + widths[named] / 2, names)

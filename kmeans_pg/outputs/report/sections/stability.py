@@ -1,27 +1,25 @@
 """Would the same clusters come out again?"""
 
-from functools import partial
-
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.atlas import Atlas
 from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
-from kmeans_pg.outputs.report.style import ALERT, GREY, INK, name_axes
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, GREY, INK, name_axes
 from kmeans_pg.outputs.text import count
 
 STABLE = 0.75  # Hennig's (2008) least Jaccard score for a cluster to trust.
-MOST_BARS = 200
-MOST_NAMES = 20
+MOST_BARS = 20
 _EDGES = (0.5, 0.75, 0.9)
 _BANDS = [
     Key(ALERT, "Under 50%"),
     Key("#ee8a2b", "From 50%"),
     Key("#e5c84a", "From 75%"),
     Key("#a9c1e0", "From 90%"),
-    Key(GREY, "Never refitted"),
+    Key(GREY, "Never drawn"),
 ]
 
 
@@ -33,20 +31,18 @@ def stability(found: Findings) -> Section | None:
     charts = []
     for outcome in refitted:
         charts += [_confidence(found.atlas, outcome)]
-        charts += [_jaccard(outcome, max(2.6, charts[-1].size[1]))] * bool(outcome.clusters)
+        charts += [_jaccard(outcome, found.atlas.height)] * bool(outcome.clusters)
     tallies = [
-        f"{(o.column('jaccard') >= STABLE).sum():,} of {len(o.clusters):,} for {o.title}"
+        f"{o.title} keeps {(o.column('jaccard') >= STABLE).sum():,} of {len(o.clusters):,}"
         for o in refitted
         if o.clusters
     ]
-    summary = (
-        f"Over {refits} on resamples, the clusters that come back are {' and '.join(tallies)}."
-    )
+    summary = f"Over {refits} on resamples, {' and '.join(tallies)} clusters."
     return Section(
         "Stability",
         [
             f"The result is compared with {refits}, each with a new seed and without a fifth of "
-            f"the places. A cluster comes back if its Jaccard score is at least {STABLE}."
+            f"the places. A cluster counts as kept if its Jaccard score is at least {STABLE}."
         ],
         charts,
         summary=[summary] * bool(tallies),
@@ -68,23 +64,37 @@ def _confidence(atlas: Atlas, outcome: Outcome) -> Chart:
 
 
 def _jaccard(outcome: Outcome, height: float) -> Chart:
-    only = f" These are the {MOST_BARS} largest." * (len(outcome.clusters) > MOST_BARS)
+    def draw(axes: Axes) -> None:
+        (_bars if len(outcome.clusters) <= MOST_BARS else _by_size)(outcome, axes)
+        axes.axhline(STABLE, c=INK, lw=1, ls=DASHES)
+        axes.set_ylim(0, 1.03)
+
     return Chart(
         f"jaccard-{outcome.algorithm}",
         f"{outcome.title}: each cluster's Jaccard score",
-        f"Its mean overlap with the refitted cluster most like it.{only} Over all points, the "
-        f"adjusted Rand index is {glossary.score(outcome.metrics['stability'] or 0)}.",
-        partial(_draw_jaccard, outcome),
+        "Its mean overlap with the refitted cluster most like it. Over all points, the adjusted "
+        f"Rand index is {glossary.score(outcome.metrics['stability'] or 0)}.",
+        draw,
         (WIDE, height),
     )
 
 
-def _draw_jaccard(outcome: Outcome, axes: Axes) -> None:
-    scores = outcome.column("jaccard")[:MOST_BARS]
-    places, width = np.arange(1, len(scores) + 1), min(16, 210 / len(scores))
-    axes.vlines(places, 0, np.nan_to_num(scores), outcome.colors[:MOST_BARS], lw=width)
-    axes.axhline(STABLE, c=INK, lw=1, ls=(0, (3, 3)))
-    axes.set(xlim=(0.3, len(scores) + 0.7), ylim=(0, 1))
-    name_axes(axes, "Clusters, from the largest", "Jaccard score", whole_x=True)
-    named = outcome.clusters if len(scores) <= MOST_NAMES else []
-    axes.set_xticks(places[: len(named)], list(map(name_of, named)))
+def _bars(outcome: Outcome, axes: Axes) -> None:
+    places = np.arange(len(outcome.clusters))
+    axes.bar(places, outcome.column("jaccard"), 0.7, color=outcome.colors)
+    slack = max(0.7, (8 - len(places)) / 2)  # Keeps a few bars from growing fat.
+    axes.set_xlim(-slack, places[-1] + slack)
+    name_axes(axes, "Clusters, from the largest", "Jaccard score")
+    axes.set_xticks(places, list(map(name_of, outcome.clusters)))
+
+
+def _by_size(outcome: Outcome, axes: Axes) -> None:
+    sizes, scores = outcome.column("size"), outcome.column("jaccard")
+    for which, color in ((scores >= STABLE, ACCENT), (scores < STABLE, ALERT)):
+        dots = axes.plot(sizes[which], scores[which], "o", c=color, ms=4, mew=0, alpha=0.55)
+        dots[0].set_rasterized(len(sizes) > 500)
+    name_axes(axes, "Points in the cluster", "Jaccard score")
+    axes.set_xscale("log", subs=[])
+    axes.set_xlim(sizes[-1] / 2, sizes[0] * 2)
+    axes.xaxis.set_major_locator(LogLocator(subs=[1, 3] if sizes[0] < 300 * sizes[-1] else [1]))
+    axes.xaxis.set_major_formatter("{x:,.10g}")

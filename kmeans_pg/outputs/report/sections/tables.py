@@ -28,7 +28,7 @@ def metrics(found: Findings) -> Section:
     pairs = [
         Row(
             f"{title_of(pair['algorithm'])} and {title_of(pair['other_algorithm'])}",
-            [_written(glossary.score, pair[n]) for n in ("adjusted_rand", "mutual_information")],
+            [_score(pair[n]) for n in ("adjusted_rand", "mutual_information")],
             "1 means the same clusters, and 0 no more in common than chance." * (i == 0),
         )
         for i, pair in enumerate(found.agreement)
@@ -57,7 +57,7 @@ def clusters(found: Findings) -> Section | None:
     m = len(outcome.clusters)
     which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
     return Section(
-        f"{outcome.title}, cluster by cluster",
+        f"Each cluster of {outcome.title}",
         [f"{which}. In the database, all are rows of kmeans.clusters."],
         tables=[Table(["Cluster", *(head for head, _ in described[0])], rows)],
     )
@@ -69,14 +69,14 @@ def _describe(version: Header, outcome: Outcome, cluster: dict[str, Any]) -> lis
     if spec["weight"]:
         cells.append(("Weight", glossary.number(cluster["weight"])))
     if version.frame["geodesic"]:
-        cells += [("Latitude", degrees(y, "NS", 3)), ("Longitude", degrees(x, "EW", 3))]
+        cells += [("Latitude", degrees(y, "NS", 4)), ("Longitude", degrees(x, "EW", 4))]
     else:
         cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
     cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
     cells.append(("Radius", glossary.length(cluster["radius"], version)))
-    cells.append(("Silhouette", _written(glossary.score, cluster["silhouette"])))
+    cells.append(("Silhouette", _score(cluster["silhouette"])))
     if "stability" in outcome.metrics:
-        cells.append(("Jaccard", _written(glossary.score, cluster["jaccard"])))
+        cells.append(("Jaccard", _score(cluster["jaccard"])))
     return cells
 
 
@@ -98,5 +98,5 @@ def provenance(found: Findings) -> Section:
     return Section("How this was made", tables=[Table([], rows)], summary=summary)
 
 
-def _written(write: Any, value: float | None) -> str:
-    return "-" if value is None else write(value)
+def _score(value: float | None) -> str:
+    return "-" if value is None else glossary.score(value)

@@ -67,6 +67,9 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     no item starts, and those under way end at their next `checkpoint`.
     """
     todo, threads = list(items), thread_count()
+    if len(todo) == 1:
+        checkpoint()
+        return [function(todo[0])]
     results: list[Any] = [None] * len(todo)
     turns = iter(range(len(todo)))
     errors: list[BaseException] = []

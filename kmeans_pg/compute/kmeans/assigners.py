@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kmeans_pg.compute.arrays import Floats, Ints
-from kmeans_pg.compute.kmeans.bounds import Bounds, encroachments, scan
+from kmeans_pg.compute.kmeans.bounds import Batch, Bounds, rescan
 from kmeans_pg.compute.kmeans.cloud import Cloud
 from kmeans_pg.compute.kmeans.filtering import NO_LABELS, Sieve, sift
 from kmeans_pg.compute.kmeans.medians import Medians
-from kmeans_pg.compute.kmeans.tally import Signature, means_of, new_tally
-from kmeans_pg.compute.kmeans.tree import ERROR, SUM, WEIGHT, subtrees, unrolled
+from kmeans_pg.compute.kmeans.tally import Signature, means_of, new_tally, shifted
+from kmeans_pg.compute.kmeans.tree import ERROR, SUM, WEIGHT, subtrees
 from kmeans_pg.compute.runtime import in_threads
 
 METRICS = ("euclidean", "manhattan")
@@ -78,7 +78,7 @@ class TreeAssigner(Assigner):
         super().__init__(cloud)
         # A part must take a few tenths of a millisecond to be worth waking a thread for.
         effort = (cloud.n_places * k) ** 0.5 * 3 ** (cloud.width - 2)
-        roots = subtrees(cloud.tree, min(int(effort / 1000), 16))
+        roots = subtrees(cloud.tree, 1 if effort < 3_000 else min(4 + int(effort / 10_000), 16))
         self.sieves = [Sieve.of(k, cloud.width, root) for root in roots]
 
     def assign(self, centroids: Floats, labels: Ints = NO_LABELS) -> Assignment:
@@ -94,29 +94,54 @@ class TreeAssigner(Assigner):
 
 
 class BoundsAssigner(Assigner):
+    """Keeps the tally up to date as places come and go, and so never visits those that stay."""
+
+    bounds: Bounds
+    latest: Assignment
+    peaks: Floats  # (k, 2): each cluster's largest weight and error so far
+
     def __init__(self, cloud: Cloud, k: int) -> None:
         super().__init__(cloud)
         m = cloud.n_places
-        labels, clearances = np.zeros(m, np.int32), np.zeros(m)
-        self.bounds = Bounds(labels, clearances, self.manhattan, unrolled(cloud.width))
-        self.latest = np.zeros((k, cloud.width))
-        self.part_size = max(16_384, m // 64)
+        count = 1 if m < 20_000 else 2 + m * k * cloud.width // 200_000_000
+        self.parts = [
+            (m * i // count, m * (i + 1) // count, Batch.of(cloud.width)) for i in range(count)
+        ]
+        self._forget(k)
 
     def assign(self, centroids: Floats) -> Assignment:
-        encroached = encroachments(self.latest, centroids, self.manhattan)
-        self.latest = centroids
-        tree, m = self.cloud.tree, self.cloud.n_places
-
-        def run(start: int) -> tuple[Floats, Signature]:
-            tally, end = new_tally(*centroids.shape), min(start + self.part_size, m)
-            return tally, scan(tree, start, end, centroids, encroached, self.bounds, tally)
-
-        return _add_up(centroids, in_threads(run, range(0, m, self.part_size)))
+        before = self.latest
+        if before.tally.any():
+            self.bounds.drift(centroids - before.centroids)
+        kept = shifted(before.tally, before.centroids, centroids)
+        change = self._rescan(centroids)
+        tally = kept + change.tally
+        # A sum that was once far larger than it is now has lost its last digits.
+        self.peaks = np.maximum.reduce([self.peaks, kept[:, :SUM], tally[:, :SUM]])
+        if (self.peaks > 1000 * tally[:, :SUM]).any():
+            self._forget(len(centroids))
+            return self.assign(centroids)
+        self.latest = Assignment(centroids, tally, (before.signature + change.signature) % 2**64)
+        return self.latest
 
     def labels(self, centroids: Floats) -> Ints:
-        if centroids is not self.latest:
+        if centroids is not self.latest.centroids:
             self.assign(centroids)
         return self.bounds.labels
+
+    def _rescan(self, centroids: Floats) -> Assignment:
+        tree, bounds, rough = self.cloud.tree, self.bounds, self.bounds.roughly(centroids)
+
+        def run(part: tuple[int, int, Batch]) -> tuple[Floats, Signature]:
+            (start, end, batch), change = part, new_tally(*centroids.shape)
+            return change, rescan(tree, start, end, centroids, rough, bounds, batch, change)
+
+        return _add_up(centroids, in_threads(run, self.parts))
+
+    def _forget(self, k: int) -> None:
+        self.bounds = Bounds.of(self.cloud.tree, k, self.manhattan)
+        self.latest = Assignment(np.zeros((k, self.cloud.width)), new_tally(k, self.cloud.width), 0)
+        self.peaks = np.zeros((k, SUM))
 
 
 class ManhattanAssigner(BoundsAssigner):

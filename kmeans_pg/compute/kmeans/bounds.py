@@ -1,107 +1,162 @@
-"""Assign places one by one, skipping the search wherever a bound shows that nothing changed.
+"""Reassign only the places whose centroid's lead over the others may have been used up.
 
 This needs only the triangle inequality, so it serves where boxes prune little: in many
-dimensions, and for Manhattan distance. Hamerly (2010), doi:10.1137/1.9781611972801.12.
+dimensions, and for Manhattan distance. After Hamerly (2010), doi:10.1137/1.9781611972801.12.
+Leads are measured in single precision, a batch of places at a time, which vectorises well.
+A lead too small to trust is decided in double precision, so the labels are exact.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.kmeans.places import Axes, Indices, unrolled
 from kmeans_pg.compute.kmeans.tally import Signature, add_place, mark
-from kmeans_pg.compute.kmeans.tree import Tree, squared_distance
+from kmeans_pg.compute.kmeans.tree import HALF, MIDDLE, Tree, squared_distance
 from kmeans_pg.compute.runtime import inline, kernel
 
-# Bounds give way by this share at every step, so that rounding never hides a tie.
-SLACK = 1e-12
+Singles = NDArray[np.float32]
+
+BATCH = 256
+ROUNDING = 2.0**-22  # Four times what one operation in single precision can be out by.
+FAR = 1e15
+UNLABELLED = -1
 
 
 class Bounds(NamedTuple):
-    """What one step hands to the next."""
+    """What one step hands to the next. Lengths are shares of the cloud's size."""
 
     labels: Ints  # (m,)
-    clearances: Floats  # (m,): no other centroid was nearer to a place than this
+    expiries: Floats  # (m,): a label holds until its cluster's drift reaches this
+    drifts: Floats  # (k,): the most that a cluster's lead can have shrunk since the start
+    origin: Floats
+    scale: float
     manhattan: bool
-    axes: tuple[int, ...]
+    axes: Axes
+
+    @staticmethod
+    def of(tree: Tree, k: int, manhattan: bool) -> "Bounds":
+        m, width = tree.points.shape
+        scale = 1 / max(float(tree.boxes[0, HALF].sum()), 1e-100)
+        labels, origin = np.full(m, UNLABELLED, np.int32), tree.boxes[0, MIDDLE]
+        return Bounds(labels, np.zeros(m), np.zeros(k), origin, scale, manhattan, unrolled(width))
+
+    def drift(self, shifts: Floats) -> None:
+        """A lead shrinks by at most its centroid's move plus the longest move of any other."""
+        moves = np.linalg.norm(shifts, 1 if self.manhattan else 2, axis=1) * self.scale
+        second, longest = np.sort(np.append(moves, 0))[-2:]
+        self.drifts[:] += moves + np.where(moves == longest, second, longest)
+        self.drifts[:] *= 1 + 1e-12
+
+    def roughly(self, centroids: Floats) -> Singles:
+        return ((centroids - self.origin) * self.scale).clip(-FAR, FAR).astype(np.float32)
 
 
-def encroachments(before: Floats, after: Floats, manhattan: bool) -> Floats:
-    """For each cluster, the farthest that any other centroid has moved."""
-    moves = np.linalg.norm(after - before, 1 if manhattan else 2, axis=1) * (1 + SLACK)
-    farthest = moves.argmax()
-    others = np.full(len(moves), moves[farthest])
-    moves[farthest] = 0
-    others[farthest] = moves.max()
-    return others
+class Batch(NamedTuple):
+    places: Indices  # (BATCH,)
+    columns: Singles  # (d + 3, BATCH): the coordinates, then the rows named below
+
+    @staticmethod
+    def of(width: int) -> "Batch":
+        return Batch(np.empty(BATCH, np.uint32), np.zeros((width + 3, BATCH), np.float32))
+
+
+LEAST, SECOND, NEAREST = -3, -2, -1
 
 
 @kernel
-def scan(
+def rescan(
     tree: Tree,
     start: int,
     end: int,
     centroids: Floats,
-    encroached: Floats,
+    rough: Singles,
     bounds: Bounds,
-    tally: Floats,
+    batch: Batch,
+    change: Floats,
 ) -> Signature:
-    """Relabel places `start` to `end` and add them to the tally. A tie goes to the first."""
+    """Relabel places `start` to `end`. Gives the `change` in the tally, and in the signature."""
     points, weights, starts = tree.points, tree.weights, tree.starts
-    labels, clearances, manhattan, axes = bounds
+    labels, expiries, drifts, origin, scale, manhattan, axes = bounds
+    places, columns = batch
     width = len(axes) or points.shape[1]
-    columns, distances = np.empty((width, len(centroids))), np.empty(len(centroids))
-    for cluster in range(len(centroids)):
-        for axis in range(width):
-            columns[axis, cluster] = centroids[cluster, axis]
+    doubt = ROUNDING * (width + 4)
     signature = np.uint64(0)
-    for i in range(max(start, 0), end):
-        cluster = max(labels[i], 0)
-        error = squared_distance(points, i, centroids, cluster, width)
-        clearance = clearances[i] * (1 - SLACK) - encroached[cluster]
-        distance = _blocks(points, i, centroids, cluster) if manhattan else math.sqrt(error)
-        if distance >= clearance:
-            _measure(points, i, columns, manhattan, width, distances)
-            cluster, second = _two_least(distances)
-            clearance = second if manhattan else math.sqrt(second)
-            error = squared_distance(points, i, centroids, cluster, width)
-            labels[i] = cluster
-        clearances[i] = clearance
-        add_place(points, weights, starts, i, tally, cluster, error, width)
-        signature += mark(i, i + 1, cluster)
+    while start < end:
+        start, count = _next_expired(labels, expiries, drifts, start, end, places)
+        for slot in range(count):
+            i = places[slot]
+            for axis in range(width):
+                columns[axis, slot] = (points[i, axis] - origin[axis]) * scale
+            columns[LEAST, slot] = columns[SECOND, slot] = FAR
+        _rank(columns, count, rough, manhattan, width)
+        for slot in range(count):
+            i, cluster = places[slot], int(columns[NEAREST, slot])
+            least, second = columns[LEAST, slot], columns[SECOND, slot]
+            if not manhattan:
+                least, second = math.sqrt(least), math.sqrt(second)
+            lead = second - least - doubt * (1 + second + least)
+            if lead <= 0:
+                cluster = _nearest(points, i, centroids, manhattan)
+            expiries[i] = drifts[cluster] + max(lead, 0.0)
+            if cluster != labels[i]:
+                for sign in -1, 1:
+                    owner = cluster if sign > 0 else labels[i]
+                    if owner != UNLABELLED:
+                        error = squared_distance(points, i, centroids, owner, width)
+                        add_place(points, weights, starts, i, change, owner, error, width, sign)
+                        signature += np.uint64(sign) * mark(i, i + 1, owner)
+                labels[i] = cluster
     return signature
 
 
 @inline
-def _blocks(points: Floats, i: int, centroids: Floats, cluster: int) -> float:
-    total = 0.0
-    for axis in range(points.shape[1]):
-        total += abs(points[i, axis] - centroids[cluster, axis])
-    return total
+def _next_expired(
+    labels: Ints, expiries: Floats, drifts: Floats, start: int, end: int, places: Indices
+) -> tuple[int, int]:
+    """Fill `places`. Returns where to go on from, and how many were found."""
+    count = 0
+    while start < end and count <= BATCH - 32:
+        start, size, expired = max(start, 0), min(32, end - start), 0
+        for i in range(size):
+            expired |= (expiries[start + i] <= drifts[max(labels[start + i], 0)]) << i
+        for i in range(size if expired else 0):
+            places[np.uint32(count)] = start + i
+            count += expired >> i & 1
+        start += size
+    return start, count
 
 
 @inline
-def _measure(
-    points: Floats, i: int, columns: Floats, manhattan: bool, width: int, distances: Floats
-) -> None:
-    """From a place to every centroid, squared unless Manhattan. Columns make it vectorise."""
-    for cluster in range(len(distances)):
+def _rank(columns: Singles, count: int, centroids: Singles, manhattan: bool, width: int) -> None:
+    """Find each place's nearest centroid and two least distances, squared unless Manhattan."""
+    cells = columns.reshape(-1)  # Rows at a known stride show the compiler that none overlap.
+    least, second, nearest = width * BATCH, (width + 1) * BATCH, (width + 2) * BATCH
+    for cluster in range(len(centroids)):
+        for slot in range((count + 31) // 32 * 32):  # Whole vectors; the extra slots are ignored.
+            total = np.float32(0)
+            for axis in range(width):
+                apart = cells[axis * BATCH + slot] - centroids[cluster, axis]
+                total += abs(apart) if manhattan else apart * apart
+            best, label = cells[least + slot], cells[nearest + slot]
+            # abs changes no value. It keeps these from becoming masked stores, which are slow.
+            cells[nearest + slot] = abs(np.float32(cluster) if total < best else label)
+            cells[second + slot] = abs(min(cells[second + slot], max(best, total)))
+            cells[least + slot] = abs(min(best, total))
+
+
+@inline
+def _nearest(points: Floats, i: int, centroids: Floats, manhattan: bool) -> int:
+    """In full precision. A tie goes to the first."""
+    nearest, least = 0, np.inf
+    for cluster in range(len(centroids)):
         total = 0.0
-        for axis in range(width):
-            apart = points[i, axis] - columns[axis, cluster]
+        for axis in range(points.shape[1]):
+            apart = points[i, axis] - centroids[cluster, axis]
             total += abs(apart) if manhattan else apart * apart
-        distances[cluster] = total
-
-
-@inline
-def _two_least(values: Floats) -> tuple[int, float]:
-    """The position of the least, and the value of the next."""
-    position, least, second = 0, np.inf, np.inf
-    for i in range(len(values)):
-        value = values[i]
-        if value < second:
-            position = i if value < least else position
-            second = max(least, value)
-            least = min(least, value)
-    return position, second
+        if total < least:
+            nearest, least = cluster, total
+    return nearest

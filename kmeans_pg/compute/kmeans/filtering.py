@@ -2,6 +2,9 @@
 
 A node that is left with one candidate joins it whole, so a pass costs about as much as the
 borders between clusters are long. Kanungo et al. (2002), doi:10.1109/TPAMI.2002.1017616.
+
+Loops first decide, and only then write where their decisions point. Many cloud processors make
+every load wait until the address of each earlier store is known.
 """
 
 from typing import NamedTuple
@@ -9,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from kmeans_pg.compute.arrays import Floats, Ints
-from kmeans_pg.compute.kmeans.places import Indices
+from kmeans_pg.compute.kmeans.places import Axes, Indices, unrolled
 from kmeans_pg.compute.kmeans.tally import Signature, add_place, mark, new_tally
 from kmeans_pg.compute.kmeans.tree import (
     END,
     ERROR,
     HALF,
+    LEAF_SIZE,
     LEVEL,
     MIDDLE,
     MOST_LEVELS,
@@ -25,7 +29,6 @@ from kmeans_pg.compute.kmeans.tree import (
     Tree,
     is_leaf,
     squared_distance,
-    unrolled,
 )
 from kmeans_pg.compute.runtime import inline, kernel
 
@@ -41,8 +44,9 @@ class Sieve(NamedTuple):
     tally: Floats
     candidates: Indices  # (levels, k): those that reach each level, in ascending order
     counts: Indices  # (levels,)
-    distances: Floats  # (k,)
-    axes: tuple[int, ...]
+    distances: Floats  # One for each candidate of a node, or each place of a leaf.
+    choices: Indices  # Likewise.
+    axes: Axes
 
     @staticmethod
     def of(k: int, width: int, root: int = 0) -> "Sieve":
@@ -51,7 +55,8 @@ class Sieve(NamedTuple):
             new_tally(k, width),
             np.empty((MOST_LEVELS + 1, k), np.uint32),
             np.empty(MOST_LEVELS + 1, np.uint32),
-            np.empty(k),
+            np.empty(k + LEAF_SIZE),
+            np.empty(k + LEAF_SIZE, np.uint32),
             unrolled(width),
         )
 
@@ -64,7 +69,7 @@ def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Sig
     distances that it took.
     """
     points, weights, starts, links, boxes, moments = tree
-    root, tally, candidates, counts, distances, axes = sieve
+    root, tally, candidates, counts, distances, choices, axes = sieve
     width = len(axes) or points.shape[1]
     for cluster in range(len(centroids)):
         candidates[links[root, LEVEL], cluster] = cluster
@@ -74,7 +79,9 @@ def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Sig
     node, signature, work = root, np.uint64(0), 0
     while node < links[root, SKIP]:
         level, start, end = links[node, LEVEL], links[node, START], links[node, END]
-        count = _prune(boxes, node, centroids, candidates, level, counts[level], distances, width)
+        count = _prune(
+            boxes, node, centroids, candidates, level, counts[level], distances, choices, width
+        )
         counts[level + 1] = count
         work += counts[level]
         if count == 1:
@@ -88,14 +95,21 @@ def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Sig
             continue
         if is_leaf(links, node):
             work += count * (end - start)
-            for i in range(start, end):
-                cluster, least = candidates[level + 1, 0], np.inf
-                for slot in range(count):
-                    candidate = candidates[level + 1, slot]
-                    distance = squared_distance(points, i, centroids, candidate, width)
-                    cluster = candidate if distance < least else cluster
-                    least = min(least, distance)
-                add_place(points, weights, starts, i, tally, cluster, least, width)
+            _choose(
+                points,
+                start,
+                end,
+                centroids,
+                candidates,
+                level + 1,
+                count,
+                distances,
+                choices,
+                width,
+            )
+            for slot, i in enumerate(range(start, end)):
+                cluster = choices[slot]
+                add_place(points, weights, starts, i, tally, cluster, distances[slot], width, 1)
                 signature += mark(i, i + 1, cluster)
                 if len(labels):
                     labels[i] = cluster
@@ -112,6 +126,7 @@ def _prune(
     level: int,
     count: int,
     distances: Floats,
+    keep: Indices,
     width: int,
 ) -> int:
     """Pass down all but the candidates that lose everywhere in the box to the middle's nearest."""
@@ -125,15 +140,44 @@ def _prune(
         least = min(least, distance)
     for axis in range(width):
         least += SLACK * boxes[node, HALF, axis] ** 2
-    kept = 0
     for slot in range(count):
         candidate, gain = candidates[level, slot], 0.0  # What it gains at its best corner.
         for axis in range(width):
             apart = centroids[candidate, axis] - centroids[best, axis]
             gain += boxes[node, HALF, axis] * abs(apart)
-        candidates[level + 1, kept] = candidate
-        kept += distances[slot] * (1 - SLACK) <= least + 2 * gain
+        keep[slot] = distances[slot] * (1 - SLACK) <= least + 2 * gain
+    kept = 0
+    for slot in range(count):
+        candidates[level + 1, np.uint32(kept)] = candidates[level, slot]
+        kept += keep[slot]
     return kept
+
+
+@inline
+def _choose(
+    points: Floats,
+    start: int,
+    end: int,
+    centroids: Floats,
+    candidates: Indices,
+    level: int,
+    count: int,
+    distances: Floats,
+    choices: Indices,
+    width: int,
+) -> None:
+    """The nearest candidate of each place in a leaf, and its squared distance."""
+    first, second = candidates[level, 0], candidates[level, 1]
+    for i in range(np.int64(end - start)):
+        a = squared_distance(points, start + i, centroids, first, width)
+        b = squared_distance(points, start + i, centroids, second, width)
+        distances[i], choices[i] = min(a, b), second if b < a else first
+    for slot in range(2, count):
+        candidate = candidates[level, slot]
+        for i in range(np.int64(end - start)):
+            distance = squared_distance(points, start + i, centroids, candidate, width)
+            choices[i] += (distance < distances[i]) * (candidate - choices[i])
+            distances[i] = min(distances[i], distance)
 
 
 @inline

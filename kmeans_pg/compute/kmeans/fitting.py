@@ -95,7 +95,7 @@ def _descend(assigner: Assigner, options: Options, start: Floats, hurry: bool = 
 def _inherit(cloud: Cloud, options: Options, parent: Floats) -> Attempt:
     heir = _descend(assigner_for(cloud, options.k, options.metric), options, _own(parent))
     start, end = heir.path[0], heir.path[-1]
-    if np.abs(end.centroids - start.centroids).max() <= 1e-13 * np.abs(start.centroids).max():
+    if np.abs(end.centroids - start.centroids).max() <= 1e-12 * np.abs(start.centroids).max():
         return heir._replace(steps=["start"], path=[start])  # Only rounding moved them.
     path = [start, *_thin(heir.path[1:], options.k)]
     return heir._replace(steps=heir.steps[: len(path)], path=path)

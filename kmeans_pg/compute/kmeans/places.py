@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.compute.arrays import Floats
-from kmeans_pg.compute.runtime import inline, kernel
+from kmeans_pg.compute.runtime import in_threads, inline, kernel
 from kmeans_pg.errors import DataError
 
 Keys = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # Unsigned, so that kernels skip the test for a negative index.
+Axes = tuple[int, ...]
 
 # A key is a cell of the curve with a row number below it, so one integer sort orders the rows.
 ROW_BITS = 27
@@ -31,18 +32,29 @@ class Places(NamedTuple):
     starts: Indices  # (m + 1,)
 
 
+def unrolled(width: int) -> Axes:
+    """A tuple's length is part of its type, so a kernel that is given one unrolls its loops."""
+    return (0,) * width if width <= 16 else ()
+
+
 def gather(points: Floats, weights: Floats | None) -> Places:
     """Order points (n, d) and merge the equal ones, in O(n log n)."""
     n = len(points)
     if n > MOST_ROWS:
         raise DataError(f"There are {n:,} points, and the limit is {MOST_ROWS:,}.")
+    axes = unrolled(points.shape[1])
+    low, scale, tables = _curve(points)
+    parts = 1 if n < 50_000 else 2 + n // 500_000
+    spans = [(n * part // parts, n * (part + 1) // parts) for part in range(parts)]
     keys = np.empty(n, np.int64)
-    _find_keys(points, *_curve(points), keys)
+    in_threads(lambda span: _find_keys(points, *span, low, scale, tables, axes, keys), spans)
     keys.sort()
     places = Places(
         np.empty_like(points), np.empty(n), keys, np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
     )
-    m = _merge(points, np.empty(0) if weights is None else weights, places)
+    given = np.empty(0) if weights is None else weights
+    in_threads(lambda span: _fetch(points, given, *span, axes, places), spans)
+    m = _merge(places, axes)
     return Places(
         places.points[:m], places.weights[:m], keys[:m], places.rows, places.starts[: m + 1]
     )
@@ -51,7 +63,7 @@ def gather(points: Floats, weights: Floats | None) -> Places:
 def _curve(points: Floats) -> tuple[Floats, Floats, Keys]:
     """Halve the bounding box across its longest side, once for each bit of a cell.
 
-    Returns its low corner, the cells in a unit of each axis, and tables (d, 4, 512) that
+    Returns its low corner, the cells in a unit of each axis, and tables (d, digits, 512) that
     spread each digit of a position along an axis over that axis's bits of the key.
     """
     low, high = _extent(points)
@@ -63,8 +75,9 @@ def _curve(points: Floats) -> tuple[Floats, Floats, Keys]:
         own = np.flatnonzero(cuts[::-1] == axis)
         bits[axis, : len(own)] = 1 << (own + ROW_BITS)
     digits = np.arange(DIGIT + 1) >> np.arange(DIGIT_BITS)[:, None] & 1
-    tables = bits.reshape(len(sides), -1, DIGIT_BITS) @ digits
-    cells = 2.0 ** np.count_nonzero(bits, axis=1) - 0.5
+    depths = np.count_nonzero(bits, axis=1)
+    tables = bits.reshape(len(sides), -1, DIGIT_BITS)[:, : -(-depths.max() // DIGIT_BITS)] @ digits
+    cells = 2.0**depths - 0.5
     return low, cells / np.where(sides > 0, sides, np.inf), tables
 
 
@@ -79,45 +92,66 @@ def _extent(points: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _find_keys(points: Floats, low: Floats, scale: Floats, tables: Keys, keys: Keys) -> None:
-    for row in range(len(points)):
-        key = row
-        for axis in range(points.shape[1]):
-            position = int((points[row, axis] - low[axis]) * scale[axis])
-            for digit in range(CELL_BITS // DIGIT_BITS):
+def _find_keys(
+    points: Floats,
+    start: int,
+    end: int,
+    low: Floats,
+    scale: Floats,
+    tables: Keys,
+    axes: Axes,
+    keys: Keys,
+) -> None:
+    for row in range(max(start, 0), end):
+        keys[row] = row
+    for digit in range(tables.shape[1]):
+        for row in range(max(start, 0), end):
+            key = keys[row]
+            for axis in range(len(axes) or points.shape[1]):
+                position = int((points[row, axis] - low[axis]) * scale[axis])
                 key |= tables[axis, digit, position >> digit * DIGIT_BITS & DIGIT]
-        keys[row] = key
+            keys[row] = key
 
 
 @kernel
-def _merge(points: Floats, weights: Floats, places: Places) -> int:
-    """Fill `places`, whose cells hold the sorted keys at first. Returns how many there are."""
-    merged, masses, cells, rows, starts = places
-    n, width = points.shape
+def _fetch(
+    points: Floats, weights: Floats, start: int, end: int, axes: Axes, places: Places
+) -> None:
+    """Copy in the rows that the sorted keys name, and leave only the cell of each key."""
+    fetched, masses, cells, rows, _ = places
+    for i in range(max(start, 0), end):
+        row = cells[i] & MOST_ROWS - 1
+        rows[i], cells[i] = row, cells[i] >> ROW_BITS
+        masses[i] = weights[row] if len(weights) else 1.0
+        for axis in range(len(axes) or points.shape[1]):
+            fetched[i, axis] = points[row, axis] + 0.0  # Adding 0 turns -0 into 0.
+
+
+@kernel
+def _merge(places: Places, axes: Axes) -> int:
+    """Order the rows within each cell, and merge equal ones. Returns how many places are left."""
+    points, weights, cells, rows, starts = places
+    n, width = len(points), len(axes) or points.shape[1]
+    m = end = 0
     for i in range(n):
-        rows[i] = cells[i] & MOST_ROWS - 1
-        cells[i] >>= ROW_BITS
-        masses[i] = weights[rows[i]] if len(weights) else 1.0
-        for axis in range(width):
-            merged[i, axis] = points[rows[i], axis] + 0.0  # Adding 0 turns -0 into 0.
-    start = 0
-    for end in range(1, n + 1):
-        if end == n or cells[end] != cells[start]:
-            if end - start > 1:
-                _sort_cell(merged, masses, rows, start, end)
-            start = end
-    m = 0
-    for i in range(n):
-        same = m > 0 and cells[i] == cells[m - 1]
+        same = i < end
         if same:
             for axis in range(width):
-                same &= merged[i, axis] == merged[m - 1, axis]
+                same &= points[i, axis] == points[m - 1, axis]
+        else:
+            end = i + 1
+            while end < n and cells[end] == cells[i]:
+                end += 1
+            if end > i + 1:
+                _sort_cell(points, weights, rows, i, end)
         if same:
-            masses[m - 1] += masses[i]
+            weights[m - 1] += weights[i]
             continue
-        for axis in range(width):
-            merged[m, axis] = merged[i, axis]
-        masses[m], cells[m], starts[m] = masses[i], cells[i], i
+        if m < i:
+            weights[m], cells[m] = weights[i], cells[i]
+            for axis in range(width):
+                points[m, axis] = points[i, axis]
+        starts[m] = i
         m += 1
     starts[m] = n
     return m

@@ -33,13 +33,15 @@ def add_place(
     cluster: int,
     error: float,
     width: int,
+    sign: int,
 ) -> None:
-    weight = weights[i]
+    """With a `sign` of -1, take it away."""
+    weight = sign * weights[i]
     tally[cluster, WEIGHT] += weight
     tally[cluster, ERROR] += weight * error
     for axis in range(width):
         tally[cluster, SUM + axis] += weight * points[i, axis]
-    tally[cluster, SUM + width] += starts[i + 1] - starts[i]
+    tally[cluster, SUM + width] += sign * np.int64(starts[i + 1] - starts[i])
 
 
 @inline
@@ -74,6 +76,15 @@ def advance(tally: Floats, surface: bool, pace: float, means: Floats, centroids:
             means[cluster, axis] = mean
         if surface:
             _settle(centroids, cluster)
+
+
+def shifted(tally: Floats, before: Floats, after: Floats) -> Floats:
+    """The tally of the same clusters about other centroids."""
+    weights, shifts = tally[:, WEIGHT, None], after - before
+    pulls = tally[:, SUM:ROWS] - weights * before
+    result = tally.copy()
+    result[:, ERROR] += np.einsum("ij,ij->i", shifts, weights * shifts - 2 * pulls)
+    return result
 
 
 def means_of(tally: Floats, surface: bool, centroids: Floats) -> Floats:

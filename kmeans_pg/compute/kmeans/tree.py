@@ -53,11 +53,6 @@ def subtrees(tree: Tree, count: int) -> list[int]:
     return roots
 
 
-def unrolled(width: int) -> tuple[int, ...]:
-    """A tuple's length is part of its type, so a kernel that is given one unrolls its loops."""
-    return (0,) * width if width <= 16 else ()
-
-
 @inline
 def is_leaf(links: Indices, node: int) -> bool:
     return bool(links[node, END] - links[node, START] <= LEAF_SIZE)

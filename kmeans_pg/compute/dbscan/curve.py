@@ -16,7 +16,8 @@ from kmeans_pg.compute.runtime import in_threads, kernel
 MOST_PAIRS = 500
 MOST_QUERIES = 4000
 MOST_NEIGHBOURS = 2_000_000  # Of all queries together: a large min_points gets fewer of them.
-QUERIES_PER_TASK = 100
+FEWEST_QUERIES = 20
+TASKS = 20
 # The knee is sought without the loneliest places, or one remote island would decide it.
 KNEE_SHARE = 0.99
 
@@ -40,7 +41,7 @@ def k_distances(points: Floats, min_points: float, weights: Floats | None = None
     total = float(census.cell_weights[0])
     need = min(min_points, total) * (1 - FORGIVEN)
     neighbours = max(1.0, len(grid.points) * need / total)
-    count = int(np.clip(MOST_NEIGHBOURS / neighbours, QUERIES_PER_TASK, MOST_QUERIES))
+    count = int(np.clip(MOST_NEIGHBOURS / neighbours, FEWEST_QUERIES, MOST_QUERIES))
     if len(grid.points) <= count:
         places = np.flatnonzero(census.weights)
         masses = census.weights[places]
@@ -71,14 +72,12 @@ def _spacing(grid: Grid, places: NDArray[np.intp]) -> float:
 
 
 def _reaches(grid: Grid, weights: Floats, need: float, places: NDArray[np.intp]) -> Floats:
-    squares = np.empty(len(places))
+    def measure(part: NDArray[np.intp]) -> Floats:
+        squares = np.empty(len(part))
+        _measure(grid, weights, need, part, squares)
+        return squares
 
-    def measure(first: int) -> None:
-        part = slice(first, first + QUERIES_PER_TASK)
-        _measure(grid, weights, need, places[part], squares[part])
-
-    in_threads(measure, range(0, len(places), QUERIES_PER_TASK))
-    return np.sqrt(squares)
+    return np.sqrt(np.concatenate(in_threads(measure, np.array_split(places, TASKS))))
 
 
 @kernel

@@ -26,7 +26,10 @@ def silhouettes(members: Members, rivals: Rivals, manhattan: bool, seed: int | N
     sizes, shares = np.diff(members.starts), members.totals / members.totals.sum()
     costs, draws = 2.0 * sizes + SEARCH_COST, sizes
     if seed is not None and len(members.weights) > ALWAYS_EXACT:
-        costs = measure(members, rivals, manhattan, members.starts[:-1] + sizes // 2, costs)[1]
+        # One member of each cluster shows what the others cost. If clusters mingle, that is far
+        # more than their size, so these tasks are cut smaller than the forecast would have them.
+        pilots, cautious = members.starts[:-1] + sizes // 2, costs + len(members.weights) / 64
+        costs = measure(members, rivals, manhattan, pilots, cautious)[1]
         draws = _allocate(sizes, shares, costs)
     owners = np.arange(len(sizes)).repeat(draws)
     firsts, sampled = np.cumsum(draws) - draws, draws < sizes

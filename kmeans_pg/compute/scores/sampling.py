@@ -29,7 +29,7 @@ def silhouettes(members: Members, rivals: Rivals, manhattan: bool, seed: int | N
         # One member of each cluster shows what the others cost. If clusters mingle, that is far
         # more than their size, so these tasks are cut smaller than the forecast would have them.
         pilots, cautious = members.starts[:-1] + sizes // 2, costs + len(members.weights) / 64
-        costs = measure(members, rivals, manhattan, pilots, cautious)[1]
+        costs = measure(members, rivals, manhattan, pilots, cautious, sizes == 1)[1]
         draws = _allocate(sizes, shares, costs)
     owners = np.arange(len(sizes)).repeat(draws)
     firsts, sampled = np.cumsum(draws) - draws, draws < sizes
@@ -42,7 +42,7 @@ def silhouettes(members: Members, rivals: Rivals, manhattan: bool, seed: int | N
         along = (ranks[drawn] + np.random.default_rng(seed).random(drawn.sum())) * masses[drawn]
         chosen[drawn] = _locate(members, owners[drawn], along)
 
-    widths = measure(members, rivals, manhattan, chosen, costs)[0]
+    widths = measure(members, rivals, manhattan, chosen, costs, ~sampled)[0]
     of_members = np.full(len(members.weights), np.nan)
     of_members[chosen] = widths
     of_clusters = np.add.reduceat(widths * masses, firsts)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.arrays import Flags, Floats, Ints
 from kmeans_pg.compute.grid import Grid, survey, to_cell
 from kmeans_pg.compute.kmeans.places import Indices
 from kmeans_pg.compute.kmeans.tree import squared_distance
@@ -20,9 +20,12 @@ from kmeans_pg.compute.scores.members import Members, Positions
 LANES = 256
 # Rows of `lanes`: the running sums, and what the axes after the third add to each distance.
 SUMS, FURTHER = range(2)
+# What is found for a member: the sum of distances in its cluster, the mean to its rival, the work.
+INSIDE, OUTSIDE, WORK = range(3)
 # Work is counted in distances. Finding a point's rivals costs about this many.
 SEARCH_COST = 1000
 WORK_PER_TASK = 5_000_000
+TASKS_AT_ONCE = 64
 
 
 class Rivals(NamedTuple):
@@ -39,21 +42,44 @@ class Rivals(NamedTuple):
 
 
 def measure(
-    members: Members, rivals: Rivals, manhattan: bool, chosen: Positions, costs: Floats
+    members: Members,
+    rivals: Rivals,
+    manhattan: bool,
+    chosen: Positions,
+    costs: Floats,
+    whole: Flags,
 ) -> tuple[Floats, Floats]:
-    """The silhouette of each chosen member, and the work that it took. `costs` forecasts that."""
+    """The silhouette of each chosen member, and the work that it took. `costs` forecasts that.
+
+    Where a `whole` cluster is chosen, each distance within it is taken once: a member adds up
+    those to the members after it, and leaves each of them an echo of its own.
+    """
     owners = np.searchsorted(members.starts, chosen, side="right") - 1
     points = members.columns[: members.means.shape[1]].take(chosen, axis=1).T.copy()
-    widths, work = np.empty(len(chosen)), np.empty(len(chosen))
+    found, echoes = np.empty((len(chosen), 3)), np.zeros(len(members.weights))
     cuts = np.flatnonzero(np.diff(np.cumsum(costs[owners]) // WORK_PER_TASK)) + 1
+    parts = list(map(slice, [0, *cuts], [*cuts, len(chosen)]))
 
-    def task(part: slice) -> None:
+    def task(part: slice) -> tuple[int, Floats]:
+        echoing = part.start + np.flatnonzero(whole[owners[part]])
+        first, last = 0, 0
+        if len(echoing):
+            first, last = chosen[echoing[0]], members.starts[owners[echoing[-1]] + 1]
+        echo = np.zeros(LANES + last - first)
         scratch = np.empty((2, LANES)), np.empty(len(costs), np.int32), np.empty(len(costs))
-        queries = chosen[part], owners[part], points[part]
-        _measure(members, rivals, manhattan, queries, scratch, widths[part], work[part])
+        queries = chosen[part], owners[part], points[part], whole
+        _measure(members, rivals, manhattan, queries, scratch, echo, first, found[part])
+        return first, echo[LANES:]
 
-    in_threads(task, map(slice, [0, *cuts], [*cuts, len(chosen)]))
-    return widths, work
+    for done in range(0, len(parts), TASKS_AT_ONCE):
+        for first, echo in in_threads(task, parts[done : done + TASKS_AT_ONCE]):
+            echoes[first : first + len(echo)] += echo
+    # A weight of 3 is three copies, of which a point leaves out one: itself.
+    fellows = members.totals[owners] - np.minimum(members.weights[chosen], 1)
+    inside = (found[:, INSIDE] + echoes[chosen]) / np.where(fellows > 0, fellows, 1)
+    larger = np.maximum(inside, found[:, OUTSIDE])
+    widths = (found[:, OUTSIDE] - inside) / np.where((fellows > 0) & (larger > 0), larger, np.inf)
+    return widths, found[:, WORK]
 
 
 @kernel
@@ -61,14 +87,15 @@ def _measure(
     members: Members,
     rivals: Rivals,
     manhattan: bool,
-    queries: tuple[Positions, Positions, Floats],
+    queries: tuple[Positions, Positions, Floats, Flags],
     scratch: tuple[Floats, Ints, Floats],
-    widths: Floats,
-    work: Floats,
+    echo: Floats,
+    first_echo: int,
+    found: Floats,
 ) -> None:
     columns, weights, starts, totals, means, scatters, _ = members
     (places, start, end, skip, boxes, axes), clusters, first_clusters = rivals
-    chosen, owners, points = queries
+    chosen, owners, points, whole = queries
     lanes, listed, floors = scratch
     width = len(axes) or points.shape[1]
     stretch = width if manhattan else 1  # Manhattan distance is at most √d times the straight one.
@@ -98,20 +125,18 @@ def _measure(
                             rival, ceiling = other, floor + scatters[other] / totals[other]
             cell += 1
 
-        # A weight of 3 is three copies, of which a point leaves out one: itself.
-        fellows = totals[own] - min(weights[member], 1.0)
-        inside = _total(columns, weights, starts[own], starts[own + 1], member, manhattan, lanes)
-        work[query] = SEARCH_COST + starts[own + 1] - starts[own]
-        outside = np.inf
+        first, last = member + 1 if whole[own] else starts[own], starts[own + 1]
+        heard = LANES + first - first_echo if whole[own] else 0
+        inside = _total(columns, weights, first, last, member, manhattan, lanes, echo, heard)
+        outside, work, heard = np.inf, SEARCH_COST + last - first, 0
         for slot in range(-1, count):
             other = rival if slot < 0 else listed[slot]
             if slot < 0 or (other != rival and floors[slot] < outside * outside):
                 first, last = starts[other], starts[other + 1]
-                total = _total(columns, weights, first, last, member, manhattan, lanes)
+                total = _total(columns, weights, first, last, member, manhattan, lanes, echo, heard)
                 outside = min(outside, total / totals[other])
-                work[query] += last - first
-        larger = max(inside / fellows, outside)
-        widths[query] = (outside - inside / fellows) / larger if fellows > 0 and larger > 0 else 0.0
+                work += last - first
+        found[query, INSIDE], found[query, OUTSIDE], found[query, WORK] = inside, outside, work
 
 
 @kernel
@@ -123,14 +148,22 @@ def _total(
     member: int,
     manhattan: bool,
     lanes: Floats,
+    echo: Floats,
+    heard: int,
 ) -> float:
-    """The weighted sum of the distances from one member to members `first` to `last`."""
+    """The weighted sum of the distances from one member to members `first` to `last`.
+
+    Its own weight times each distance is added to `echo`, from index `heard` on. With a `heard`
+    of 0, that all falls in the first LANES entries, which nothing reads.
+    """
+    weight = weights[member]
     x, y, z = columns[0, member], columns[1, member], columns[2, member]
     used = min(LANES, last - first)
     for lane in range(used):
         lanes[SUMS, lane] = lanes[FURTHER, lane] = 0.0
     for block in range(first, last, LANES):
         at, count = np.uint64(block), np.uint64(min(LANES, last - block))
+        to = np.uint64(heard + block - first if heard else 0)
         for axis in range(3, len(columns)):
             here = columns[axis, member]
             for i in range(count):
@@ -140,12 +173,15 @@ def _total(
         if manhattan:
             for i in range(count):
                 a, b, c = columns[0, at + i] - x, columns[1, at + i] - y, columns[2, at + i] - z
-                lanes[SUMS, i] += weights[at + i] * (abs(a) + abs(b) + abs(c) + lanes[FURTHER, i])
+                distance = abs(a) + abs(b) + abs(c) + lanes[FURTHER, i]
+                lanes[SUMS, i] += weights[at + i] * distance
+                echo[to + i] += weight * distance
         else:
             for i in range(count):
                 a, b, c = columns[0, at + i] - x, columns[1, at + i] - y, columns[2, at + i] - z
-                square = a * a + b * b + c * c + lanes[FURTHER, i]
-                lanes[SUMS, i] += weights[at + i] * math.sqrt(square)
+                distance = math.sqrt(a * a + b * b + c * c + lanes[FURTHER, i])
+                lanes[SUMS, i] += weights[at + i] * distance
+                echo[to + i] += weight * distance
     total = 0.0
     for lane in range(used):
         total += lanes[SUMS, lane]

@@ -65,9 +65,7 @@ class Server:
         """Whether the server takes connections. A process id proves nothing after a reboot."""
         try:
             status = (self.data / "postmaster.pid").read_bytes().splitlines()[7]
-            with socket.socket(socket.AF_UNIX) as probe:
-                probe.connect(str(self._socket))
-            return status.strip() == b"ready" and layout.is_private(self._socket.parent)
+            return status.strip() == b"ready" and self._is_listening()
         except (OSError, IndexError):
             return False
 
@@ -100,6 +98,11 @@ class Server:
     @property
     def _socket(self) -> Path:
         return layout.socket_folder(self.files) / f".s.PGSQL.{PORT}"
+
+    def _is_listening(self) -> bool:
+        with socket.socket(socket.AF_UNIX) as probe:
+            is_answered = probe.connect_ex(str(self._socket)) == 0
+        return is_answered and layout.is_private(self._socket.parent)
 
     @contextmanager
     def _in_charge(self) -> Iterator[None]:
@@ -153,10 +156,12 @@ class Server:
 
     def _halt(self) -> bool:
         """End the server's processes, even if its socket is gone. Returns whether it had any."""
-        if not self.is_running() and not self._has_processes():
+        if not self._is_listening() and not self._has_processes():
             return False
-        # This fails if the first process was killed. The others then end by themselves.
-        self._run("pg_ctl", "stop", "-D", self.data, "-mfast", f"-t{PATIENCE}", may_fail=True)
+        # A socket that refuses means that the first process was killed. The others then end by
+        # themselves, and pg_ctl would signal whoever has inherited its id.
+        if self._is_listening() or not self._socket.exists():
+            self._run("pg_ctl", "stop", "-D", self.data, "-mfast", f"-t{PATIENCE}", may_fail=True)
         deadline = time.monotonic() + PATIENCE
         while self._has_processes():
             if time.monotonic() > deadline:

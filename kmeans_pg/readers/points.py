@@ -44,17 +44,12 @@ def read(
     srid = _checked_srid(file, x, y, srid)
     axes = {name: delimited.plain_numbers(sheet, name, decimal_comma) for name in (x, y)}
     locations = _locations(sheet.with_columns(axes), x, y, srid)
-    sheet = sheet.with_columns({n: cells for n, cells in sheet.columns.items() if n not in axes})
+    others = [name for name in sheet.columns if name not in axes]
+    sheet = sheet.with_columns({_free_name(name, others): sheet[name] for name in others})
     key = _key(sheet, id)
-    columns: dict[str, Cells] = (
-        {} if key in sheet.columns else {key: np.arange(1, len(locations) + 1)}
-    )
+    columns: dict[str, Cells] = {} if key in sheet.columns else {key: np.arange(len(locations)) + 1}
     for name in sheet.columns:
-        stored = name
-        while stored in _TAKEN or (stored != name and stored in sheet.columns):
-            stored += "_"
-        columns[stored] = as_key(sheet[name]) if name == key else typed(sheet, name, decimal_comma)
-        key = stored if name == key else key
+        columns[name] = as_key(sheet[name]) if name == key else typed(sheet, name, decimal_comma)
     hint = f"Name a column of unique ids with --id, or pass --id {ROW_NUMBER}."
     return sheet.without_repeats(Rows((key,), columns, locations, srid), hint)
 
@@ -96,6 +91,14 @@ def _locations(sheet: Sheet, x: str, y: str, srid: int) -> Floats:
             f"Rows loaded without a geometry: {nowhere.sum():,}."
         )
     return locations
+
+
+def _free_name(name: str, names: list[str]) -> str:
+    """The name, with underscores added if a table cannot have it."""
+    free = name
+    while free in _TAKEN or (free != name and free in names):
+        free += "_"
+    return free
 
 
 def _key(sheet: Sheet, chosen: str | None) -> str:

@@ -86,13 +86,9 @@ class Sheet:
         columns = [*rows.columns.values(), *([] if rows.locations is None else rows.locations.T)]
         differs = np.any([_differ(column[earlier], column[later]) for column in columns], axis=0)
         first = int(differs.argmax())
-        which = " with ".join(
-            f"{name} {quoted(rows.columns[name][later[first]])}" for name in rows.key
-        )
-        line, repeated = (
-            self.lines[later[first]],
-            f"{which} repeats line {self.lines[earlier[first]]}",
-        )
+        row, line = later[first], self.lines[later[first]]
+        which = " with ".join(f"{name} {quoted(rows.columns[name][row])}" for name in rows.key)
+        repeated = f"{which} repeats line {self.lines[earlier[first]]}"
         if differs.any():
             raise self.file.error(line, f"{repeated}, with other values", hint)
         progress.warn(

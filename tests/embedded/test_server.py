@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
@@ -92,7 +94,13 @@ def test_a_crash_loses_no_commit_even_if_the_process_id_is_reused(embedded):
     ask(embedded, "CREATE TABLE kept AS SELECT 42")
     pid_file = embedded.data / "postmaster.pid"
     pid, rest = pid_file.read_bytes().split(b"\n", 1)
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, **home.account()) as bystander:
+    with (
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, **home.account()) as bystander,
+        closing(psycopg.connect(embedded.url)) as session,
+    ):
+        straggler = session.info.backend_pid  # It outlives the crash for a while.
+        os.kill(straggler, signal.SIGSTOP)
+        threading.Timer(0.5, os.kill, [straggler, signal.SIGCONT]).start()
         os.kill(int(pid), signal.SIGKILL)
         while embedded.is_running():
             pass

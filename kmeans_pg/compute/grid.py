@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kmeans_pg.compute.arrays import Floats
 from kmeans_pg.compute.kmeans import tree as trees
-from kmeans_pg.compute.kmeans.places import Indices, gather
+from kmeans_pg.compute.kmeans.places import Axes, Indices, gather, unrolled
 from kmeans_pg.compute.runtime import inline, kernel
 
 T = TypeVar("T", bound=np.generic)
@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     end: Indices
     skip: Indices  # The first cell after i that is not inside it. For a leaf, that is i + 1.
     boxes: Floats  # (cells, 2, d): corners that enclose each cell's places
-    axes: tuple[int, ...]  # See `unrolled`.
+    axes: Axes
 
 
 class Census(NamedTuple):
@@ -62,7 +62,7 @@ def survey(points: Floats, weights: Floats | None = None) -> tuple[Grid, Census]
     )
     boxes = np.stack([middle - half, middle + half], axis=1)
     return (
-        Grid(places.points, start, end, skip, boxes, trees.unrolled(points.shape[1])),
+        Grid(places.points, start, end, skip, boxes, unrolled(points.shape[1])),
         Census(places.rows, places.starts, places.weights, tree.moments[:, trees.WEIGHT].copy()),
     )
 

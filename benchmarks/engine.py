@@ -168,7 +168,7 @@ def lloyd(full):
         }
 
     inputs = [
-        ("stations", [5, 10, 100, 1000]),
+        ("stations", [5, 10, 100, 1000] if full else [5, 10, 100]),
         ("birch1", [100]),
         ("uniform", 100_000, 2, [5, 100]),
         ("uniform", 100_000, 3, [10, 100]),

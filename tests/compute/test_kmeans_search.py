@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, ward
+from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
 from benchmarks.harness import clumped, uniform
@@ -40,6 +41,15 @@ def test_the_result_is_a_fixed_point_as_tight_as_ten_starts_of_scikit_learn(shap
     again = kmeans(points, k, space="planar", init=result.centroids)
     assert again.iterations == 1
     np.testing.assert_array_equal(again.labels, result.labels)
+
+
+def test_stray_points_do_not_blur_the_rest():
+    points = uniform(50_000).round(3)
+    strayed = np.concatenate([points, [(1e9, 1e9), (-1e18, 0)]])
+    result = kmeans(strayed, 18, space="planar")
+    assert result.wcss < 1.001 * kmeans(points, 16, space="planar").wcss
+    np.testing.assert_array_equal(result.labels, cdist(strayed, result.centroids).argmin(axis=1))
+    np.testing.assert_array_equal(result.history.sizes[-1], np.bincount(result.labels))
 
 
 def test_the_history_marks_relocations_and_stays_short():

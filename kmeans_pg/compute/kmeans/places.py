@@ -20,6 +20,7 @@ Axes = tuple[int, ...]
 ROW_BITS = 27
 CELL_BITS = 36
 MOST_ROWS = 1 << ROW_BITS
+CROWD = 1024  # Places in one cell.
 DIGIT_BITS = 9
 DIGIT = (1 << DIGIT_BITS) - 1
 
@@ -55,9 +56,30 @@ def gather(points: Floats, weights: Floats | None) -> Places:
     given = np.empty(0) if weights is None else weights
     in_threads(lambda span: _fetch(points, given, *span, axes, places), spans)
     m = _merge(places, axes)
-    return Places(
+    places = Places(
         places.points[:m], places.weights[:m], keys[:m], places.rows, places.starts[: m + 1]
     )
+    cells = places.cells
+    crowded = np.unique(cells[CROWD:][cells[CROWD:] == cells[:-CROWD]])
+    for start, end in zip(
+        cells.searchsorted(crowded), cells.searchsorted(crowded, "right"), strict=True
+    ):
+        if end - start < m:
+            _zoom(places, start, end)
+    return places
+
+
+def _zoom(places: Places, start: int, end: int) -> None:
+    """Give a crowded cell a curve of its own. One stray point can squeeze all others into one."""
+    points, weights, cells, rows, starts = places
+    inner = gather(points[start:end], weights[start:end])
+    points[start:end], weights[start:end] = inner.points, inner.weights
+    cells[start:end] |= inner.cells >> CELL_BITS
+    old = starts[start : end + 1].astype(np.intp)
+    counts = np.diff(old)[inner.rows]
+    starts[start + 1 : end + 1] = old[0] + counts.cumsum()
+    moves = np.repeat(old[inner.rows] - starts[start:end], counts)
+    rows[old[0] : old[-1]] = rows[np.arange(old[0], old[-1]) + moves]
 
 
 def _curve(points: Floats) -> tuple[Floats, Floats, Keys]:
@@ -121,7 +143,7 @@ def _fetch(
     fetched, masses, cells, rows, _ = places
     for i in range(max(start, 0), end):
         row = cells[i] & MOST_ROWS - 1
-        rows[i], cells[i] = row, cells[i] >> ROW_BITS
+        rows[i], cells[i] = row, cells[i] - row
         masses[i] = weights[row] if len(weights) else 1.0
         for axis in range(len(axes) or points.shape[1]):
             fetched[i, axis] = points[row, axis] + 0.0  # Adding 0 turns -0 into 0.

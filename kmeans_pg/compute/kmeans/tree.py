@@ -9,7 +9,7 @@ from kmeans_pg.compute.kmeans.places import CELL_BITS, ROW_BITS, Indices, Keys, 
 from kmeans_pg.compute.runtime import inline, kernel
 
 LEAF_SIZE = 24
-MOST_LEVELS = CELL_BITS + ROW_BITS + 1
+MOST_LEVELS = CELL_BITS + 2 * ROW_BITS + 1  # One for each bit of a cell, then for each halving.
 
 # Columns of `Tree.links`. A node holds places START to END, and its subtree ends before node SKIP.
 START, END, SKIP, LEVEL = range(4)

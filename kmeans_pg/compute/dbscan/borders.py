@@ -50,9 +50,9 @@ def _search(
             if skip[cell] == cell + 1:
                 for place in range(start[cell], end[cell]):
                     distance = squared_distance(queries, query, points, place, width)
-                    if (distance <= least) & (labels[place] != NOISE) and (
-                        distance < least or nearest < 0 or _precedes(points, place, nearest)
-                    ):
+                    if distance > least or labels[place] == NOISE:
+                        continue
+                    if distance < least or nearest < 0 or _precedes(points, place, nearest):
                         nearest, least = signed(place), distance
                 continue
             left, right = cell + 1, skip[cell + 1]

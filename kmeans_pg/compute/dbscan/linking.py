@@ -66,7 +66,7 @@ def _link(
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
         if is_leaf and span(boxes, cell, cell, width) <= reach:
-            head = EMPTY
+            head = EMPTY  # All are within reach of each other, so the first core place leads.
             for i in range(start[cell], end[cell]):
                 if core[i]:
                     head = parents[i] = signed(i) if head == EMPTY else head
@@ -88,6 +88,7 @@ def _link(
             if skip[a] == a + 1 and skip[b] == b + 1:
                 _link_leaves(grid, core, reach, a, b, united, parents)
                 continue
+            # Open the wider of the two, unless it is a leaf.
             if skip[a] == a + 1 or (
                 skip[b] != b + 1 and span(boxes, a, a, width) < span(boxes, b, b, width)
             ):
@@ -116,11 +117,8 @@ def _link_leaves(
         if core[i] and to_cell(points, i, boxes, b, width) <= reach:
             root = _root(parents, i)
             for j in range(start[b], end[b]):
-                if (
-                    (parents[j] != root)
-                    & core[j]
-                    & (squared_distance(points, i, points, j, width) <= reach)
-                ):
+                near = squared_distance(points, i, points, j, width) <= reach
+                if near & core[j] & (parents[j] != root):
                     other = _root(parents, j)
                     parents[j] = parents[max(root, other)] = min(root, other)
                     joins += root != other
@@ -131,6 +129,7 @@ def _link_leaves(
 
 @kernel
 def _root(parents: Indices, place: int) -> int:
+    """The first place of a linked group. The way there is halved for the next time."""
     while parents[place] != place:
         parents[place] = parents[parents[place]]
         place = parents[place]
@@ -141,7 +140,7 @@ def _root(parents: Indices, place: int) -> int:
 def _shared(parents: Indices, one: int, other: int) -> int:
     """The delegate of two groups of places together."""
     if one == EMPTY or other == EMPTY:
-        return one + other - EMPTY
+        return other if one == EMPTY else one
     if one >= 0 and other >= 0 and _root(parents, one) == _root(parents, other):
         return one
     return DIVIDED

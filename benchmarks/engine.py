@@ -193,6 +193,7 @@ def wide_lloyd(full):
 def memory(full):
     header("Memory", "Size", "k", "Peak bytes a point, beyond the input")
     for cells, points, k in cases(("stations", [10, 1000]), ("clumped", 1_000_000, 3, [10, 1000])):
+        ours(points[:20_000], 5)  # Loading the kernels is no cost of the points.
         tracemalloc.start()
         ours(points, k)
         row(*cells, round(tracemalloc.get_traced_memory()[1] / len(points)))

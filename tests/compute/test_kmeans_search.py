@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from benchmarks.harness import clumped, uniform
 from kmeans_pg import kmeans
 from kmeans_pg.compute import globe
+from kmeans_pg.compute.frame import PASSIVE
 from kmeans_pg.compute.kmeans import CLEARLY_BETTER, fit, prepare
 from kmeans_pg.compute.kmeans.merging import merge_down
 from kmeans_pg.compute.kmeans.sketch import sketch
@@ -84,6 +85,13 @@ def test_unchanged_points_keep_their_parents_result_to_the_bit():
     assert second.converged
     np.testing.assert_array_equal(second.centroids, first.centroids)
     np.testing.assert_array_equal(second.labels, first.labels)
+
+
+def test_a_parent_follows_a_change_in_a_column_that_only_rides_along():
+    places = uniform(2000)
+    first = fit(prepare(np.c_[places, np.full(2000, PASSIVE)]), 5)
+    second = fit(prepare(np.c_[places, np.full(2000, 2 * PASSIVE)]), 5, parent=first.centroids)
+    assert (second.centroids[:, 2] / PASSIVE).tolist() == [2] * 5
 
 
 def test_a_parent_is_left_for_a_clearly_better_solution():

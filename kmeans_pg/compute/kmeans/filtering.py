@@ -82,10 +82,11 @@ def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Sig
         count = _prune(
             boxes, node, centroids, candidates, level, counts[level], distances, choices, width
         )
-        counts[level + 1] = count
+        below = level + 1
+        counts[below] = count
         work += counts[level]
         if count == 1:
-            cluster = candidates[level + 1, 0]
+            cluster = candidates[below, 0]
             _add_node(moments, node, centroids, tally, cluster, width)
             tally[cluster, SUM + width] += starts[end] - starts[start]
             signature += mark(start, end, cluster)
@@ -96,16 +97,7 @@ def sift(tree: Tree, centroids: Floats, sieve: Sieve, labels: Ints) -> tuple[Sig
         if is_leaf(links, node):
             work += count * (end - start)
             _choose(
-                points,
-                start,
-                end,
-                centroids,
-                candidates,
-                level + 1,
-                count,
-                distances,
-                choices,
-                width,
+                points, start, end, centroids, candidates, below, count, distances, choices, width
             )
             for slot, i in enumerate(range(start, end)):
                 cluster = choices[slot]

@@ -10,7 +10,7 @@ from kmeans_pg.compute.kmeans.cloud import Cloud, prepare
 from kmeans_pg.compute.kmeans.lloyd import descend
 from kmeans_pg.compute.kmeans.options import Options
 from kmeans_pg.compute.kmeans.result import Fit, History
-from kmeans_pg.compute.kmeans.search import search
+from kmeans_pg.compute.kmeans.search import Trail, search
 from kmeans_pg.compute.kmeans.seeding import SEEDINGS
 from kmeans_pg.compute.kmeans.tally import ROWS
 from kmeans_pg.compute.kmeans.tree import ERROR
@@ -76,7 +76,11 @@ def _attempt(job: tuple[Cloud, Options], restart: int) -> Attempt:
         return _descend(assigner, options, _own(options.init))
     if options.init in SEEDINGS:
         return _descend(assigner, options, SEEDINGS[options.init](cloud.tree, options.k, rng))
-    found = search(cloud, options.k, rng)
+    return _finish(assigner, options, search(cloud, options.k, rng))
+
+
+def _finish(assigner: Assigner, options: Options, found: Trail) -> Attempt:
+    """Retrace a search's trail on the whole cloud, and descend from its end."""
     *trail, (last_step, start) = found[:1] + _thin(found[1:], options.k)
     path = [assigner.assign(centroids) for _, centroids in trail]
     finish = _descend(assigner, options, start, hurry=not assigner.manhattan)
@@ -93,10 +97,12 @@ def _descend(assigner: Assigner, options: Options, start: Floats, hurry: bool = 
 
 
 def _inherit(cloud: Cloud, options: Options, parent: Floats) -> Attempt:
+    """Descend from the parent. If only rounding would move it, it is the result as it stands."""
     heir = _descend(assigner_for(cloud, options.k, options.metric), options, _own(parent))
     start, end = heir.path[0], heir.path[-1]
-    if np.abs(end.centroids - start.centroids).max() <= 1e-12 * np.abs(start.centroids).max():
-        return heir._replace(steps=["start"], path=[start])  # Only rounding moved them.
+    rounding = 1e-13 * np.abs(parent).max(axis=0)
+    if start.signature == end.signature and (np.abs(end.centroids - parent) <= rounding).all():
+        return heir._replace(steps=["start"], path=[start])
     path = [start, *_thin(heir.path[1:], options.k)]
     return heir._replace(steps=heir.steps[: len(path)], path=path)
 

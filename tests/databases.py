@@ -34,7 +34,7 @@ class Sql:
 
     def __call__(self, query, *parameters):
         cursor = self.connection.execute(query, parameters or None)
-        return cursor.fetchall() if cursor.description else None
+        return cursor.fetchall() if cursor.description is not None else None
 
     def column(self, query, *parameters):
         return [row[0] for row in self(query, *parameters)]

@@ -42,7 +42,9 @@ def emit_version(version: Version, notes: bool = False) -> None:
     from kmeans_pg.outputs import text
 
     shown = text.version(version, version.metrics, version.agreement, version.candidates)
-    emit(version.details(), "\n\n".join(filter(None, [shown, notes and "\n".join(version.notes)])))
+    if notes and version.notes:
+        shown += "\n\n" + "\n".join(version.notes)
+    emit(version.details(), shown)
 
 
 @click.command()

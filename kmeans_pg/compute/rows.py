@@ -54,7 +54,7 @@ def digest(rows: Snapshot) -> str:
     layout = {name: (values.dtype.str, values.shape) for name, values in arrays.items()}
     total = hashlib.sha256(json.dumps([layout, rows.srid, rows.skipped]).encode())
     for values in arrays.values():
-        total.update(np.ascontiguousarray(values).view(np.uint8))
+        total.update(np.ascontiguousarray(values).view(np.uint8).data)
     return total.hexdigest()
 
 

@@ -111,7 +111,7 @@ def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, f
     return found
 
 
-def _headers() -> Select[Any]:
+def _headers() -> Select[*tuple[Any, ...]]:
     computed = {
         "number": versions.c.version,
         "is_current": versions.c.version == analyses.c.current_version,

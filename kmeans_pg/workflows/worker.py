@@ -118,8 +118,10 @@ class _Worker:
             if self.job is not None and self.job == self.withdrawn:
                 raise Withdrawn
 
-        handlers = {signal.SIGTERM: signal.default_int_handler, signal.SIGUSR1: stop_job}
-        before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        before = {
+            signal.SIGTERM: signal.signal(signal.SIGTERM, signal.default_int_handler),
+            signal.SIGUSR1: signal.signal(signal.SIGUSR1, stop_job),
+        }
         try:
             yield True
         finally:

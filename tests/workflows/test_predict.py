@@ -21,7 +21,7 @@ def in_sql(sql, table, algorithm):
     ids=str,
 )
 def test_python_and_sql_give_the_stored_labels_and_agree_on_new_points(db, sql, blobs, options):
-    db.run("a", source="blobs", k=6, **options)
+    db.run("a", source="blobs", k=12, **options)
     sql("""CREATE TABLE near AS SELECT id, height + 9 AS height,
                ST_Transform(ST_Translate(geom, 0.15, -0.1), 3857) AS geom FROM blobs""")
     for algorithm in ("kmeans", "dbscan"):

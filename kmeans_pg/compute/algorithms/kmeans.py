@@ -92,4 +92,5 @@ def _labels(
     seed: int,
 ) -> Ints:
     cloud = kmeans.prepare(points, weights, surface=surface)
-    return kmeans.fit(cloud, min(k, cloud.n_places), **options | {"seed": seed}).labels
+    reseeded: dict[str, Any] = options | {"seed": seed}
+    return kmeans.fit(cloud, min(k, cloud.n_places), **reseeded).labels

@@ -104,6 +104,33 @@ END $$;
 CREATE OR REPLACE TRIGGER index_points AFTER INSERT ON kmeans_store.versions
 FOR EACH ROW WHEN (NEW.snapshot = NEW.version) EXECUTE FUNCTION kmeans_store.index_points();
 
+-- With no statistics, points and labels are joined in quadratic time. Users query a version at once,
+-- while autovacuum comes a minute later, or for a partitioned table never. Such a table is analysed
+-- only once, as that reads all its parts, and its count of snapshots is fixed at a low one:
+-- planning for too many rows costs far less than planning for too few.
+ALTER TABLE ONLY kmeans_store.points ALTER snapshot SET (n_distinct_inherited = 3);
+
+CREATE OR REPLACE FUNCTION kmeans_store.inform_planner() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET default_statistics_target = 10 SET client_min_messages = error AS $$
+BEGIN
+    EXECUTE format('ANALYZE (SKIP_LOCKED) %s (analysis, version, algorithm, block),
+                    kmeans_store.clusters (analysis, version, algorithm, cluster_id)',
+                   kmeans_store.part(NEW.analysis, 'labels'));
+    IF (SELECT reltuples <= 0 FROM pg_class WHERE oid = 'kmeans_store.labels'::regclass) THEN
+        ANALYZE (SKIP_LOCKED) kmeans_store.points (analysis, snapshot, source_id),
+                              kmeans_store.labels (analysis, version, algorithm);
+    END IF;
+    RETURN NULL;
+END $$;
+
+DO $$
+BEGIN
+    CREATE CONSTRAINT TRIGGER inform_planner AFTER INSERT ON kmeans_store.versions
+    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION kmeans_store.inform_planner();
+EXCEPTION WHEN duplicate_object THEN
+END $$;
+
 -- Before PostGIS 3.5.1 the server can crash if vacuum summarises a BRIN range that is being filled.
 -- This lock keeps vacuum away while a version is written, and no reader.
 CREATE OR REPLACE FUNCTION kmeans_store.keep_vacuum_away() RETURNS trigger

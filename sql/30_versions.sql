@@ -23,9 +23,12 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
     'software', 'The versions of the programs that made it.',
     'notes', 'What the run said.']);
 
--- One row for each algorithm of each version: what the views below start from.
+-- One row for each algorithm of each version: what the views below start from. DISTINCT removes
+-- nothing. It has the planner size this by itself, as at least one row: merged into a user's query,
+-- each of these joins would divide the estimate, and a million points would be planned as one.
 CREATE OR REPLACE VIEW kmeans_store.runs WITH (security_invoker) AS
-SELECT r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
+SELECT DISTINCT ON (1, 2, 3, 4)
+       r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
        v.snapshot, v.srid, v.spec, v.frame
 FROM kmeans_store.results AS r
 JOIN kmeans_store.versions AS v USING (analysis, version)

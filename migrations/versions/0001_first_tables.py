@@ -103,8 +103,10 @@ def create_points() -> None:
     )
     op.create_table(
         "labels",
-        *(key(*item) for item in KEYS.items()),
+        key("analysis", sa.Text),
+        key("version"),
         key("block"),
+        key("algorithm", sa.Text),
         *required(INTEGERS, "cluster_id"),
         *required(DOUBLES, "distance", "silhouette"),
         *optional(sa.ARRAY(sa.Boolean), "core"),

@@ -1,9 +1,12 @@
 """The main job, on NOAA's own lists."""
 
+import json
+
 import numpy as np
 import pytest
 from sklearn.cluster import DBSCAN
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import BallTree
 
 import kmeans_pg
 from tests.databases import Sql
@@ -31,19 +34,33 @@ def two_years(data, template, make_database):
 def test_every_station_has_its_nearest_centroid(two_years):
     db, sql = two_years
     assert db.show("texas@1").n_points == 6_350
-    # The sphere is within 1% of the spheroid, which rules most centroids out cheaply.
-    excess = sql("""
-        WITH c AS MATERIALIZED (
-            SELECT analysis, cluster_id, geom::geography AS place FROM kmeans.clusters
-            WHERE version = 1 AND algorithm = 'kmeans'
-        ), rivals AS MATERIALIZED (
-            SELECT c.analysis, c.cluster_id, c.place AS own, r.place AS rival,
-                   ST_Distance(c.place, r.place, false) AS apart
-            FROM c JOIN c AS r USING (analysis) WHERE r.cluster_id <> c.cluster_id)
-        SELECT analysis, max(ST_Distance(geom::geography, own) / ST_Distance(geom::geography, rival))
-        FROM kmeans.assignments JOIN rivals USING (analysis, cluster_id)
-        WHERE version = 1 AND algorithm = 'kmeans' AND apart < 2.05 * distance GROUP BY 1""")
-    assert len(excess) == 2 and all(0.99 < ratio < 1.001 for _, ratio in excess)
+    for name, options in ANALYSES.items():
+        sql("DROP TABLE IF EXISTS centres")
+        sql(f"""CREATE TABLE centres AS SELECT cluster_id, geom::geography AS place FROM kmeans.clusters
+                WHERE (analysis, version, algorithm) = ('{name}', 1, 'kmeans')""")
+        centres = np.array(
+            sql("SELECT cluster_id, ST_X(place::geometry), ST_Y(place::geometry) FROM centres")
+        )
+        stations = sql(f"""SELECT cluster_id, ST_X(geom), ST_Y(geom) FROM kmeans.assignments
+                           WHERE (analysis, version, algorithm) = ('{name}', 1, 'kmeans')""")
+        own, places = np.array(stations)[:, 0], np.array(stations)[:, 1:]
+        assert len(centres) == options["k"]
+        # The sphere is within 1% of the spheroid, so PostGIS need only judge the close calls.
+        tree = BallTree(np.radians(centres[:, :0:-1]), metric="haversine")
+        angles, rivals = tree.query(np.radians(places[:, ::-1]), k=3)
+        row, rank = np.nonzero(
+            (angles < 1.02 * angles[:, :1]) & (centres[rivals, 0] != own[:, None])
+        )
+        worst = sql.value(
+            """SELECT max(ST_Distance(station, o.place) / ST_Distance(station, r.place))
+               FROM unnest(%s::float8[], %s::float8[], %s::int[], %s::int[]) AS close(x, y, own, rival),
+                    geography(ST_Point(x, y, 4326)) AS station, centres AS o, centres AS r
+               WHERE o.cluster_id = own AND r.cluster_id = rival""",
+            *places[row].T.tolist(),
+            own[row].tolist(),
+            centres[rivals[row, rank], 0].tolist(),
+        )
+        assert 0.99 < worst < 1.001
 
 
 @pytest.mark.parametrize("name", ANALYSES)
@@ -75,3 +92,12 @@ def test_a_year_later_stations_keep_their_ids_at_little_cost(two_years, name):
     if name == "world":
         drift = followed.metrics["kmeans"]
         assert [drift[f"points_{what}"] for what in ("added", "removed", "moved")] == [1692, 58, 33]
+
+
+@pytest.mark.parametrize("which", ["analysis = 'world' AND", ""])
+def test_joins_are_never_planned_as_if_a_version_had_a_few_rows(two_years, which):
+    _, sql = two_years
+    query = f"SELECT cluster_id FROM kmeans.current_assignments WHERE {which} algorithm = 'dbscan'"
+    plan = sql.value(f"EXPLAIN (FORMAT json) {query}")[0]["Plan"]
+    assert plan["Plan Rows"] > 10_000
+    assert 'Join Filter": "(l.block' not in json.dumps(plan)

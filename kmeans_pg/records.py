@@ -6,7 +6,7 @@ NaN stands for an undefined number.
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -154,3 +154,29 @@ class Draft:
     notes: list[str]
     previous: int | None
     parent: int | None
+
+
+class LegendEntry(NamedTuple):
+    cluster_id: int
+    name: str | None
+    color: str
+    size: int
+    radius: float
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kind of feature of one algorithm's result, and where a map finds it."""
+
+    name: str  # Such as texas_kmeans_points.
+    algorithm: str
+    kind: str
+    geometry_type: str
+    srid: int
+    crs: str | None  # As pyproj reads it.
+    geodesic: bool
+    relation: str  # As SQL.
+    filter: str  # As SQL. Empty if the relation follows the current version.
+    columns: list[str]
+    is_empty: bool
+    clusters: list[LegendEntry]

@@ -41,6 +41,7 @@ $$, model => 'kmeans.map_points', columns => ARRAY[
     'previous_cluster_id', 'Its cluster in the previous version. NULL is noise.']);
 
 -- Four kinds are the clusters themselves, each with another of their shapes.
+-- Edges are cut into degrees, so that they bend with a map's projection.
 DO $$
 DECLARE
     shape record;
@@ -56,7 +57,8 @@ BEGIN
         CALL kmeans_store.define_layer(shape.kind, shape.geometry_type, shape.summary, format($query$
             SELECT c.cluster_id AS fid, c.cluster_id, c.name, c.color, c.size, c.weight, c.radius,
                    c.wcss, c.silhouette, c.jaccard, c.drift,
-                   kmeans_store.named(run.spec, c.features) AS features, c.%1$I AS geom
+                   kmeans_store.named(run.spec, c.features) AS features,
+                   CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1) ELSE c.%1$I END AS geom
             FROM kmeans_store.clusters AS c
             WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
               AND NOT ST_IsEmpty(c.%1$I)

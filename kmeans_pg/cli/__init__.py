@@ -9,7 +9,7 @@ import sys
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import batch, cluster, db, keep, load, report, setup
+from kmeans_pg.cli import batch, cluster, db, keep, load, maps, report, setup
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -22,7 +22,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         cluster.diff,
         cluster.predict,
     ],
-    "Write out": [report.report],
+    "Write out": [report.report, maps.qgis, maps.export],
     "Run unattended": [batch.schedule, batch.worker, batch.jobs],
     "Keep and share": [keep.pin, keep.rollback, keep.prune, keep.drop, keep.grant, keep.revoke],
 }

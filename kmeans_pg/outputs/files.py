@@ -1,12 +1,12 @@
 """Writing a file whole or not at all, and never over another unasked."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kmeans_pg.errors import DataError
+from kmeans_pg.errors import DataError, OptionError
 
 
 @contextmanager
@@ -33,3 +33,11 @@ def _check(path: Path, overwrite: bool) -> None:
         raise DataError(f"There is no folder {folder}.", "Make it first.")
     if not os.access(folder, os.W_OK):
         raise DataError(f"You may not write in {folder}.", "Choose another folder.")
+
+
+def suffix_of(path: str | os.PathLike[str], known: Collection[str]) -> str:
+    """The ending that picks the file's format."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in known:
+        raise OptionError(f"The name {path} must end in {' or '.join(known)}.")
+    return suffix

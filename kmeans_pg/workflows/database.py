@@ -120,6 +120,8 @@ class Database:
         rows = {"source": source, "where": where, "id": id, "geometry": geometry}
         return predict(self.engine, Ref.parse(ref), rows, into)
 
+    # Writing out
+
     def report(
         self,
         ref: Reference,
@@ -133,6 +135,32 @@ class Database:
         from kmeans_pg.workflows import report
 
         return report.write(self.show(ref), path, figures, format, overwrite)
+
+    def qgis(
+        self,
+        ref: Reference,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        store_styles: bool = False,
+    ) -> list[str]:
+        """Write a QGIS project, and return its layers' names. A bare name follows new versions."""
+        from kmeans_pg.workflows.qgis import write_project
+
+        return write_project(self.engine, Ref.parse(ref), path, overwrite, store_styles)
+
+    def export(
+        self,
+        ref: Reference,
+        path: str | os.PathLike[str],
+        *,
+        layer: str | None = None,
+        overwrite: bool = False,
+    ) -> dict[str, int]:
+        """Write a .gpkg, .geojson or .csv. Returns the number of features in each layer."""
+        from kmeans_pg.workflows.export import export
+
+        return export(self.engine, Ref.parse(ref), path, layer, overwrite)
 
     # Keeping and sharing
 

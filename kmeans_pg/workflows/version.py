@@ -15,6 +15,8 @@ from kmeans_pg.store import catalog, stored, tables
 from kmeans_pg.store.connection import transaction
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
     from kmeans_pg.outputs.report import Report
 
 
@@ -58,6 +60,15 @@ class Version(Header):
         from kmeans_pg.workflows.report import compose
 
         return compose(self)
+
+    def to_geodataframe(
+        self, layer: str = "points", algorithm: str | None = None
+    ) -> "GeoDataFrame":
+        """One of its map layers, such as points, centroids, outlines or territories."""
+        from kmeans_pg.workflows.export import read_layer
+
+        ref = Ref(self.analysis, self.number, algorithm or self.algorithm)
+        return read_layer(self.engine, ref, layer)
 
     def summary(self) -> dict[str, Any]:
         """What `kmeans-pg list --json` prints of it."""

@@ -55,7 +55,7 @@ def test_points_follow_the_current_version_and_noise_is_grey(db, sql, blobs):
 @pytest.mark.parametrize("algorithm", ["kmeans", "dbscan"])
 def test_changes_are_the_points_of_both_versions_whose_cluster_differs(db, sql, blobs, algorithm):
     run(db, where="id > 9")
-    assert not sql(f"SELECT FROM kmeans_layers.a_{algorithm}_changes")
+    assert not sql(f"TABLE kmeans_layers.a_{algorithm}_changes")
     run(db, k=5, eps="8km", where="id < 290")
     expected = sql(
         """SELECT source_id, old.cluster_id AS was, new.cluster_id

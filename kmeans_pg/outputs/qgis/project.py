@@ -1,0 +1,133 @@
+"""A project: a group of layers for each algorithm, a view of the data, and an animation."""
+
+from datetime import datetime, timedelta
+from itertools import groupby
+from pathlib import Path
+from xml.etree.ElementTree import Element
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from pyproj import CRS
+
+from kmeans_pg.outputs.qgis.markup import document, fields, tag
+from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
+from kmeans_pg.outputs.qgis.view import View
+from kmeans_pg.records import Layer
+
+FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begins.
+
+_TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
+_TOP_DOWN = ("history", "centroids", "paths", "changes", "points", "outlines", "territories")
+
+
+def write(
+    path: Path, title: str, layers: list[Layer], address: dict[str, str], view: View, frames: int
+) -> None:
+    """Write a .qgz, or a plain .qgs. The first algorithm among the layers is the one shown."""
+    project = tag(
+        "qgis",
+        tag("title", title),
+        tag("projectCrs", _crs(view.crs)),
+        _tree(layers),
+        _canvas(view),
+        tag("projectlayers", *(_layer(layer, address) for layer in layers)),
+        *_settings(view, frames),
+        projectname=title,
+        version=OLDEST_QGIS,
+    )
+    if path.suffix.lower() == ".qgs":
+        path.write_text(document(project), encoding="utf-8")
+        return
+    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+        archive.writestr("project.qgs", document(project))
+
+
+def data_source(layer: Layer, address: dict[str, str]) -> str:
+    """What QGIS connects to, and which rows it reads there."""
+    connection = " ".join(f"{key}={_quoted(value)}" for key, value in address.items())
+    return (
+        f"{connection} key='fid' checkPrimaryKeyUnicity='0' srid={layer.srid} "
+        f"type={layer.geometry_type} table={layer.relation} (geom) sql={layer.filter}"
+    )
+
+
+def _quoted(value: str) -> str:
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _tree(layers: list[Layer]) -> Element:
+    """The panel of layers. Ticking one algorithm's group unticks the other."""
+    root = tag("layer-tree-group", **{"mutually-exclusive": 1, "mutually-exclusive-child": 0})
+    for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
+        first = not len(root)
+        name = _TITLES.get(algorithm, algorithm)
+        group = tag("layer-tree-group", name=name, checked=_ticked(first), expanded=first)
+        ordered = sorted(members, key=lambda layer: (*_TOP_DOWN, layer.kind).index(layer.kind))
+        tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)
+        shown = {"points", "territories" if tiled else "outlines"}
+        if algorithm == "kmeans":
+            shown.add("centroids")
+        for layer in ordered:
+            state = {"checked": _ticked(layer.kind in shown), "expanded": layer.kind == "points"}
+            group.append(tag("layer-tree-layer", id=_id(layer), name=look(layer).title, **state))
+        root.append(group)
+    return root
+
+
+def _ticked(on: bool) -> str:
+    return "Qt::Checked" if on else "Qt::Unchecked"
+
+
+def _id(layer: Layer) -> str:
+    return f"kmeans_pg_{layer.name}"  # QGIS replaces an id of ten characters or fewer.
+
+
+def _layer(layer: Layer, address: dict[str, str]) -> Element:
+    return tag(
+        "maplayer",
+        *fields(
+            id=_id(layer),
+            layername=look(layer).title,
+            datasource=data_source(layer, address),
+            provider="postgres",
+        ),
+        tag("srs", _crs(CRS(layer.crs) if layer.crs else None)),
+        *style(layer),
+        type="vector",
+        labelsEnabled=True,
+        readOnly=True,
+        refreshOnNotifyEnabled=not layer.filter,
+    )
+
+
+def _crs(crs: CRS | None) -> Element:
+    if crs is None:
+        return tag("spatialrefsys")
+    authority = ":".join(crs.to_authority(min_confidence=100) or ())
+    return tag("spatialrefsys", *fields(wkt=crs.to_wkt(), authid=authority, description=crs.name))
+
+
+def _canvas(view: View) -> Element:
+    corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), view.extent, strict=True))
+    return tag(
+        "mapcanvas",
+        tag("extent", *fields(**corners)),
+        tag("destinationsrs", _crs(view.crs)),
+        name="theMapCanvas",
+    )
+
+
+def _settings(view: View, frames: int) -> list[Element]:
+    """Turn the projection on, and set the temporal controller to play an iteration a frame."""
+    start, end = FIRST_FRAME.isoformat(), (FIRST_FRAME + timedelta(seconds=frames)).isoformat()
+    controller = tag(
+        "TemporalControllerWidget",
+        tag("NavigationMode", "1" if frames else "0", type="int"),
+        tag("StartDateTime", start, type="QString"),
+        tag("EndDateTime", end, type="QString"),
+    )
+    projected = tag("SpatialRefSys", tag("ProjectionsEnabled", "1", type="int"))
+    span = tag("TemporalRange", *fields(start=start, end=end))
+    return [
+        tag("properties", projected, controller),
+        tag("ProjectTimeSettings", span, timeStep=1, timeStepUnit="s", frameRate=4),
+    ]

@@ -1,0 +1,156 @@
+"""What each kind of layer looks like: its symbols, legend, labels and map tip."""
+
+from dataclasses import dataclass, replace
+from math import sqrt
+from xml.etree.ElementTree import Element
+
+from kmeans_pg.outputs.qgis import symbols
+from kmeans_pg.outputs.qgis.markup import document, tag
+from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
+from kmeans_pg.records import NOISE, Layer
+
+OLDEST_QGIS = "3.22.0"
+GREY = "#9e9e9e"
+LEGEND_SIZE = 30  # The largest clusters are listed. The rest are drawn all the same.
+
+_TIP = {
+    "cluster_id": "Cluster",
+    "cluster_name": "Name",
+    "name": "Name",
+    "previous_cluster_id": "Before",
+    "role": "Role",
+    "iteration": "Iteration",
+    "step": "Step",
+    "size": "Points",
+    "distance": "To the centroid",
+    "radius": "Radius",
+    "shift": "Moved",
+    "silhouette": "Silhouette",
+}
+_LENGTHS = {"distance", "radius", "shift"}
+
+
+@dataclass(frozen=True)
+class Look:
+    title: str
+    symbol: Symbol
+    label: str | None = None  # An expression.
+    label_within: float = 0  # The widest scale at which labels show, or 0 for any.
+
+
+def look(layer: Layer) -> Look:
+    """A kind that is not listed here is drawn as its geometry suggests."""
+    clusters = layer.clusters
+    n = max(sum(cluster.size for cluster in clusters), 1)
+    spacing = sqrt(sum(cluster.radius**2 for cluster in clusters) / n) or 1000
+    dot = symbols.dot(smallest=min(max(8 * n**-0.23, 0.45), 2.4), metres=spacing / 8)
+    few = len(clusters) <= LEGEND_SIZE
+    centroid = symbols.marker("diamond", 3.4 if few else 2)
+    cluster_name = "coalesce(name, cluster_id)"
+    looks = {
+        "points": Look("Points", dot, "label", spacing * 30),
+        "centroids": Look("Centroids", centroid, cluster_name, 0 if few else spacing * 300),
+        "changes": Look("Changed cluster", symbols.marker("circle", 2), "label", spacing * 30),
+        "history": Look("Centroids by iteration", symbols.marker("circle", 3, PAPER)),
+        "paths": Look("Centroid paths", symbols.line(0.6)),
+        "territories": Look(
+            "Territories", symbols.area(0.2, symbols.line(0.35, color=rgba(PAPER)))
+        ),
+    }
+    plain = {
+        "Point": symbols.marker("circle", 2),
+        "MultiLineString": symbols.line(0.4),
+        "MultiPolygon": symbols.area(0.15, symbols.line(0.25)),
+    }
+    title = layer.kind.replace("_", " ").capitalize()
+    return looks.get(layer.kind, Look(title, plain[layer.geometry_type]))
+
+
+def style(layer: Layer) -> list[Element]:
+    """The elements that a project's layer and a QML document have in common."""
+    appearance = look(layer)
+    parts = [
+        _renderer(layer, appearance.symbol),
+        tag("mapTip", _tip(layer)),
+        tag("previewExpression", "label" if "label" in layer.columns else "cluster_id"),
+    ]
+    if appearance.label:
+        parts.append(_labels(appearance))
+    if "start_time" in layer.columns:
+        times = {"startField": "start_time", "endField": "end_time"}
+        parts.append(tag("temporal", enabled=True, mode=2, **times))
+    return parts
+
+
+def qml(layer: Layer) -> str:
+    """The style by itself, as a table `layer_styles` holds it."""
+    return document(tag("qgis", *style(layer), version=OLDEST_QGIS, labelsEnabled=True))
+
+
+def public_qml(layer: Layer) -> str:
+    """The style without the clusters' names, which are the user's data."""
+    return qml(replace(layer, clusters=[cluster._replace(name=None) for cluster in layer.clusters]))
+
+
+def _renderer(layer: Layer, symbol: Symbol) -> Element:
+    """A legend entry for each cluster, and a last that draws those which are not listed."""
+    listed = sorted(sorted(layer.clusters, key=lambda cluster: -cluster.size)[:LEGEND_SIZE])
+    # Print layouts would evaluate what stands between [% and %].
+    entries: list[tuple[int | str, str, str]] = [
+        (
+            c.cluster_id,
+            c.name.replace("[%", "[ %") if c.name else f"Cluster {c.cluster_id}",
+            c.color,
+        )
+        for c in listed
+    ]
+    if "label" in layer.columns and layer.algorithm != "kmeans":
+        entries.append((NOISE, "Noise", GREY))
+    entries.append(("", "Other clusters", PAPER))
+    categories, drawn = tag("categories"), tag("symbols")
+    for i, (value, label, color) in enumerate(entries):
+        categories.append(tag("category", value=value, label=label, symbol=i, render="true"))
+        drawn.append(symbol.draw(str(i), color, from_data=value == ""))
+    key = f"coalesce(cluster_id, {NOISE})"
+    return tag("renderer-v2", categories, drawn, type="categorizedSymbol", attr=key)
+
+
+def _labels(appearance: Look) -> Element:
+    prominent = appearance.label != "label"
+    text = tag(
+        "text-style",
+        tag("text-buffer", bufferDraw=True, bufferSize=0.7, bufferColor=rgba(PAPER)),
+        fieldName=appearance.label,
+        isExpression=True,
+        fontFamily="Sans Serif",
+        fontSize=10 if prominent else 7.5,
+        fontWeight=75 if prominent else 50,
+        textColor=rgba(INK),
+    )
+    placement = tag(
+        "placement", placement=6, offsetType=1, dist=0.2, priority=9 if prominent else 3
+    )
+    scale = round(appearance.label_within)
+    rendering = tag("rendering", drawLabels=True, scaleVisibility=scale > 0, scaleMax=scale)
+    return tag("labeling", tag("settings", text, placement, rendering), type="simple")
+
+
+def _tip(layer: Layer) -> str:
+    """HTML with a line for each value that is not NULL."""
+    lines = [f"'<b>' || {_escaped('label')} || '</b><br>'"] if "label" in layer.columns else []
+    for column, title in _TIP.items():
+        if column in layer.columns:
+            lines.append(f"'{title}: ' || {_shown(column, layer.geodesic)} || '<br>'")
+    return f"[% concat({', '.join(lines)}) %]"
+
+
+def _shown(column: str, geodesic: bool) -> str:
+    if column.endswith("cluster_id"):
+        return f"coalesce({column}, 'noise')"
+    if column in _LENGTHS and geodesic:
+        return f"round({column} / 1000, 2) || ' km'"
+    return f"round({column}, 3)" if column in (*_LENGTHS, "silhouette") else _escaped(column)
+
+
+def _escaped(column: str) -> str:
+    return f"replace(replace({column}, '&', '&amp;'), '<', '&lt;')"

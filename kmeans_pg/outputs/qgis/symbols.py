@@ -1,0 +1,70 @@
+"""How one feature is drawn, given its cluster's colour. Sizes are in millimetres."""
+
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from kmeans_pg.outputs.qgis.markup import option, tag
+
+INK, PAPER = "#262626", "#ffffff"
+
+_TYPES = {"SimpleMarker": "marker", "SimpleLine": "line", "SimpleFill": "fill"}
+# An area that spans the antimeridian is cut there, and the cut is no border.
+_BORDER = """difference(boundary($geometry),
+    geom_from_wkt('MultiLineString((180 -90, 180 90), (-180 -90, -180 90))'))"""
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """One of QGIS's simple symbols. It has its cluster's colour unless `properties` name one."""
+
+    kind: str
+    properties: dict[str, object]
+    opacity: float = 1
+    border: "Symbol | None" = None
+
+    def draw(self, name: str, color: str, *, from_data: bool = False) -> Element:
+        """The symbol in this colour, or if `from_data` in that of each feature's `color`."""
+        layer = _layer(self.kind, {"color": rgba(color, self.opacity)} | self.properties)
+        if from_data and "color" not in self.properties:
+            part = "outlineColor" if self.kind == "SimpleLine" else "fillColor"
+            shade = f"set_color_part(color, 'alpha', {round(255 * self.opacity)})"
+            expression = {"active": "true", "type": 3, "expression": shade}
+            varying = {"type": "collection", "properties": {part: expression}}
+            layer.append(tag("data_defined_properties", option(varying)))
+        symbol = tag("symbol", layer, name=name, type=_TYPES[self.kind])
+        if self.border:
+            edge = _layer("GeometryGenerator", {"SymbolType": "Line", "geometryModifier": _BORDER})
+            edge.append(self.border.draw(f"@{name}@1", color, from_data=from_data))
+            symbol.append(edge)
+        return symbol
+
+
+def _layer(kind: str, properties: dict[str, object]) -> Element:
+    return tag("layer", option(properties), **{"class": kind})
+
+
+def rgba(color: str, opacity: float = 1) -> str:
+    return ",".join(map(str, [*bytes.fromhex(color[1:]), round(255 * opacity)]))
+
+
+def dot(smallest: float, metres: float) -> Symbol:
+    """A dot that grows as the map is zoomed in, since it has a size on the ground."""
+    size = {
+        "size": metres,
+        "size_unit": "RenderMetersInMapUnits",
+        "size_map_unit_scale": f"3x:0,0,1,{smallest:.2f},1,2.4",
+    }
+    return Symbol("SimpleMarker", {"name": "circle", "outline_style": "no", **size})
+
+
+def marker(shape: str, size: float, rim: str = INK) -> Symbol:
+    outline = {"outline_color": rgba(rim), "outline_width": size / 7, "joinstyle": "miter"}
+    return Symbol("SimpleMarker", {"name": shape, "size": size, **outline})
+
+
+def line(width: float, **more: object) -> Symbol:
+    return Symbol("SimpleLine", {"line_width": width, "joinstyle": "round", **more})
+
+
+def area(opacity: float, border: Symbol) -> Symbol:
+    return Symbol("SimpleFill", {"outline_style": "no"}, opacity, border)

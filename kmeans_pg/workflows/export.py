@@ -1,0 +1,61 @@
+"""A version's layers as files and as GeoDataFrames."""
+
+import os
+
+from geopandas import GeoDataFrame
+from sqlalchemy import Connection, Engine
+
+from kmeans_pg import progress
+from kmeans_pg.errors import NotFoundError, suggest
+from kmeans_pg.outputs.export import WRITERS
+from kmeans_pg.outputs.files import suffix_of, writing
+from kmeans_pg.records import Header, Layer
+from kmeans_pg.spec import Ref
+from kmeans_pg.store import catalog, frames, layers
+from kmeans_pg.store.connection import transaction
+
+
+def export(
+    engine: Engine, ref: Ref, path: str | os.PathLike[str], kind: str | None, overwrite: bool
+) -> dict[str, int]:
+    """A GeoPackage takes all that `ref` and `kind` leave open. Other formats hold one layer."""
+    suffix = suffix_of(path, WRITERS)
+    counts = {}
+    with writing(path, overwrite) as file, transaction(engine, read_only=True) as connection:
+        version = catalog.header(connection, ref)
+        if suffix == ".gpkg":
+            chosen = _choose(connection, version, layers.algorithms(version, ref), kind)
+        else:
+            chosen = [_one(connection, version, ref, kind or "points")]
+        for layer in chosen:
+            progress.step(f"Writing {layer.name}")
+            frame = frames.read(connection, layer, version.spec["features"])
+            WRITERS[suffix](file, layer, frame)
+            counts[layer.name] = len(frame)
+    return counts
+
+
+def read_layer(engine: Engine, ref: Ref, kind: str) -> GeoDataFrame:
+    with transaction(engine, read_only=True) as connection:
+        version = catalog.header(connection, ref)
+        layer = _one(connection, version, ref, kind)
+        return frames.read(connection, layer, version.spec["features"])
+
+
+def _one(connection: Connection, version: Header, ref: Ref, kind: str) -> Layer:
+    return _choose(connection, version, layers.algorithms(version, ref)[:1], kind)[0]
+
+
+def _choose(
+    connection: Connection, version: Header, algorithms: list[str], kind: str | None
+) -> list[Layer]:
+    """The layers of this kind, or else all that have features."""
+    every = [layer for name in algorithms for layer in layers.of_result(connection, version, name)]
+    if kind is None:
+        return [layer for layer in every if not layer.is_empty]
+    if chosen := [layer for layer in every if layer.kind == kind]:
+        return chosen
+    raise NotFoundError(
+        f'{version.ref} has no layer "{kind}" for {" or ".join(algorithms)}.',
+        suggest(kind, (layer.kind for layer in every)),
+    )

@@ -1,0 +1,43 @@
+"""Writing a QGIS project."""
+
+import os
+
+from sqlalchemy import Engine
+
+from kmeans_pg.errors import OptionError
+from kmeans_pg.outputs.files import suffix_of, writing
+from kmeans_pg.outputs.qgis import project, styles
+from kmeans_pg.outputs.qgis.view import opening_view
+from kmeans_pg.spec import Ref
+from kmeans_pg.store import catalog, layers, stored, tables
+from kmeans_pg.store.connection import transaction
+
+
+def write_project(
+    engine: Engine, ref: Ref, path: str | os.PathLike[str], overwrite: bool, store_styles: bool
+) -> list[str]:
+    """A project that stays on the version that `ref` names, or else follows the current one."""
+    suffix_of(path, (".qgz", ".qgs"))
+    following = ref.version is None
+    if store_styles and not following:
+        raise OptionError(
+            "Stored styles belong to the layers that follow the current version.",
+            f"Write {ref.analysis} without @{ref.version}.",
+        )
+    with writing(path, overwrite) as file:
+        with transaction(engine, read_only=True) as connection:
+            version = catalog.header(connection, ref)
+            shown = [
+                layer
+                for algorithm in layers.algorithms(version, ref)
+                for layer in layers.of_result(connection, version, algorithm, following=following)
+            ]
+            locations = stored.snapshot(connection, version).locations
+            frames = len(stored.rows(connection, version, tables.history, "iteration"))
+            address = layers.address(connection)
+        view = opening_view(locations, shown[0].crs, shown[0].geodesic)
+        project.write(file, str(ref), shown, address, view, frames)
+        if store_styles:
+            with transaction(engine) as connection:
+                layers.store_styles(connection, {s.name: styles.public_qml(s) for s in shown})
+    return [layer.name for layer in shown]

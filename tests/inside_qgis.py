@@ -1,0 +1,140 @@
+"""What runs in QGIS's own Python: questions come as JSON, and answers leave as JSON."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+from qgis import core, gui
+from qgis.PyQt.QtCore import QEventLoop, QSize, QTimer
+
+PROJECT = core.QgsProject.instance
+
+
+def open_project(path):
+    """Read a project as the desktop does, and return what its map canvas then shows."""
+    canvas = gui.QgsMapCanvas()
+    canvas.setObjectName("theMapCanvas")
+    canvas.freeze()
+    assert PROJECT().read(path), PROJECT().error()
+    settings = core.QgsMapSettings(canvas.mapSettings())
+    settings.setDestinationCrs(PROJECT().crs())
+    root = PROJECT().layerTreeRoot()
+    settings.setLayers([node.layer() for node in root.findLayers() if node.isVisible()])
+    return settings
+
+
+def render(settings, size=(900, 700)):
+    settings.setOutputSize(QSize(*size))
+    job = core.QgsMapRendererSequentialJob(settings)
+    job.start()
+    job.waitForFinished()
+    assert not job.errors(), [error.message for error in job.errors()]
+    return job.renderedImage(), job.takeLabelingResults()
+
+
+def context_of(layer, feature):
+    context = layer.createExpressionContext()
+    context.setFeature(feature)
+    return context
+
+
+def describe(layer):
+    if not layer.isValid():
+        return {"valid": False}
+    first = next(layer.getFeatures(), None)
+    renderer = layer.renderer()
+    return {
+        "valid": True,
+        "crs": layer.crs().authid(),
+        "count": layer.featureCount(),
+        "fetched": sum(1 for _ in layer.getFeatures()),
+        "renderer": renderer.type(),
+        "legend": {i.label(): i.symbol().color().name() for i in renderer.legendSymbolItems()},
+        "tip": first
+        and core.QgsExpression.replaceExpressionText(
+            layer.mapTipTemplate(), context_of(layer, first)
+        ),
+    }
+
+
+def project(path, image_path, size=(900, 700)):
+    """The layers by group and name, and the labels of the opening view, which is saved."""
+    settings = open_project(path)
+    image, labels = render(settings, size)
+    image.save(image_path)
+    nodes = PROJECT().layerTreeRoot().findLayers()
+    return {
+        "crs": PROJECT().crs().description(),
+        "layers": {f"{n.parent().name()}/{n.name()}": describe(n.layer()) for n in nodes},
+        "shown": [layer.name() for layer in settings.layers()],
+        "labels": [label.labelText for label in labels.labelsWithinRect(settings.visibleExtent())],
+    }
+
+
+def layers(provider, sources):
+    """Layers as the browser adds them: with no geometry type, SRID or style given."""
+    return [describe(core.QgsVectorLayer(source, "layer", provider)) for source in sources]
+
+
+def animation(path):
+    """The iterations that the history layer shows in each of the temporal controller's frames."""
+    widget = gui.QgsTemporalControllerWidget()
+    open_project(path)
+    controller = widget.temporalController()
+    assert controller.navigationMode() == controller.Animated
+    (layer,) = PROJECT().mapLayersByName("Centroids by iteration")
+    context = core.QgsVectorLayerTemporalContext()
+    context.setLayer(layer)
+    frames = []
+    for frame in range(controller.totalFrameCount()):
+        during = controller.dateTimeRangeForFrameNumber(frame)
+        shown = layer.temporalProperties().createFilterString(context, during)
+        frames.append([feature["iteration"] for feature in layer.getFeatures(shown)])
+    return frames
+
+
+def publishing(path, command, image_path):
+    """Whether an open project asks to be repainted when a command runs. Saves what it shows."""
+    settings = open_project(path)
+    render(settings)
+    asked, loop = [], QEventLoop()
+    settings.layers()[0].repaintRequested.connect(lambda: (asked.append(True), loop.quit()))
+    subprocess.run(command, check=True, capture_output=True, timeout=100)
+    QTimer.singleShot(10_000, loop.quit)
+    loop.exec()
+    render(settings)[0].save(image_path)
+    return bool(asked)
+
+
+def zoom(path, table, windows):
+    """The seconds to draw each window: of a project's points, and of a table in the same style."""
+    settings = open_project(path)
+    (ours,) = PROJECT().mapLayersByName("Points")
+    source = core.QgsDataSourceUri(ours.source())
+    source.setDataSource("public", table, "geom", "", "fid")
+    plain = core.QgsVectorLayer(source.uri(), table, "postgres")
+    plain.setRenderer(ours.renderer().clone())
+    settings.setDestinationCrs(ours.crs())
+    settings.setFlag(core.QgsMapSettings.DrawLabeling, False)
+
+    def seconds(layer, window):
+        settings.setLayers([layer])
+        settings.setExtent(core.QgsRectangle(*window))
+        start = time.perf_counter()
+        render(settings)
+        return time.perf_counter() - start
+
+    rounds = [[(seconds(ours, w), seconds(plain, w)) for _ in range(9)] for w in windows]
+    return [list(map(min, zip(*pairs, strict=True))) for pairs in rounds]
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as profile:
+        application = core.QgsApplication([], True, profile)
+        application.initQgis()
+        answers = [globals()[name](*arguments) for name, *arguments in json.load(sys.stdin)]
+    print(json.dumps(answers), flush=True)
+    os._exit(0)  # QGIS can crash while Python takes it apart.

@@ -1,0 +1,107 @@
+import csv
+import json
+
+import geopandas
+import numpy as np
+import pyogrio
+import pytest
+import shapely
+
+from kmeans_pg.errors import DataError, NotFoundError
+from tests.headless import ask_qgis, needs_qgis
+
+
+@pytest.fixture
+def version(db, blobs):
+    return db.run("a", source="blobs", k=3, eps="30km", init="random")
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_geodataframe_has_the_rows_of_its_own_version(db, sql, blobs):
+    first = db.run("a", source="blobs", k=3, features="height", eps=0.5e5)
+    expected = {name: sql.labels("a", name) for name in first.algorithms}
+    db.run("a", k=4, where="id > 9")
+    for algorithm, labels in expected.items():
+        frame = first.to_geodataframe(algorithm=algorithm)
+        frame = frame.iloc[frame.source_id.astype(int).argsort()]
+        assert frame.cluster_id.to_numpy(object, na_value=None).tolist() == labels
+        assert frame.feature_height.tolist() == sql.column("SELECT height FROM blobs ORDER BY id")
+        assert np.array_equal(frame.get_coordinates(), blobs)
+        assert frame.crs == "EPSG:4326"
+    assert first.to_geodataframe("outlines")["size"].sum() == 303
+    assert first.to_geodataframe("territories").empty
+    with pytest.raises(NotFoundError, match='Did you mean "outlines"'):
+        first.to_geodataframe("outline")
+
+
+def test_a_geopackage_holds_every_layer_that_has_features(db, sql, version, tmp_path):
+    counts = db.export("a", path := tmp_path / "a.gpkg")
+    names = sql.column("SELECT name FROM kmeans.layers WHERE kind <> 'changes'")
+    assert set(pyogrio.list_layers(path)[:, 0]) == {*names, "layer_styles"}
+    for name in names:
+        shapes = sql.column(f"SELECT ST_AsBinary(geom) FROM kmeans_layers.{name} ORDER BY fid")
+        assert list(geopandas.read_file(path, layer=name).geometry) == list(
+            shapely.from_wkb(shapes)
+        )
+        assert counts[name] == len(shapes)
+    assert db.export("a:dbscan", path, layer="points", overwrite=True) == {"a_dbscan_points": 303}
+    assert len(pyogrio.list_layers(path)) == 2
+
+
+@needs_qgis
+def test_qgis_opens_a_geopackage_with_its_styles(db, sql, version, tmp_path):
+    counts = db.export("a", path := tmp_path / "a.gpkg")
+    (layers,) = ask_qgis(("layers", "ogr", [f"{path}|layername={name}" for name in counts]))
+    for (name, count), layer in zip(counts.items(), layers, strict=True):
+        assert (layer["valid"], layer["fetched"], layer["crs"]) == (True, count, "EPSG:4326")
+        assert set(layer["legend"].values()) > set(
+            sql.column(f"SELECT color FROM kmeans_layers.{name}")
+        )
+        assert "Cluster: " in layer["tip"]
+
+
+def test_geojson_is_in_degrees_and_needs_an_srid(db, sql, blobs, tmp_path):
+    sql("CREATE TABLE flat AS SELECT id, ST_Transform(geom, 3083) AS geom FROM blobs")
+    sql("CREATE TABLE bare AS SELECT id, ST_SetSRID(geom, 0) AS geom FROM flat")
+    for name in ("flat", "bare"):
+        db.run(name, source=name, space="planar", k=3, algorithms="kmeans")
+    db.export("flat", path := tmp_path / "a.geojson")
+    features = json.loads(path.read_text())["features"]
+    features.sort(key=lambda feature: int(feature["properties"]["source_id"]))
+    assert np.allclose([f["geometry"]["coordinates"] for f in features], blobs, rtol=0, atol=1e-4)
+    assert [f["properties"]["cluster_id"] for f in features] == sql.labels("flat")
+    with pytest.raises(DataError, match="no SRID"):
+        db.export("bare", tmp_path / "b.geojson")
+    assert db.export("bare", tmp_path / "b.gpkg")["bare_kmeans_points"] == 303
+
+
+def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(db, sql, tmp_path):
+    names = ["=1+1", "@SUM(A1)", "a\r=1", 'Zürich, "HB"']
+    sql.points("odd", [(-1.5, -2), (-1.25, -2), (9, 0), (9, 1)], name=names)
+    db.run("a", source="odd", algorithms="dbscan", eps="50km", min_points=2)
+    db.export("a", path := tmp_path / "a.csv")
+    rows = sorted(read_csv(path), key=lambda row: row["source_id"])
+    assert [row["label"] for row in rows] == ["'=1+1", "'@SUM(A1)", *names[2:]]
+    assert [row["cluster_id"] for row in rows] == ["0", "0", "", ""]
+    assert (rows[0]["longitude"], rows[0]["latitude"]) == ("-1.5", "-2.0")
+    db.export("a", path, layer="outlines", overwrite=True)
+    assert shapely.from_wkt(read_csv(path)[0]["wkt"]).contains(shapely.Point(-1.5, -2))
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "geojson", "csv"])
+def test_the_command_writes_an_empty_layer_and_overwrites_only_if_asked(
+    cli, version, tmp_path, suffix
+):
+    command = "export", "a:kmeans", "-o", (path := tmp_path / f"a.{suffix}"), "--json"
+    assert json.loads(cli(*command, "--layer", "changes").stdout)["layers"] == {
+        "a_kmeans_changes": 0
+    }
+    before = path.read_bytes()
+    assert "--overwrite" in cli(*command, status=1).stderr
+    assert "no layer" in cli(*command, "--overwrite", "--layer", "roads", status=1).stderr
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+    assert json.loads(cli(*command, "--overwrite").stdout)["layers"]["a_kmeans_points"] == 303

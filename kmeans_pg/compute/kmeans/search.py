@@ -38,9 +38,10 @@ class Stage(NamedTuple):
 
 
 # Explore on a coarse sketch, then let the best few play off on a fine one.
-STAGES = (Stage(2_000, 100, 2e-4, 8, 6), Stage(12_000, 300, 2e-5, 3, 1))
-# Luck averages out over many clusters, so a large k needs fewer rivals.
-MOST_CENTROIDS = 3_000
+STAGES = (Stage(2_000, 100, 2e-4, 8, 10), Stage(12_000, 300, 2e-5, 3, 1))
+# More clusters have more arrangements, and get more rivals. With very many, luck averages out.
+CLUSTERS_AN_EXTRA_RIVAL = 16
+MOST_CENTROIDS = 2_000
 FEW_RELOCATIONS = 3
 ROUGH_TOLERANCE = 6e-3  # For a descent that only shows which centroids can be spared.
 WORTH_GOING_ON = 2e-4  # A share of the WCSS.
@@ -68,7 +69,8 @@ def search(cloud: Cloud, k: int, rng: Generator) -> Trail:
         if trails:
             rivals = in_threads(partial(arena.descend, "lloyd"), trails[: stage.rivals])
         else:
-            rivals = in_threads(arena.found, rng.spawn(min(stage.rivals, 2 + MOST_CENTROIDS // k)))
+            count = min(stage.rivals + k // CLUSTERS_AN_EXTRA_RIVAL, 2 + MOST_CENTROIDS // k)
+            rivals = in_threads(arena.found, rng.spawn(count))
         trails = [rival.trail for rival in _evolve(arena, rivals, stage.generations, rng)]
     return trails[0]
 

@@ -39,9 +39,6 @@ class Stage(NamedTuple):
 
 # Explore on a coarse sketch, then let the best few play off on a fine one.
 STAGES = (Stage(2_000, 100, 2e-4, 8, 10), Stage(12_000, 300, 2e-5, 3, 1))
-# More clusters have more arrangements, and get more rivals. With very many, luck averages out.
-CLUSTERS_AN_EXTRA_RIVAL = 16
-MOST_CENTROIDS = 2_000
 FEW_RELOCATIONS = 3
 ROUGH_TOLERANCE = 6e-3  # For a descent that only shows which centroids can be spared.
 WORTH_GOING_ON = 2e-4  # A share of the WCSS.
@@ -69,10 +66,19 @@ def search(cloud: Cloud, k: int, rng: Generator) -> Trail:
         if trails:
             rivals = in_threads(partial(arena.descend, "lloyd"), trails[: stage.rivals])
         else:
-            count = min(stage.rivals + k // CLUSTERS_AN_EXTRA_RIVAL, 2 + MOST_CENTROIDS // k)
-            rivals = in_threads(arena.found, rng.spawn(count))
+            rivals = in_threads(arena.found, rng.spawn(_founders(stage, cloud, k)))
         trails = [rival.trail for rival in _evolve(arena, rivals, stage.generations, rng)]
     return trails[0]
+
+
+def _founders(stage: Stage, cloud: Cloud, k: int) -> int:
+    """How many rivals start.
+
+    A small cloud is grainy, and more clusters have more arrangements: both call for more.
+    Over hundreds of clusters luck averages out, and few will do.
+    """
+    wanted = max(stage.rivals * (2 if cloud.n_places < 20_000 else 1), stage.rivals + k // 16)
+    return min(wanted, 2 + 2_000 // k)
 
 
 def _evolve(

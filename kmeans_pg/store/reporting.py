@@ -45,7 +45,9 @@ def clusters(connection: Connection, version: Header, algorithm: str) -> list[di
         .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
         .order_by(c.size.desc(), c.cluster_id)
     )
-    return [dict(row) for row in connection.execute(query).mappings()]
+    rows = connection.execute(query)
+    names = list(rows.keys())
+    return [dict(zip(names, row, strict=True)) for row in rows.all()]
 
 
 def history(

@@ -202,6 +202,15 @@ def test_thousands_of_clusters_make_a_small_page(db, sql):
     assert len(html) < 1_000_000
 
 
+def test_maps_grow_coarser_to_keep_the_page_within_its_limit(db, sql, monkeypatch):
+    rng = np.random.default_rng(0)
+    sql.points("t", rng.random((20_000, 2)), 0, kind=rng.integers(0, 50, 20_000).astype(str))
+    version = db.run("a", source="t", algorithms="column:kind")
+    limit = len(version.report().html) - 100_000
+    monkeypatch.setattr("kmeans_pg.outputs.report.MOST_BYTES", limit)
+    assert len(version.report().html.encode()) <= limit
+
+
 def test_the_users_matplotlib_settings_neither_count_nor_change(db, blobs):
     version = db.run("a", source="blobs", k=3, algorithms="kmeans")
     plain = version.report().html
@@ -211,7 +220,9 @@ def test_the_users_matplotlib_settings_neither_count_nor_change(db, blobs):
 
 
 def test_a_notebook_gets_the_page_and_its_figures(db, blobs):
-    report = db.run("a", source="blobs", k=1, algorithms="kmeans").report()
+    version = db.run("a", source="blobs", k=1, algorithms="kmeans", where="id < 999")
+    assert "303 points of public.blobs where id &lt; 999" in version._repr_html_()
+    report = version.report()
     frame = []
     parser = HTMLParser()
     parser.handle_starttag = lambda tag, attributes: frame.append((tag, dict(attributes)["srcdoc"]))

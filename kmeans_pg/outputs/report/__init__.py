@@ -24,6 +24,8 @@ from kmeans_pg.outputs.report.sections import (
     tables,
 )
 
+MOST_BYTES = 5_000_000
+
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[Findings], Section | None]] = [
     maps.clusters,
@@ -65,6 +67,13 @@ class Report:
 
     @cached_property
     def html(self) -> str:
+        """The page. Its maps are as fine as its limit of size allows."""
+        page = self._render()
+        while len(page.encode()) > MOST_BYTES and self._findings.atlas.coarsen():
+            page = self._render()
+        return page
+
+    def _render(self) -> str:
         version = self._findings.version
         loader = FunctionLoader(lambda name: files(__name__).joinpath(name).read_text("utf-8"))
         environment = Environment(
@@ -97,5 +106,5 @@ class Report:
 def _address(chart: Chart) -> str:
     """A chart as a data URL. As an image, no SVG can run a script or clash with another's ids."""
     progress.step(f"Drawing {chart.title}")
-    svg = re.sub(rb"\s+", b" ", chart.image("svg", titled=False))
-    return "data:image/svg+xml," + quote(svg, safe=" /+=:;,()")
+    svg = " ".join(chart.image("svg", titled=False).decode().split())
+    return "data:image/svg+xml," + svg.replace("%", "%25").replace("#", "%23")

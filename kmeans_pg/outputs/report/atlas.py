@@ -18,6 +18,7 @@ from kmeans_pg.outputs.report.projection import Line, Projection
 from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE, printable
 from kmeans_pg.records import Floats
 
+PIXELS, FEWEST_PIXELS = 1_000_000, 100_000
 ASPECTS = (0.42, 0.86)  # The least and most height for a width of 1.
 PLANE_MARGINS = (0.62, 0.24, 0.12, 0.16)
 BADGE = "round,pad=0.22,rounding_size=0.55"
@@ -25,6 +26,8 @@ SMALL = 7  # Points of type.
 
 
 class Atlas:
+    """The points, projected, and the corners `low` and `high` of the window around them."""
+
     def __init__(self, locations: Floats, geodesic: bool) -> None:
         self.projection = Projection(locations) if geodesic else None
         self.places = self.project(locations)
@@ -39,13 +42,16 @@ class Atlas:
         self.low, self.high = (low + high) / 2 - reach, (low + high) / 2 + reach
         left, below, right, above = self.margins = (0, 0, 0, 0) if geodesic else PLANE_MARGINS
         self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
+        self.canvas = Canvas(self.shares(self.places), self.aspect, PIXELS)
 
     def project(self, locations: Floats) -> Floats:
         return self.projection(locations) if self.projection else locations
 
-    @cached_property
-    def canvas(self) -> Canvas:
-        return Canvas(self.shares(self.places), self.aspect)
+    def coarsen(self) -> bool:
+        """Halve the pixels of the maps to come, unless they are as few as can be read."""
+        if can := self.canvas.pixels / 2 >= FEWEST_PIXELS:
+            self.canvas = Canvas(self.shares(self.places), self.aspect, self.canvas.pixels // 2)
+        return can
 
     def shares(self, places: Floats) -> Floats:
         """Projected places as shares of the window's width and height."""
@@ -72,7 +78,7 @@ class Atlas:
         """Draw every point in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
         extent = self.low[0], self.high[0], self.low[1], self.high[1]
         image = self.canvas.paint(colors, shades, **how)
-        axes.imshow(image, extent=extent, interpolation="none", aspect="auto", zorder=2)
+        axes.imshow(image, extent=extent, aspect="auto", zorder=2)
 
     def label(self, axes: Axes, clusters: Sequence[dict[str, Any]], names: Iterable[str]) -> None:
         """Name clusters at their centroids, but for those whose names would cover an earlier."""
@@ -88,7 +94,7 @@ class Atlas:
     def _ground(self, axes: Axes) -> None:
         axes.set_facecolor(PAPER)
         if not self.projection:
-            axes.grid(axis="both")
+            axes.grid(True, axis="both")
             axes.locator_params(nbins=4)
             axes.ticklabel_format(scilimits=(-4, 7), useOffset=False)
             return

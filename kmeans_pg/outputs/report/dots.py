@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from kmeans_pg.records import Flags, Floats
 
-PIXELS = 1_000_000
 INK_SHARE = 0.36  # About how much of the ground among the points their dots should cover.
 RADII = (1.0, 7.0)  # In pixels.
-WASH = 5  # The radius of a wash, in pixels of twice the size.
+WASH_RADII = (3.0, 9.0)  # In the wash's own pixels, which are twice as wide.
 _RGB = 0xFFFFFF
 _CELL = 32  # Pixels a side, of the cells by which that ground is measured.
 
@@ -20,8 +19,9 @@ _CELL = 32  # Pixels a side, of the cells by which that ground is measured.
 class Canvas:
     """Points at shares (n, 2) of a window's width and height."""
 
-    def __init__(self, shares: Floats, aspect: float) -> None:
-        self.width = 2 * round((PIXELS / aspect) ** 0.5 / 2)
+    def __init__(self, shares: Floats, aspect: float, pixels: int) -> None:
+        self.pixels = pixels
+        self.width = 2 * round((pixels / aspect) ** 0.5 / 2)
         self.height = 2 * round(self.width * aspect / 2)
         columns = (shares[:, 0] * self.width).astype(int)
         rows = ((1 - shares[:, 1]) * self.height).astype(int)
@@ -50,8 +50,13 @@ class Canvas:
         rgb = (palette[positions] & _RGB)[shades]
         image = np.zeros((self.height // 2, self.width // 2), "<u4")
         if wash:
-            _stamp(image, self._coarse_pixel[raised], rgb[raised], WASH)
-            image &= _RGB | 0x28 << 24
+            _stamp(
+                image,
+                self._coarse_pixel[raised],
+                rgb[raised],
+                np.clip(3 * self.radius, *WASH_RADII),
+            )
+            image &= _RGB | 0x24 << 24
         image = image.repeat(2, axis=0).repeat(2, axis=1)
         _stamp(image, self._pixel[~raised], rgb[~raised], self.radius)
         _stamp(image, self._pixel[raised], rgb[raised], self.radius + swell)
@@ -60,7 +65,7 @@ class Canvas:
 
 def _stamp(image: NDArray[Any], pixels: NDArray[Any], rgb: NDArray[Any], radius: float) -> None:
     """Paint dots from their rims inwards, so that each pixel shows the nearest point."""
-    flat, shown = image.ravel(), np.zeros(image.size, "<u4")
+    shown = np.zeros(image.size, "<u4")
     shown[pixels] = rgb | 0xFF << 24
     pixels = np.flatnonzero(shown)
     solid = shown[pixels]
@@ -70,4 +75,4 @@ def _stamp(image: NDArray[Any], pixels: NDArray[Any], rgb: NDArray[Any], radius:
     offsets = (reach[:, None] * image.shape[1] + reach).ravel()
     for i in np.argsort(-distances, kind="stable"):
         if distances[i] <= radius + 0.25:
-            flat[pixels + offsets[i]] = solid if distances[i] <= radius - 0.25 else soft
+            image.put(pixels + offsets[i], solid if distances[i] <= radius - 0.25 else soft, "clip")

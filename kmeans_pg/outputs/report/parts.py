@@ -56,13 +56,19 @@ class Chart:
 
     def image(self, format: str = "png", titled: bool = True) -> bytes:
         """The figure as "png" or "svg"."""
+        figure, file = self.figure(titled), io.BytesIO()
         options: dict[str, Any] = {"bbox_inches": "tight"} if titled else {}
         with matplotlib.style.context(STYLE, after_reset=True), warnings.catch_warnings():
             if format == "svg":
                 options["metadata"] = dict.fromkeys(["Creator", "Date", "Format", "Type"])
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw it.
-            self.figure(titled).savefig(file := io.BytesIO(), format=format, dpi=240, **options)
-        return file.getvalue()
+                for dots in figure.axes[0].images:
+                    dots.set_interpolation("none")  # The viewer scales it.
+            figure.savefig(file, format=format, dpi=240, **options)
+        # Shrunk without smoothing, as matplotlib asks, a map would lose points.
+        return file.getvalue().replace(
+            b"image-rendering:crisp-edges;image-rendering:pixelated", b""
+        )
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return self.image(), {"width": round(self.size[0] * 120)}

@@ -23,7 +23,7 @@ def change(found: Findings) -> Section | None:
     sentence = f"Since version {number}, {_points(found.main)}."
     return Section(
         f"Since version {number}",
-        [f"{sentence} {_options(found)}"],
+        [_options(found)],
         list(filter(None, maps)),
         [side_by_side(found, glossary.DRIFT_TERMS)],
         summary=[sentence],
@@ -50,7 +50,11 @@ def _options(found: Findings) -> str:
         for name, value in now.items()
         if value != before.get(name)
     ]
-    return f"Options changed: {'; '.join(changes)}." if changes else "The options are the same."
+    return (
+        f"Options changed: {'; '.join(changes)}."
+        if changes
+        else "The options are the same as before."
+    )
 
 
 def _value(option: object) -> str:

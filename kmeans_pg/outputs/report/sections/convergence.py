@@ -17,7 +17,7 @@ from kmeans_pg.outputs.text import count
 from kmeans_pg.records import Flags, Floats, Header
 
 MOST_LINES = 30  # Of centroids, in a chart of a coordinate.
-MOST_VERTICES = 8000  # Of all paths on the map.
+MOST_VERTICES = 4000  # Of all paths on the map.
 
 
 def convergence(found: Findings) -> Section | None:
@@ -68,8 +68,10 @@ def _only(shown: int, k: int) -> str:
 def _story(version: Header, outcome: Outcome, trail: Trail) -> str:
     start = f"the centroids of version {version.parent}" if version.parent else "its start"
     first, last = trail.wcss[[0, -1]]
-    change = "rose" if last > first else "fell"
-    change += f" by {glossary.share(abs(last - first) / (first or 1))}"
+    fall = 1 - last / first if first else 0
+    change = f"{'fell' if fall > 0 else 'rose'} by {glossary.share(abs(fall))}"
+    if abs(fall) < 0.001:
+        change = "hardly changed"
     end = "came to rest" if outcome.metrics["converged"] else "stopped at --max-iter"
     story = (
         f"From {start}, k-means {end} after {count(len(trail.steps) - 1, 'iteration')}, and WCSS "
@@ -120,7 +122,8 @@ def _draw_wcss(version: Header, trail: Trail, axes: Axes) -> None:
     relocations = np.flatnonzero(np.array(trail.steps) == "relocate")
     axes.plot(relocations, trail.wcss[relocations] / unit, "o", c=ALERT, ms=4)
     name_axes(axes, "Iteration", name, whole_x=True)
-    axes.ticklabel_format(axis="y", useOffset=False)
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, 0.99 * high), high * 1.001)  # A tiny change must not look like a cliff.
 
 
 def _draw_coordinate(atlas: Atlas, trail: Trail, colors: list[str], axis: int, axes: Axes) -> None:

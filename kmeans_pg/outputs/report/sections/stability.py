@@ -16,10 +16,10 @@ MOST_BARS = 20
 _EDGES = (0.5, 0.75, 0.9)
 _BANDS = [
     Key(ALERT, "Under 50%"),
-    Key("#ee8a2b", "From 50%"),
-    Key("#e5c84a", "From 75%"),
-    Key("#a9c1e0", "From 90%"),
-    Key(GREY, "Never drawn"),
+    Key("#ee8a2b", "50–75%"),
+    Key("#e5c84a", "75–90%"),
+    Key("#a9c1e0", "90–100%"),
+    Key(GREY, "In no refit"),
 ]
 
 

@@ -33,6 +33,8 @@ def metrics(found: Findings) -> Section:
         )
         for i, pair in enumerate(found.agreement)
     ]
+    spec = found.version.spec
+    manhattan, weighted = spec["metric"] == "manhattan", bool(spec["weight"])
     agreement = Table(["", "Adjusted Rand", "Mutual information"], pairs, "How far they agree")
     return Section(
         "Metrics",
@@ -40,6 +42,8 @@ def metrics(found: Findings) -> Section:
             "The same code scores every algorithm. Silhouette, Calinski-Harabasz and "
             "Davies-Bouldin favour round clusters, which k-means makes, over long ones that follow "
             "a coast or a road. A dash marks what is undefined."
+            + " The silhouette of k-means alone uses Manhattan distances." * manhattan
+            + " Scores and the share of noise count each point by its weight." * weighted
         ],
         tables=[side_by_side(found, glossary.TERMS), *[agreement] * bool(pairs)],
     )

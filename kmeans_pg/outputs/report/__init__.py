@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from html import escape
 from importlib.resources import files
-from urllib.parse import quote
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 

@@ -64,20 +64,3 @@ def wcss_scale(largest: float, version: Header) -> tuple[float, str]:
     power = int(np.log10(largest / unit) // 3 * 3) if largest else 0
     words = " ".join(filter(None, [_POWERS.get(power, f"× 1e{power}"), "km²" * in_km]))
     return unit * 10.0**power, f"WCSS ({words})" if words else "WCSS"
-
-
-def mark(axes: Axes, x: float, y: float, text: str, color: str = ALERT) -> None:
-    """Ring a point of a curve, and name it on the side that has room."""
-    axes.plot(x, y, "o", ms=8, mfc="none", mec=color, mew=1.5, clip_on=False, zorder=5)
-    axes.autoscale_view()
-    across, up = (axes.transScale + axes.transLimits).transform((x, y))
-    axes.annotate(
-        text,
-        (x, y),
-        (-7 if across > 0.6 else 7, -13 if up > 0.9 else 7),
-        textcoords="offset points",
-        ha="right" if across > 0.6 else "left",
-        color=color,
-        weight="bold",
-        bbox={"fc": "w", "ec": "none", "alpha": 0.85, "pad": 1},
-    )

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.findings import Findings
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
-from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, mark, name_axes, wcss_scale
+from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, name_axes, wcss_scale
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
@@ -38,7 +38,11 @@ def of_k(found: Findings) -> Section | None:
     picks = {name: c["k"] for c in found.candidates for name in c["picked_by"]}
     charts = [
         Chart(
-            name, title, caption, partial(_criterion, found, name, picks.get(name)), (NARROW, 2.5)
+            name,
+            f"{title}: k = {picks[name]}" if name in picks else title,
+            caption,
+            partial(_criterion, found, name, picks.get(name)),
+            (NARROW, 2.5),
         )
         for name, (column, title, caption) in _CRITERIA.items()
         if any(candidate[column] is not None for candidate in found.candidates)
@@ -79,10 +83,12 @@ def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None
         axes.fill_between(ks, values - errors, values + errors, color=ACCENT, alpha=0.15, lw=0)
     axes.axvline(found.version.spec["k"], c=MUTED, lw=0.8, ls=DASHES)
     axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
-    axes.margins(y=0.14)
+    axes.margins(y=0.08)
     name_axes(axes, "k", title, whole_x=True)
     if pick:
-        mark(axes, pick, values[ks == pick][0], f"k = {pick}")
+        axes.plot(
+            pick, values[ks == pick], "o", ms=9, mfc="none", mec=ALERT, mew=1.6, clip_on=False
+        )
 
 
 def of_eps(found: Findings) -> Section | None:
@@ -118,7 +124,7 @@ def of_eps(found: Findings) -> Section | None:
     charts = [Chart("k-distance", "The k-distance curve", gather, draw)]
     if dbscan.clusters:
         charts.append(Chart("sizes-dbscan", "What the clusters hold", sizes, draw_sizes))
-    origin = "was given" if "eps" in version.options else "was chosen from the k-distance curve"
+    origin = "was given" if "eps" in version.options else "was chosen automatically"
     return Section(
         "DBSCAN's eps",
         [

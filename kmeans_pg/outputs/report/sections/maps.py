@@ -32,9 +32,9 @@ def clusters(found: Findings) -> Section:
 
 def _map(atlas: Atlas, outcome: Outcome) -> Chart:
     m, noise = len(outcome.clusters), int((outcome.cluster_id == NOISE).sum())
-    caption = "Names stand at the centroids, where there is room."
+    caption = "Names stand at or just above the centroids, where there is room."
     if m > MOST_NAMES:
-        caption = "The largest clusters are named at their centroids. Colours repeat."
+        caption = "The largest clusters are named. Clusters far apart may share a colour."
     return atlas.chart(
         f"map-{outcome.algorithm}",
         f"{outcome.title}: {count(m, 'cluster')}",
@@ -45,7 +45,9 @@ def _map(atlas: Atlas, outcome: Outcome) -> Chart:
 
 
 def _draw(atlas: Atlas, outcome: Outcome, axes: Axes) -> None:
-    atlas.dots(axes, [*outcome.colors, GREY], outcome.rank, raised=outcome.rank != NOISE, wash=True)
+    clustered = outcome.rank != NOISE
+    # Among noise, a wash would make small clusters look larger than they are.
+    atlas.dots(axes, [*outcome.colors, GREY], outcome.rank, raised=clustered, wash=clustered.all())
     centroids = atlas.project(np.stack([outcome.column("x"), outcome.column("y")], axis=-1))
     m = len(centroids)
     if outcome.trail and m <= MOST_CENTROIDS:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
 from kmeans_pg.outputs.report.parts import Chart, Key, Section
-from kmeans_pg.outputs.report.style import DASHES, GREY, INK, name_axes, printable
+from kmeans_pg.outputs.report.style import ACCENT, DASHES, GREY, INK, name_axes, printable
 from kmeans_pg.records import NOISE, Floats
 
 BARS = 600  # Across the plot. Each stands for the same number of points.
@@ -67,13 +67,15 @@ def _chart(outcome: Outcome) -> Chart:
     if len(sizes) - own < FEWEST_POOLED:
         own = len(sizes)
     sampled = ", from a sample of each cluster" * bool(outcome.metrics["silhouette_error"])
-    pooled = f"{len(sizes) - own:,} small clusters together"
+    pooled = Key(GREY, f"The {len(sizes) - own:,} smallest clusters together")
+    if not own:
+        pooled = Key(ACCENT, f"All {len(sizes):,} clusters together")
     return Chart(
         f"silhouettes-{outcome.algorithm}",
         f"Silhouettes of {outcome.title}",
         f"The dashed line is the mean, {_mean(outcome)}{sampled}.",
-        partial(_draw, outcome, own),
-        legend=[Key(GREY, pooled)] * (own < len(sizes)),
+        partial(_draw, outcome, own, pooled.color),
+        legend=[pooled] * (own < len(sizes)),
     )
 
 
@@ -89,18 +91,20 @@ def _profile(outcome: Outcome, own: int) -> tuple[NDArray[np.intp], Floats]:
     return groups[picks], widths[picks]
 
 
-def _draw(outcome: Outcome, own: int, axes: Axes) -> None:
+def _draw(outcome: Outcome, own: int, rest: str, axes: Axes) -> None:
     owners, heights = _profile(outcome, own)
     groups, starts, widths = np.unique(owners, return_index=True, return_counts=True)
     shapes = []
     for start, end in zip(starts, starts + widths, strict=True):
         x = np.arange(start, end + 1).repeat(2)
         shapes.append(np.stack([x, np.r_[0, heights[start:end].repeat(2), 0]], axis=-1))
-    colors = np.array([*outcome.colors[:own], GREY])[groups]
+    colors = np.array([*outcome.colors[:own], rest])[groups]
     axes.add_collection(PolyCollection(shapes, facecolors=colors, lw=0))
     axes.axhline(outcome.metrics["silhouette"] or 0, c=INK, lw=1, ls=DASHES)
     axes.set(xlim=(0, BARS), ylim=(min(-0.1, heights.min() - 0.03), 1))
-    name_axes(axes, "Clusters, from the largest", "Silhouette")
+    name_axes(
+        axes, "Clusters, from the largest" if own else "Points, from the best fit", "Silhouette"
+    )
     named = np.flatnonzero((widths >= NAMED_SHARE * BARS) & (groups < own))
     names = [
         printable(name_of(outcome.clusters[groups[i]]), max(3, widths[i] // 11)) for i in named

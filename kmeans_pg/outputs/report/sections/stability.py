@@ -1,8 +1,9 @@
 """Would the same clusters come out again?"""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator
 
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.atlas import Atlas
@@ -57,7 +58,7 @@ def _confidence(atlas: Atlas, outcome: Outcome) -> Chart:
     return atlas.chart(
         f"confidence-{outcome.algorithm}",
         f"{outcome.title}: each point's confidence",
-        "How often a point stayed in its cluster, or stayed noise.",
+        "How often a point stayed in its cluster, or stayed noise. Doubtful points lie on top.",
         lambda axes: atlas.dots(axes, colors, bands, raised=bands < len(_EDGES)),
         _BANDS if unknown.any() else _BANDS[:-1],
     )
@@ -67,7 +68,7 @@ def _jaccard(outcome: Outcome, height: float) -> Chart:
     def draw(axes: Axes) -> None:
         (_bars if len(outcome.clusters) <= MOST_BARS else _by_size)(outcome, axes)
         axes.axhline(STABLE, c=INK, lw=1, ls=DASHES)
-        axes.set_ylim(0, 1.03)
+        axes.set(ylim=(0, 1.03), yticks=np.linspace(0, 1, 5))
 
     return Chart(
         f"jaccard-{outcome.algorithm}",
@@ -90,11 +91,11 @@ def _bars(outcome: Outcome, axes: Axes) -> None:
 
 def _by_size(outcome: Outcome, axes: Axes) -> None:
     sizes, scores = outcome.column("size"), outcome.column("jaccard")
+    many = len(sizes) > 500
     for which, color in ((scores >= STABLE, ACCENT), (scores < STABLE, ALERT)):
-        dots = axes.plot(sizes[which], scores[which], "o", c=color, ms=4, mew=0, alpha=0.55)
-        dots[0].set_rasterized(len(sizes) > 500)
-    name_axes(axes, "Points in the cluster", "Jaccard score")
-    axes.set_xscale("log", subs=[])
-    axes.set_xlim(sizes[-1] / 2, sizes[0] * 2)
-    axes.xaxis.set_major_locator(LogLocator(subs=[1, 3] if sizes[0] < 300 * sizes[-1] else [1]))
+        style: dict[str, Any] = {"ms": 2.5, "alpha": 0.3} if many else {"ms": 4, "alpha": 0.6}
+        axes.plot(sizes[which], scores[which], "o", c=color, mew=0, rasterized=many, **style)
+    name_axes(axes, "Points in the cluster", "Jaccard score", whole_x=True)
+    if sizes[0] > 30 * sizes[-1]:
+        axes.set_xscale("log", subs=[])
     axes.xaxis.set_major_formatter("{x:,.10g}")

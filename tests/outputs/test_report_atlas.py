@@ -10,11 +10,13 @@ from kmeans_pg.outputs.report.projection import Projection, degrees
 places = st.lists(st.tuples(st.floats(-180, 180), st.floats(-90, 90)), min_size=1, max_size=6)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @given(places, st.booleans())
 def test_every_point_gets_a_dot_inside_the_window(rows, geodesic):
     atlas = Atlas(np.array(rows), geodesic)
     shares = atlas.shares(atlas.places)
     assert ((shares > 0.01) & (shares < 0.99)).all()
+    assert atlas.chart("", "", "", lambda axes: None).figure().axes
     image = atlas.canvas.paint(["#ff0000"], np.zeros(len(rows), int))
     height, width, _ = image.shape
     for across, up in shares:

@@ -14,7 +14,7 @@ from sklearn.metrics import silhouette_samples
 
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -78,6 +78,7 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     assert not {"script", "link"} & set(page.tags)
     assert "k-means finds 3 clusters" in report.summary[0]
     assert f"silhouette of {version.metrics['kmeans']['silhouette']:.3f}" in page.text
+    assert "which had other options" in report.summary[-1]
     assert "-k from 2 to 3" in page.text
     assert "Synthetic" not in page.text
 

@@ -118,7 +118,7 @@ class Atlas:
     def _name_line(self, axes: Axes, line: Line, room: "_Room") -> None:
         """Name a meridian at its lowest place in the window, and a parallel at its leftmost."""
         shares = self.shares(line.path)
-        inset = np.array([0.04, 0.025 / self.aspect])
+        inset = np.array([0.015 + 0.006 * len(line.name), 0.025 / self.aspect])
         shares = shares[((shares > inset) & (shares < 1 - inset)).all(axis=1)]
         if not len(shares):
             return

@@ -20,7 +20,9 @@ def change(found: Findings) -> Section | None:
     if number is None:
         return None
     maps = [_map(found.atlas, outcome) for outcome in found.outcomes.values()]
-    sentence = f"Since version {number}, {_points(found.main)}."
+    other = found.previous and found.previous.spec != found.version.spec
+    since = f"Since version {number}" + (", which had other options" if other else "")
+    sentence = f"{since}, {_points(found.main)}."
     return Section(
         f"Since version {number}",
         [_options(found)],

@@ -12,8 +12,8 @@ from kmeans_pg.records import Flags, Floats
 INK_SHARE = 0.36  # About how much of the ground among the points their dots should cover.
 RADII = (1.0, 7.0)  # In pixels.
 WASH_RADII = (3.0, 9.0)  # In the wash's own pixels, which are twice as wide.
-_RGB = 0xFFFFFF
-_CELL = 32  # Pixels a side, of the cells by which that ground is measured.
+_CELL = 32  # Pixels a side, of the cells by which the ground among the points is measured.
+_RGB = 0xFFFFFF  # A pixel is one number, with its opacity in the top byte.
 
 
 class Canvas:
@@ -50,12 +50,8 @@ class Canvas:
         rgb = (palette[positions] & _RGB)[shades]
         image = np.zeros((self.height // 2, self.width // 2), "<u4")
         if wash:
-            _stamp(
-                image,
-                self._coarse_pixel[raised],
-                rgb[raised],
-                np.clip(3 * self.radius, *WASH_RADII),
-            )
+            radius = np.clip(3 * self.radius, *WASH_RADII)
+            _stamp(image, self._coarse_pixel[raised], rgb[raised], radius)
             image &= _RGB | 0x24 << 24
         image = image.repeat(2, axis=0).repeat(2, axis=1)
         _stamp(image, self._pixel[~raised], rgb[~raised], self.radius)

@@ -47,7 +47,7 @@ class Chart:
             )
             self.draw(axes)
             if titled:
-                axes.set_title(printable(self.title))
+                axes.set_title(printable(self.title, 200))
             if titled and self.legend:
                 marks = [Line2D([], [], color=key.color, marker="o", ls="") for key in self.legend]
                 texts = [key.text for key in self.legend]

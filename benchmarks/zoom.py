@@ -19,7 +19,8 @@ POINTS, VERSIONS = 1_000_000, 20
 CITIES = {
     "Austin": (-97.74, 30.27),
     "Berlin": (13.40, 52.52),
-    "Mexico City": (-99.13, 19.43),
+    "Seoul": (126.98, 37.57),
+    "Timbuktu": (-3.0, 16.77),
     "Sydney": (151.21, -33.87),
 }
 WINDOWS = {city: (x - 0.3, y - 0.2, x + 0.3, y + 0.2) for city, (x, y) in CITIES.items()}

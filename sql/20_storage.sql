@@ -93,7 +93,7 @@ DECLARE
 BEGIN
     IF index IS NULL THEN
         EXECUTE format('CREATE INDEX %I ON %s USING brin (snapshot, point, (%s))
-                        WITH (pages_per_range = 8)', name, part, kmeans_store.typed_point(NEW.srid));
+                        WITH (pages_per_range = 16)', name, part, kmeans_store.typed_point(NEW.srid));
     ELSE
         PERFORM brin_summarize_new_values(index);
     END IF;
@@ -158,7 +158,7 @@ BEGIN
         BEGIN
             WITH gone AS (DELETE FROM kmeans_store.points
                           WHERE analysis = OLD.analysis AND snapshot = OLD.snapshot RETURNING ctid)
-            SELECT array_agg(DISTINCT (ctid::text::point)[0]::bigint / 8 * 8) INTO pages FROM gone;
+            SELECT array_agg(DISTINCT (ctid::text::point)[0]::bigint / 16 * 16) INTO pages FROM gone;
             PERFORM brin_desummarize_range(indexrelid::regclass, page)
             FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid, unnest(pages) AS page
             WHERE indrelid = to_regclass(kmeans_store.part(OLD.analysis, 'points'))

@@ -18,12 +18,21 @@ CALL kmeans_store.describe('kmeans.layers', 'The views in schema kmeans_layers.'
     'srid', 'The SRID of its geometries.',
     'summary', 'What it shows.']);
 
--- A kind's query, run against these two relations, as the FROM item `layer` beside `run`.
-CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, points text, labels text)
+-- Opaque to the planner, which would otherwise plan three tables and their policies for each window
+-- of a map, and might search every version before it picks the current one.
+CREATE OR REPLACE FUNCTION kmeans_store.current_run(analysis text, algorithm text)
+RETURNS kmeans_store.runs LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (SELECT r FROM kmeans_store.runs AS r
+            WHERE (r.analysis, r.algorithm) = ($1, $2) AND r.is_current);
+END $$;
+
+-- A FROM clause with a kind's query as `layer`, given what stands for `run`, `points` and `labels`.
+CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, run text, points text, labels text)
 RETURNS text LANGUAGE sql STABLE RETURN format(
-    'kmeans_store.runs AS run, LATERAL (
-         WITH points AS NOT MATERIALIZED (TABLE %s), labels AS NOT MATERIALIZED (TABLE %s) %s
-     ) AS layer', points, labels, query);
+    '%s AS run, LATERAL (WITH points AS NOT MATERIALIZED (TABLE %s),
+                              labels AS NOT MATERIALIZED (TABLE %s) %s) AS layer',
+    run, points, labels, query);
 
 -- Such as texas_kmeans_points: cut to fit 63 bytes, and numbered if another layer has that name.
 CREATE OR REPLACE FUNCTION kmeans_store.free_layer_name(analysis text, algorithm text, kind text)
@@ -62,20 +71,17 @@ DECLARE
                           ELSE format('layer.%I', attname) END, ', ' ORDER BY attnum)
         FROM pg_attribute
         WHERE attrelid = model AND attname NOT IN ('analysis', 'version', 'algorithm', 'is_current'));
+    source CONSTANT text := kmeans_store.layer_source(kind.query,
+        format('kmeans_store.current_run(%L, %L)', layer.analysis, layer.algorithm),
+        kmeans_store.part(layer.analysis, 'points'), kmeans_store.part(layer.analysis, 'labels'));
     readers CONSTANT text := (
         SELECT string_agg(quote_ident(role), ', ')
         FROM (SELECT role FROM kmeans_store.grants WHERE analysis = layer.analysis
               UNION SELECT kmeans_store.owner_of(layer.analysis) UNION SELECT current_user) AS roles
         WHERE to_regrole(quote_ident(role)) IS NOT NULL);
 BEGIN
-    EXECUTE format(
-        'CREATE OR REPLACE VIEW %1$s WITH (security_invoker) AS SELECT %2$s FROM %3$s
-         WHERE run.analysis = %4$L AND run.algorithm = %5$L AND run.is_current;
-         GRANT SELECT ON %1$s TO %6$s',
-        view, columns,
-        kmeans_store.layer_source(kind.query, kmeans_store.part(layer.analysis, 'points'),
-                                  kmeans_store.part(layer.analysis, 'labels')),
-        layer.analysis, layer.algorithm, readers);
+    EXECUTE format('CREATE OR REPLACE VIEW %1$s WITH (security_invoker) AS SELECT %2$s FROM %3$s;
+                    GRANT SELECT ON %1$s TO %4$s', view, columns, source, readers);
     CALL kmeans_store.describe(view::regclass, format('%s From %s, in the current version of %s.',
         kind.summary, layer.algorithm, layer.analysis), model => model);
 END $$;
@@ -181,7 +187,8 @@ BEGIN
     INSERT INTO kmeans_store.layer_kinds VALUES (kind, geometry_type, summary, query, condition);
     EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_invoker) AS
                     SELECT run.analysis, run.version, run.algorithm, run.is_current, layer.* FROM %s',
-        view, kmeans_store.layer_source(query, 'kmeans_store.points', 'kmeans_store.labels'));
+        view, kmeans_store.layer_source(query, 'kmeans_store.runs', 'kmeans_store.points',
+                                        'kmeans_store.labels'));
     CALL kmeans_store.describe(view::regclass, summary || ' For maps of any version.',
         ARRAY['fid', 'A number that is unique within one version and algorithm.'] || columns, model);
 

@@ -1,8 +1,22 @@
 -- The kinds of map layer. A later release may only append columns, so that users' views survive it.
 
+-- A result's colours and names by cluster id. A query looks these up once, where a join would be
+-- planned for a few points in a window that may hold many.
+CREATE OR REPLACE FUNCTION kmeans_store.legend(
+    run kmeans_store.runs, OUT colors jsonb, OUT names jsonb
+) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    SELECT jsonb_object_agg(cluster_id, color), jsonb_object_agg(cluster_id, name)
+    INTO colors, names FROM kmeans_store.clusters
+    WHERE (analysis, version, algorithm) = (run.analysis, run.version, run.algorithm);
+END $$;
+
 CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.', $$
-    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label, c.cluster_id,
-           c.name AS cluster_name, coalesce(c.color, '#9e9e9e') AS color,
+    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
+           nullif(l.cluster_id[slot], -1) AS cluster_id,
+           (SELECT names FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text AS cluster_name,
+           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text,
+                    '#9e9e9e') AS color,
            nullif(l.distance[slot], 'NaN') AS distance,
            nullif(l.silhouette[slot], 'NaN') AS silhouette,
            CASE WHEN l.cluster_id[slot] = -1 THEN 'noise'
@@ -13,9 +27,6 @@ CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.
     LEFT JOIN labels AS l
         ON (l.analysis, l.version, l.algorithm, l.block)
          = (run.analysis, run.version, run.algorithm, p.point / 32)
-    LEFT JOIN kmeans_store.clusters AS c
-        ON (c.analysis, c.version, c.algorithm, c.cluster_id)
-         = (run.analysis, run.version, run.algorithm, l.cluster_id[slot])
     WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
 $$, model => 'kmeans.assignments', columns => ARRAY[
     'label', 'What maps call it: its --label, such as the station''s name, or else its id.',
@@ -24,16 +35,15 @@ $$, model => 'kmeans.assignments', columns => ARRAY[
 
 CALL kmeans_store.define_layer('changes', 'Point',
     'The points that changed cluster since the previous version.', $$
-    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label, c.cluster_id,
+    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
+           nullif(l.cluster_id[slot], -1) AS cluster_id,
            nullif(l.previous_cluster_id[slot], -1) AS previous_cluster_id,
-           coalesce(c.color, '#9e9e9e') AS color, p.geom
+           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text,
+                    '#9e9e9e') AS color, p.geom
     FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
     JOIN labels AS l
         ON (l.analysis, l.version, l.algorithm, l.block)
          = (run.analysis, run.version, run.algorithm, p.point / 32)
-    LEFT JOIN kmeans_store.clusters AS c
-        ON (c.analysis, c.version, c.algorithm, c.cluster_id)
-         = (run.analysis, run.version, run.algorithm, l.cluster_id[slot])
     WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
       AND l.previous_cluster_id <> l.cluster_id
       AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2)  -- -2: it is new.

@@ -15,12 +15,23 @@ _HOMES = {
     "kmeans": "compute.kmeans",
     "dbscan": "compute.dbscan",
     "silhouette": "compute.scores",
+    "regional_frequency": "compute.frequency",
 }
 
-__all__ = ["Database", "KMeansPGError", "Version", "connect", "dbscan", "kmeans", "silhouette"]
+__all__ = [
+    "Database",
+    "KMeansPGError",
+    "Version",
+    "connect",
+    "dbscan",
+    "kmeans",
+    "regional_frequency",
+    "silhouette",
+]
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.dbscan import dbscan
+    from kmeans_pg.compute.frequency import regional_frequency
     from kmeans_pg.compute.kmeans import kmeans
     from kmeans_pg.compute.scores import silhouette
     from kmeans_pg.workflows.database import Database, connect

@@ -9,7 +9,7 @@ import sys
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import batch, cluster, db, keep, load, maps, report, setup
+from kmeans_pg.cli import batch, cluster, db, keep, load, maps, regions, report, setup
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -21,6 +21,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         cluster.compare,
         cluster.diff,
         cluster.predict,
+        regions.regions,
     ],
     "Write out": [report.report, maps.qgis, maps.export],
     "Run unattended": [batch.schedule, batch.worker, batch.jobs],

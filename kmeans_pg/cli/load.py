@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
 @click.option("--download", is_flag=True, help="Fetch NOAA's current lists.")
+@click.option(
+    "--where",
+    metavar="SQL",
+    help="With --download: also the daily records of these rows of ghcnd.coverage.",
+)
 @click.option("--sync", is_flag=True, help="Also remove stored rows that the files do not have.")
 @click.option("--into", metavar="TABLE", help="Make this table from any CSV of points.")
 @click.option("--replace", is_flag=True, help="With --into: replace the table if it exists.")
@@ -24,7 +29,7 @@ if TYPE_CHECKING:
 @click.option("--id", metavar="COLUMN", help="With --into: the key; row_number numbers the rows.")
 @uses_database
 def load(db: Database, files: tuple[str, ...], **options: Any) -> None:
-    """Load GHCND files, or a CSV of points.
+    """Load GHCND lists and daily records, or a CSV of points.
 
     Files may be plain or gzipped, and a folder stands for the files in it. Each is recognised by
     its content. If any line is bad, nothing is loaded.

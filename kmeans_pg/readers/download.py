@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -26,13 +26,33 @@ _HINT = "Try later, set KMEANS_PG_NOAA_URL to a mirror, or fetch the file yourse
 
 def download(names: Iterable[str], folder: Path) -> list[File]:
     """Fetch these paths from NOAA, or from the mirror that KMEANS_PG_NOAA_URL names."""
-    base = (os.environ.get("KMEANS_PG_NOAA_URL") or NOAA).rstrip("/")
-    files = []
+    base, files = _base(), []
     with _pool(base) as pool:
         for name in names:
             files.append(File(folder / Path(name).name, name))
             _fetch(pool, f"{base}/{name}", files[-1])
     return files
+
+
+def records(ids: Sequence[str], folder: Path) -> Iterator[File]:
+    """Fetch each station's .dly file when it is asked for. A few listed stations have none."""
+    base, absent = _base(), []
+    with _pool(base) as pool:
+        for number, station in enumerate(ids, 1):
+            name = f"{quote(station, safe='')}.dly"
+            file = File(folder / name, f"{name} ({number:,} of {len(ids):,})")
+            if _fetch(pool, f"{base}/all/{name}", file, may_lack=True):
+                yield file
+            else:
+                absent.append(station)
+    if len(absent) == len(ids):
+        raise DataError("The server has records for none of the selected stations.", _HINT)
+    if absent:
+        progress.warn(f"Stations with no file on the server: {len(absent):,}, such as {absent[0]}.")
+
+
+def _base() -> str:
+    return (os.environ.get("KMEANS_PG_NOAA_URL") or NOAA).rstrip("/")
 
 
 def _pool(base: str) -> urllib3.PoolManager:
@@ -57,18 +77,20 @@ def _login(url: str) -> str | None:
     return unquote(urllib3.util.parse_url(url).auth or "") or None
 
 
-def _fetch(pool: urllib3.PoolManager, url: str, file: File) -> None:
+def _fetch(pool: urllib3.PoolManager, url: str, file: File, may_lack: bool = False) -> bool:
+    """Save the file. Returns False if the server lacks it, and may."""
     # urllib3's own retries end with the headers, and a long download fails after those.
     host = urllib3.util.parse_url(url).host  # The whole address may hold a password.
-    for pause in (*PAUSES, None):
+    pauses = iter(PAUSES)
+    while True:
         try:
             status = _attempt(pool, url, file)
-            if status == 200:
-                return
+            if status == 200 or (may_lack and status == 404):
+                return status == 200
             cause, may_pass = f"the server answered {status}", status in _WORTH_RETRYING
         except urllib3.exceptions.HTTPError as error:
             cause, may_pass = _explain(error), True
-        if pause is None or not may_pass:
+        if (pause := next(pauses, None)) is None or not may_pass:
             raise DataError(f"{file.name} could not be downloaded from {host}: {cause}.", _HINT)
         progress.note(f"{file.name}: {cause}. Trying again in {pause:g} s.")
         time.sleep(pause)

@@ -4,22 +4,25 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import delimited, noaa, station_csv
+from kmeans_pg.readers.daily import by_day, dly
 from kmeans_pg.readers.files import File, file_at, files_in
-from kmeans_pg.readers.sheet import Rows
 
 
 class Kind(NamedTuple):
     table: str  # In schema ghcnd.
     recognises: Callable[[File], bool]  # From `File.first_lines` alone.
-    read: Callable[[File], Iterator[Rows]]  # A long file may come in several batches.
+    read: Callable[[File], Iterator[Any]]  # Batches of Rows, or for daily records of Years.
 
 
+DAILY = "daily_years"
 KINDS = [
+    Kind(DAILY, dly.recognises, dly.read),
+    Kind(DAILY, by_day.recognises, by_day.read),
     Kind("stations", noaa.is_station_list, noaa.read_stations),
     Kind("inventory", noaa.is_inventory, noaa.read_inventory),
     Kind("countries", noaa.is_country_list, noaa.read_codes),
@@ -41,6 +44,7 @@ def identify(file: File) -> tuple[File, Kind]:
     """The file with its kind, or an error that says what it seems to be instead."""
     if kind := _kind_of(file):
         return file, kind
+    by_day.refuse_rearranged(file)
     if delimited.header_with(file, re.compile("station"), re.compile("date")):
         raise DataError(
             f"{file.name} holds dated observations in units that it does not state.",
@@ -56,6 +60,7 @@ def identify(file: File) -> tuple[File, Kind]:
 
 
 def _kind_of(file: File) -> Kind | None:
+    file = replace(file)  # A copy, lest thousands of files keep their first lines.
     return next((kind for kind in KINDS if kind.recognises(file)), None)
 
 
@@ -63,7 +68,7 @@ def _recognise_folder(folder: Path) -> Iterator[tuple[File, Kind]]:
     strangers, files = [], files_in(folder)
     for done, file in enumerate(files):
         progress.step(f"Looking through {folder}", done, len(files))
-        if kind := _kind_of(replace(file)):  # A copy, lest thousands of files keep their lines.
+        if kind := _kind_of(file):
             yield file, kind
         else:
             strangers.append(file.name)

@@ -66,8 +66,7 @@ def read_stations(file: File, every_column: bool = False) -> Iterator[Rows]:
 
 def read_inventory(file: File) -> Iterator[Rows]:
     sheet = fixed_width.read(file, INVENTORY)
-    columns = {"id": _ids(sheet), "element": sheet["element"]}
-    sheet.require("element", is_code(sheet["element"], 4, _CAPITALS + _DIGITS), "is not a code")
+    columns = {"id": checked_ids(sheet), "element": checked_elements(sheet)}
     for name in ("first_year", "last_year"):
         sheet.require(name, is_code(sheet[name], 4, _DIGITS), "is not a year")
         digits = sheet[name].view(np.uint8).reshape(-1, 4) - ord("0")
@@ -85,7 +84,7 @@ def read_codes(file: File) -> Iterator[Rows]:
 
 def stations(sheet: Sheet) -> Rows:
     """Rows of ghcnd.stations, from cells of bytes that are named and spelled as in `STATIONS`."""
-    ids = _ids(sheet)
+    ids = checked_ids(sheet)
     locations = sheet.degrees("longitude", "latitude")
     found = sheet.columns | {"country": ids.astype("S2")}
     if "elevation" in found:
@@ -108,12 +107,17 @@ def stations(sheet: Sheet) -> Rows:
     return sheet.without_repeats(Rows(("id",), columns, locations))
 
 
-def _ids(sheet: Sheet) -> Cells:
+def checked_ids(sheet: Sheet) -> Cells:
     ids = sheet["id"]
     alphabet = (string.ascii_letters + string.digits + "_-").encode()
     good = is_code(ids, 11, alphabet) & is_code(ids.astype("S2"), 2, _CAPITALS)
     sheet.require("id", good, "is not a GHCND id of 11 characters, such as USW00012918")
     return ids
+
+
+def checked_elements(sheet: Sheet) -> Cells:
+    sheet.require("element", is_code(sheet["element"], 4, _CAPITALS + _DIGITS), "is not a code")
+    return sheet["element"]
 
 
 def _elevations(sheet: Sheet) -> Floats:

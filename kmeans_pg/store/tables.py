@@ -12,6 +12,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Date,
     DateTime,
     Double,
     ForeignKey,
@@ -286,4 +287,77 @@ agreements = _of_result(
     _required("cluster_id", ARRAY(Integer)),
     _required("other_cluster_id", ARRAY(Integer)),
     _required("n_points", ARRAY(Integer)),
+)
+
+
+# Daily records. Their summaries stand apart, so that reading those skips the days.
+
+
+def _of_year(name: str, *columns: Any) -> Table:
+    keys = (
+        *(_key(key, Text(collation="C")) for key in ("id", "element")),
+        _key("year", SmallInteger),
+    )
+    return Table(name, metadata, *keys, *columns, schema="ghcnd")
+
+
+def _doubles(*names: str) -> list[Column[Any]]:
+    return [Column(name, Double) for name in names]
+
+
+daily_years = _of_year("daily_years", _required("days", ARRAY(SmallInteger)))
+yearly = _of_year(
+    "yearly",
+    _required("n_days", SmallInteger),
+    _required("n_presumed", SmallInteger),
+    _required("complete", Boolean),
+    Column("maximum_on", Date),
+    *_doubles("maximum", "mean", "cosine", "sine"),
+)
+normals = Table(
+    "normals",
+    metadata,
+    _key("id", Text(collation="C")),
+    _required("rain_years", Integer),
+    Column("first_year", SmallInteger),
+    Column("last_year", SmallInteger),
+    *_doubles("annual_rain", "wettest_day", "seasonality", "season_cos", "season_sin"),
+    _required("temperature_years", Integer),
+    *_doubles("temperature", "daily_range", "annual_range"),
+    schema="ghcnd",
+)
+
+# Regional frequency analysis.
+regions = _of_result(
+    "regions",
+    _key("cluster_id"),
+    _required("created_at", DateTime(timezone=True), "now()"),
+    _required("verdict", Text),
+    *(_required(name, Integer) for name in ("n_stations", "n_left_out", "n_years")),
+    *_doubles("t", "t3", "t4", "h1", "h2", "h3", "correlation"),
+    Column("distribution", Text),
+)
+region_fits = _of_result(
+    "region_fits",
+    _key("cluster_id"),
+    _key("distribution", Text),
+    *_doubles("z", "t4", "location", "scale", "shape"),
+)
+growth_curves = _of_result(
+    "growth_curves",
+    _key("cluster_id"),
+    _key("return_period"),
+    *_doubles("growth", "lower", "upper"),
+)
+region_stations = _of_result(
+    "region_stations",
+    _key("station"),
+    *(_required(name, Text) for name in ("source_id", "label")),
+    *(_required(name, Integer) for name in ("cluster_id", "n_years")),
+    *_doubles("mean", "t", "t3", "t4", "discordancy"),
+    Column("discordant", Boolean),
+    _shape("geom", nullable=False),
+)
+return_levels = _of_result(
+    "return_levels", _key("station"), _key("return_period"), *_doubles("rain", "lower", "upper")
 )

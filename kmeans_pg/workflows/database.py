@@ -162,6 +162,12 @@ class Database:
 
         return export(self.engine, Ref.parse(ref), path, layer, overwrite)
 
+    def regions(self, ref: Reference) -> list[dict[str, Any]]:
+        """Each cluster's regional frequency analysis, stored when first asked for."""
+        from kmeans_pg.workflows.regions import analyse
+
+        return analyse(self.engine, Ref.parse(ref))
+
     # Keeping and sharing
 
     def pin(self, ref: Reference, *, remove: bool = False) -> Version:

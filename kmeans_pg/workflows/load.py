@@ -14,10 +14,10 @@ from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.readers import kinds, points, synthetic
 from kmeans_pg.readers.files import File, file_at
-from kmeans_pg.readers.sheet import Rows
 from kmeans_pg.store import ghcnd, points_table
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.loading import Changes
+from kmeans_pg.workflows import daily
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ def load(
     engine: Engine,
     *files: str | os.PathLike[str],
     download: bool = False,
+    where: str | None = None,
     sync: bool = False,
     into: str | None = None,
     replace: bool = False,
@@ -55,6 +56,8 @@ def load(
     """Load files and folders in one transaction: if any line is bad, nothing is loaded."""
     paths = [Path(file).expanduser() for file in files]
     reading: dict[str, Any] = {"x": x, "y": y, "srid": srid, "id": id}
+    if where is not None and not download:
+        raise OptionError("--where goes with --download.", "It picks whose daily records to fetch.")
     if into is None:
         if stray := [name for name, value in reading.items() if value is not None]:
             raise OptionError(f"--{stray[0]} goes with --into TABLE.")
@@ -62,7 +65,11 @@ def load(
             raise OptionError("--replace goes with --into TABLE.", "Did you mean --sync?")
         if not paths and not download:
             raise OptionError("There is nothing to load.", "Name a file, or pass --download.")
-        return LoadReport.of(_load_ghcnd(engine, paths, download, sync))
+        if where is None:
+            return LoadReport.of(_load_ghcnd(engine, paths, download, sync))
+        daily.select(engine, where)  # A fault in the filter shows before the long download.
+        lists = _load_ghcnd(engine, paths, download, sync)
+        return LoadReport.of([*lists, daily.download(engine, where)])
     if len(paths) != 1 or download or sync:
         raise OptionError("--into takes one file, and neither --download nor --sync.")
     if (x is None) != (y is None):
@@ -86,14 +93,18 @@ def _load_ghcnd(engine: Engine, paths: list[Path], download: bool, sync: bool) -
             found[:0] = map(kinds.identify, noaa.download(noaa.LISTS, folder))
         connection = stack.enter_context(transaction(engine))
         tables = dict.fromkeys(kind.table for _, kind in found)
-        return [ghcnd.merge(connection, table, _batches(found, table), sync) for table in tables]
+        lists = [table for table in tables if table != kinds.DAILY]
+        changes = [ghcnd.merge(connection, table, _batches(found, table), sync) for table in lists]
+        if kinds.DAILY in tables:  # Last, so that it knows which stations are listed.
+            changes.append(daily.merge(connection, _batches(found, kinds.DAILY)))
+        return changes
 
 
-def _batches(found: list[tuple[File, kinds.Kind]], table: str) -> Iterator[Rows]:
+def _batches(found: list[tuple[File, kinds.Kind]], table: str) -> Iterator[Any]:
     chosen = [(file, kind) for file, kind in found if kind.table == table]
     for done, (file, kind) in enumerate(chosen):
         progress.step(f"Loading ghcnd.{table}", done, len(chosen))
-        for rows in kind.read(file):
+        for rows in kind.read(File(file.path, file.name)):  # A copy, whose first lines are let go.
             if table == "stations" and synthetic.is_among(rows.columns["id"]):
                 raise DataError(
                     f"{file.name} holds the demo's synthetic stations, which are not GHCND's.",

@@ -26,6 +26,8 @@ def upgrade() -> None:
     create_results()
     create_queue()
     create_layers()
+    create_climate()
+    create_regions()
 
 
 def create_ghcnd() -> None:
@@ -217,6 +219,68 @@ def create_layers() -> None:
         *required(sa.Text, "name"),
         *required(sa.Integer, "srid"),
     )
+
+
+def create_climate() -> None:
+    def of_year(name: str, *columns: Any) -> None:
+        keys = key("id", CODE), key("element", CODE), key("year", sa.SmallInteger)
+        op.create_table(name, *keys, *columns, schema="ghcnd")
+
+    of_year("daily_years", *required(sa.ARRAY(sa.SmallInteger), "days"))
+    of_year(
+        "yearly",
+        *required(sa.SmallInteger, "n_days", "n_presumed"),
+        *required(sa.Boolean, "complete"),
+        *optional(sa.Date, "maximum_on"),
+        *optional(sa.Double, "maximum", "mean", "cosine", "sine"),
+    )
+    op.create_table(
+        "normals",
+        key("id", CODE),
+        *required(sa.Integer, "rain_years"),
+        *optional(sa.SmallInteger, "first_year", "last_year"),
+        *optional(sa.Double, "annual_rain", "wettest_day"),
+        *optional(sa.Double, "seasonality", "season_cos", "season_sin"),
+        *required(sa.Integer, "temperature_years"),
+        *optional(sa.Double, "temperature", "daily_range", "annual_range"),
+        schema="ghcnd",
+    )
+
+
+def create_regions() -> None:
+    create_child(
+        "regions",
+        "results",
+        key("cluster_id"),
+        *required(sa.DateTime(timezone=True), "created_at", default="now()"),
+        *required(sa.Text, "verdict"),
+        *required(sa.Integer, "n_stations", "n_left_out", "n_years"),
+        *optional(sa.Double, "t", "t3", "t4", "h1", "h2", "h3", "correlation"),
+        *optional(sa.Text, "distribution"),
+    )
+    create_child(
+        "region_fits",
+        "results",
+        key("cluster_id"),
+        key("distribution", sa.Text),
+        *optional(sa.Double, "z", "t4", "location", "scale", "shape"),
+    )
+    create_child(
+        "region_stations",
+        "results",
+        key("station"),
+        *required(sa.Text, "source_id", "label"),
+        *required(sa.Integer, "cluster_id", "n_years"),
+        *optional(sa.Double, "mean", "t", "t3", "t4", "discordancy"),
+        *optional(sa.Boolean, "discordant"),
+        *required(Geometry(None, spatial_index=False, nullable=False), "geom"),
+    )
+    for name, owner, estimate in (
+        ("growth_curves", "cluster_id", "growth"),
+        ("return_levels", "station", "rain"),
+    ):
+        bounded = optional(sa.Double, estimate, "lower", "upper")
+        create_child(name, "results", key(owner), key("return_period"), *bounded)
 
 
 def create_child(name: str, parent: str, *columns: Any, on_delete: str | None = "CASCADE") -> None:

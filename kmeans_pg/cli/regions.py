@@ -1,0 +1,28 @@
+"""The command for regional frequency analysis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from kmeans_pg.cli.common import emit, uses_database
+
+if TYPE_CHECKING:
+    from kmeans_pg.workflows.database import Database
+
+
+@click.command()
+@click.argument("ref")
+@click.option("--stations", is_flag=True, help="Also list each station's return levels.")
+@uses_database
+def regions(db: Database, ref: str, stations: bool) -> None:
+    """Test clusters as rainfall regions, and estimate return levels.
+
+    This is Hosking and Wallis's method, on the annual maxima of the stations whose daily records
+    are loaded. The result is stored with the version, and asking again shows the same.
+    """
+    from kmeans_pg.outputs import regions as text
+
+    found = db.regions(ref)
+    emit(found, text.describe(found, stations))

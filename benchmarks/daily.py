@@ -30,7 +30,8 @@ flags = {f"q{day}": (19 + 8 * day, 20 + 8 * day) for day in values}
 fields = keys | values | flags
 engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
 for path in paths:
-    wide = pandas.read_fwf(path, colspecs=list(fields.values()), names=list(fields))
+    wide = pandas.read_fwf(path, colspecs=list(fields.values()), names=list(fields),
+                           compression="gzip")
     wide = wide[wide.element.isin(["PRCP", "TMAX", "TMIN"])]
     long = wide.melt(list(keys), list(values), "day")
     long = long[(long.value != -9999) & wide[list(flags)].isna().to_numpy().ravel("F")]

@@ -12,7 +12,7 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.outputs.files import writing
 from kmeans_pg.outputs.report import Report
 from kmeans_pg.outputs.report.findings import MOST_PATHS, Findings, Outcome, Trail
-from kmeans_pg.store import catalog, reporting, stored, tables
+from kmeans_pg.store import catalog, regions, reporting, stored, tables
 from kmeans_pg.workflows.version import Version
 
 Place = str | os.PathLike[str]
@@ -37,6 +37,7 @@ def compose(version: Version) -> Report:
             },
             candidates=candidates,
             agreement=agreement,
+            regions=regions.read(connection, version),
         )
     return Report(findings)
 

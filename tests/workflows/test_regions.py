@@ -122,3 +122,26 @@ def test_the_command_says_what_holds_and_what_is_too_small(cli, storms):
     assert "too few stations" in shown
     assert station_id(-97, 5) in shown
     assert len(json.loads(cli("regions", "towns:dbscan", "--json").stdout)) == 2
+
+
+def test_the_report_and_the_project_gain_the_regions(db, storms, tmp_path):
+    def written():
+        db.report("towns", tmp_path / "towns.html", overwrite=True)
+        layers = db.qgis("towns", tmp_path / "towns.qgz", overwrite=True)
+        return (tmp_path / "towns.html").read_text(), layers
+
+    page, layers = written()
+    assert "Rainfall regions" not in page and "towns_kmeans_rainfall" not in layers
+    db.regions("towns")
+    page, layers = written()
+    for verdict in ("acceptably homogeneous", "definitely heterogeneous", "too few stations"):
+        assert f"<td>{verdict}</td>" in page
+    assert "&lt;b&gt;&amp;" in page and "<b>&" not in page
+    assert "towns_kmeans_rainfall" in layers
+
+
+def test_regions_drawn_by_hand_go_by_their_names(db, cli, storms):
+    db.run("named", source="ghcnd.climate", algorithms="column:country")
+    [region] = db.regions("named")
+    assert (region["name"], region["n_stations"], region["n_left_out"]) == ("US", 16, 1)
+    assert f"US  {region['verdict']}" in cli("regions", "named").stdout

@@ -16,7 +16,16 @@ from kmeans_pg.records import Layer
 FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begins.
 
 _TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
-_TOP_DOWN = ("history", "centroids", "paths", "changes", "points", "outlines", "territories")
+_TOP_DOWN = (
+    "history",
+    "centroids",
+    "paths",
+    "changes",
+    "rainfall",
+    "points",
+    "outlines",
+    "territories",
+)
 
 
 def write(
@@ -63,7 +72,7 @@ def _tree(layers: list[Layer]) -> Element:
         group = tag("layer-tree-group", name=name, checked=_ticked(first), expanded=first)
         ordered = sorted(members, key=lambda layer: (*_TOP_DOWN, layer.kind).index(layer.kind))
         tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)
-        shown = {"points", "territories" if tiled else "outlines"}
+        shown = {"points", "rainfall", "territories" if tiled else "outlines"}
         if algorithm == "kmeans":
             shown.add("centroids")
         for layer in ordered:

@@ -26,6 +26,7 @@ _TIP = {
     "radius": "Radius",
     "shift": "Moved",
     "silhouette": "Silhouette",
+    "verdict": "Region",
 }
 _LENGTHS = {"distance", "radius", "shift"}
 
@@ -52,6 +53,9 @@ def look(layer: Layer) -> Look:
         "centroids": Look("Centroids", centroid, cluster_name, 0 if few else spacing * 300),
         "changes": Look("Changed cluster", symbols.marker("circle", 2), "label", spacing * 30),
         "history": Look("Centroids by iteration", symbols.marker("circle", 3, PAPER)),
+        "rainfall": Look(
+            "100-year rainfall", symbols.marker("circle", 2.6), "round(rain_100) || ' mm'"
+        ),
         "paths": Look("Centroid paths", symbols.line(0.6)),
         "territories": Look(
             "Territories", symbols.area(0.2, symbols.line(0.35, color=rgba(PAPER)))

@@ -19,6 +19,7 @@ from kmeans_pg.outputs.report.sections import (
     convergence,
     maps,
     quality,
+    regions,
     stability,
     tables,
 )
@@ -28,6 +29,7 @@ MOST_BYTES = 5_000_000
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[Findings], Section | None]] = [
     maps.clusters,
+    regions.regions,
     tables.metrics,
     choice.of_k,
     choice.of_eps,

@@ -77,6 +77,7 @@ class Findings:
     outcomes: dict[str, Outcome]
     candidates: list[dict[str, Any]]
     agreement: list[dict[str, Any]]
+    regions: list[dict[str, Any]]
 
     @property
     def main(self) -> Outcome:

@@ -12,7 +12,8 @@ def test_every_kind_of_column_arrives_whole(db, sql):
     reals = np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n))
     pairs, places = rng.random((n, 2)), rng.random((n, 2))
     sql(
-        "CREATE TABLE t (i int, word text, real float8, odd bool, pair float8[], tag text, geom geometry)"
+        """CREATE TABLE t (i int, word text, real float8, odd bool,
+           pair float8[], tag text, geom geometry)"""
     )
     columns = {
         "i": np.arange(n, dtype=np.int32),
@@ -30,7 +31,14 @@ def test_every_kind_of_column_arrives_whole(db, sql):
         "SELECT word, real, odd, pair, tag, ST_X(geom), ST_Y(geom), ST_SRID(geom) FROM t ORDER BY i"
     )
     assert found == [
-        (words[i], None if np.isnan(reals[i]) else reals[i], i % 2 == 1 if i % 7 else None)
-        + (pairs[i].tolist(), "same", *places[i], 3857)
+        (
+            words[i],
+            None if np.isnan(reals[i]) else reals[i],
+            i % 2 == 1 if i % 7 else None,
+            pairs[i].tolist(),
+            "same",
+            *places[i],
+            3857,
+        )
         for i in range(n)
     ]

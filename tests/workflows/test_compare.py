@@ -50,7 +50,7 @@ def test_agreement_is_that_of_scikit_learn(db, sql, results, first, second):
 @pytest.mark.parametrize("algorithm", ["kmeans", "dbscan"])
 def test_a_diff_lists_what_came_left_and_changed(db, sql, results, algorithm):
     x, y = labelling(sql, f"a@3:{algorithm}"), labelling(sql, f"a@1:{algorithm}")
-    expected = {id_: "added" for id_ in y.keys() - x.keys()}
+    expected = dict.fromkeys(y.keys() - x.keys(), "added")
     expected |= {id_: "changed" for id_ in x if x[id_] != y[id_]}
     found = db.diff(f"a@3:{algorithm}", f"a@1:{algorithm}")
     assert {point["source_id"]: point["change"] for point in found["points"]} == expected

@@ -35,7 +35,8 @@ FAULTS = """
         (SELECT count(*) FROM kmeans.metrics AS m
          WHERE (m.analysis, m.version, m.name) = (v.analysis, v.version, 'wcss'))]::int[]
     UNION ALL
-    SELECT 'orphan points', snapshot FROM (SELECT DISTINCT analysis, snapshot FROM kmeans_store.points
+    SELECT 'orphan points', snapshot FROM (SELECT DISTINCT analysis, snapshot
+        FROM kmeans_store.points
         EXCEPT SELECT analysis, snapshot FROM kmeans_store.versions) AS orphans
     UNION ALL
     SELECT 'orphan labels', version FROM (SELECT DISTINCT analysis, version FROM kmeans_store.labels

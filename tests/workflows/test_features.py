@@ -67,7 +67,8 @@ def test_a_constant_attribute_is_named_and_eps_explained(db, sql, blobs):
 def test_a_weight_of_3_is_three_copies(db, sql, blobs):
     sql("ALTER TABLE blobs ADD w int; UPDATE blobs SET w = id % 4")
     sql(
-        "CREATE VIEW copies AS SELECT id || '.' || n AS id, geom, height FROM blobs, generate_series(1, w) n"
+        """CREATE VIEW copies AS SELECT id || '.' || n AS id, geom, height
+           FROM blobs, generate_series(1, w) n"""
     )
     options = {"k": 6, "eps": "60km", "min_points": 9, "features": "height"}
     weighted = db.run("weighted", source="blobs", weight="w", **options)

@@ -140,5 +140,6 @@ def test_eight_simultaneous_runs_make_eight_whole_consecutive_versions(db, sql, 
         finish(run)
     assert [(v.number, v.previous) for v in db.versions()] == [(n + 1, n or None) for n in range(8)]
     assert sorted(v.spec["k"] for v in db.versions()) == list(range(2, 10))
-    counts = "SELECT count(cluster_id) FROM kmeans.assignments WHERE algorithm = 'kmeans' GROUP BY version"
+    counts = """SELECT count(cluster_id) FROM kmeans.assignments WHERE algorithm = 'kmeans'
+                GROUP BY version"""
     assert sql.column(counts) == [303] * 8

@@ -14,7 +14,8 @@ def test_prune_spares_the_newest_the_pinned_and_the_current(db, sql, five):
     db.pin("a@2")
     db.rollback("a@4")
     assert db.prune("a", keep=1) == [1, 3]
-    counts = "SELECT version, count(cluster_id) FROM kmeans.assignments WHERE algorithm = 'kmeans' GROUP BY 1"
+    counts = """SELECT version, count(cluster_id) FROM kmeans.assignments
+                WHERE algorithm = 'kmeans' GROUP BY 1"""
     assert dict(sql(counts)) == {2: 100, 4: 200, 5: 200}
     assert sql.value("SELECT count(*) FROM kmeans_store.points") == 300
     assert sql.column("SELECT DISTINCT version FROM kmeans_store.labels ORDER BY 1") == [2, 4, 5]

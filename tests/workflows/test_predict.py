@@ -35,7 +35,8 @@ def test_a_new_point_gets_the_centroid_that_postgis_finds_nearest(db, sql, blobs
     sql.points("new", np.random.default_rng(2).uniform([-102, 27], [-93, 35], (100, 2)))
     nearest = sql("""
         SELECT id::text, (SELECT cluster_id FROM kmeans.clusters AS c WHERE algorithm = 'kmeans'
-                          ORDER BY ST_Distance(c.geom::geography, new.geom::geography) LIMIT 1) FROM new""")
+                          ORDER BY ST_Distance(c.geom::geography, new.geom::geography)
+                              LIMIT 1) FROM new""")
     assert in_sql(sql, "new", "kmeans") == dict(nearest)
 
 

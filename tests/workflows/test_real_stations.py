@@ -36,7 +36,8 @@ def test_every_station_has_its_nearest_centroid(two_years):
     assert db.show("texas@1").n_points == 6_350
     for name, options in ANALYSES.items():
         sql("DROP TABLE IF EXISTS centres")
-        sql(f"""CREATE TABLE centres AS SELECT cluster_id, geom::geography AS place FROM kmeans.clusters
+        sql(f"""CREATE TABLE centres AS SELECT cluster_id, geom::geography AS place
+            FROM kmeans.clusters
                 WHERE (analysis, version, algorithm) = ('{name}', 1, 'kmeans')""")
         centres = np.array(
             sql("SELECT cluster_id, ST_X(place::geometry), ST_Y(place::geometry) FROM centres")
@@ -53,7 +54,8 @@ def test_every_station_has_its_nearest_centroid(two_years):
         )
         worst = sql.value(
             """SELECT max(ST_Distance(station, o.place) / ST_Distance(station, r.place))
-               FROM unnest(%s::float8[], %s::float8[], %s::int[], %s::int[]) AS close(x, y, own, rival),
+               FROM unnest(%s::float8[], %s::float8[], %s::int[], %s::int[])
+                   AS close(x, y, own, rival),
                     geography(ST_Point(x, y, 4326)) AS station, centres AS o, centres AS r
                WHERE o.cluster_id = own AND r.cluster_id = rival""",
             *places[row].T.tolist(),

@@ -107,8 +107,10 @@ def test_only_the_owner_changes_an_analysis(db, people):
             change()
     for statement in (
         f"INSERT INTO kmeans_store.grants VALUES ('anns', '{cy.name}', true)",
-        f"INSERT INTO kmeans_store.jobs (analysis, spec, run_as) VALUES ('anns', '{{}}', '{ann.name}')",
-        f"INSERT INTO kmeans_store.jobs (analysis, spec, run_as) VALUES ('new', '{{}}', '{ann.name}')",
+        f"""INSERT INTO kmeans_store.jobs (analysis, spec, run_as)
+            VALUES ('anns', '{{}}', '{ann.name}')""",
+        f"""INSERT INTO kmeans_store.jobs (analysis, spec, run_as)
+            VALUES ('new', '{{}}', '{ann.name}')""",
         "INSERT INTO kmeans_store.metrics VALUES ('anns', 1, 'kmeans', 'forged', 1)",
         "INSERT INTO kmeans_store.anns_points TABLE kmeans_store.anns_points",
     ):
@@ -149,7 +151,8 @@ def test_a_filter_or_a_view_gains_nothing_from_a_worker_or_an_administrator(db, 
     bob.sql("CREATE VIEW through AS SELECT * FROM own WHERE f()")
     bob.db.run("bobs", source="through", k=2)
     bob.sql(
-        f"CREATE OR REPLACE FUNCTION f() RETURNS bool LANGUAGE plpgsql AS $$BEGIN {body}; RETURN true; END$$"
+        f"""CREATE OR REPLACE FUNCTION f() RETURNS bool LANGUAGE plpgsql
+            AS $$BEGIN {body}; RETURN true; END$$"""
     )
     bob.db.submit("by_filter", source="own", where="f()", k=2)
     bob.db.submit("by_source", source="blobs", k=2)

@@ -20,7 +20,8 @@ def earth_centred(places):
 def contents(sql, version):
     return [
         sql.column(
-            f"SELECT to_jsonb(r) - 'is_current' FROM kmeans.{name} AS r WHERE version = {version} ORDER BY 1"
+            f"""SELECT to_jsonb(r) - 'is_current' FROM kmeans.{name} AS r
+                WHERE version = {version} ORDER BY 1"""
         )
         for name in RELATIONS
     ]
@@ -50,7 +51,8 @@ def test_the_history_ends_at_the_stored_clusters(db, sql, blobs):
         query.format("clusters WHERE true")
     )
     totals = sql(
-        "SELECT min(step), sum(wcss) FROM kmeans.centroid_history GROUP BY iteration ORDER BY iteration"
+        """SELECT min(step), sum(wcss) FROM kmeans.centroid_history GROUP BY iteration
+           ORDER BY iteration"""
     )
     assert (len(totals), totals[0][0]) == (last + 1, "start")
     assert totals[-1][1] == pytest.approx(version.metrics["kmeans"]["wcss"], rel=1e-9)
@@ -85,7 +87,8 @@ def test_stored_scores_are_those_of_scikit_learn(db, sql, blobs):
             metrics.normalized_mutual_info_score(*both)
         )
     assert len(version.agreement) == 3
-    by_point = "SELECT silhouette FROM kmeans.assignments WHERE algorithm = 'kmeans' ORDER BY source_id::int"
+    by_point = """SELECT silhouette FROM kmeans.assignments WHERE algorithm = 'kmeans'
+                  ORDER BY source_id::int"""
     np.testing.assert_allclose(
         sql.column(by_point), metrics.silhouette_samples(centred, labels["kmeans"]), atol=1e-9
     )
@@ -171,7 +174,8 @@ def test_stability_is_high_for_true_groups_and_lower_for_invented_ones(db, sql, 
     assert true.metrics["kmeans"]["stability"] > 0.98 > invented.metrics["kmeans"]["stability"]
     assert (
         sql.value(
-            "SELECT min(jaccard) FROM kmeans.clusters WHERE analysis = 'k3' AND algorithm = 'kmeans'"
+            """SELECT min(jaccard) FROM kmeans.clusters WHERE analysis = 'k3'
+               AND algorithm = 'kmeans'"""
         )
         > 0.9
     )

@@ -150,7 +150,8 @@ def test_one_row_is_enough(db, sql):
 def test_any_key_becomes_text(db, sql, columns, key, first):
     sql.points("pairs", PAIRS)
     sql(
-        f"CREATE TABLE t AS SELECT {columns}, geom FROM pairs; ALTER TABLE t ADD PRIMARY KEY ({key})"
+        f"""CREATE TABLE t AS SELECT {columns}, geom
+            FROM pairs; ALTER TABLE t ADD PRIMARY KEY ({key})"""
     )
     db.run("a", source="t", k=2, algorithms="kmeans")
     ids = sql.column("SELECT source_id FROM kmeans.assignments ORDER BY ST_Y(geom), ST_X(geom)")

@@ -1,4 +1,4 @@
-# docker compose up --wait postgis
+# docker compose up --wait postgis    (or with no name, to start a worker too)
 # export KMEANS_PG_DB=postgresql://postgres:kmeans@127.0.0.1:54329/kmeans
 # kmeans-pg init
 name: kmeans-pg
@@ -22,6 +22,17 @@ services:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=postgres]
       interval: 2s
       retries: 60
+
+  worker:
+    build: .
+    restart: unless-stopped
+    depends_on:
+      postgis:
+        condition: service_healthy
+    environment:
+      KMEANS_PG_DB: postgresql://postgres@postgis/kmeans
+      PGPASSWORD: ${POSTGRES_PASSWORD:-kmeans}
+    entrypoint: [sh, -c, kmeans-pg init && exec kmeans-pg worker]
 
 volumes:
   data:

@@ -13,7 +13,7 @@ from kmeans_pg.cli import batch, cluster, db, keep, load, maps, regions, report,
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
-    "Set up": [setup.init, load.load, db.db, setup.doctor],
+    "Set up": [setup.demo, setup.init, load.load, db.db, setup.doctor],
     "Cluster": [
         cluster.run,
         cluster.list_,

@@ -12,6 +12,48 @@ if TYPE_CHECKING:
     from kmeans_pg.workflows.database import Database
 
 
+_NEXT = """\
+These stations are synthetic. For NOAA's real list:
+
+  {program} load --download
+  {program} run texas --where "state = 'TX'" -k 10
+  {program} report texas -o texas.html"""
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path())
+@click.option(
+    "-o",
+    "folder",
+    default="kmeans-pg-demo",
+    metavar="FOLDER",
+    show_default=True,
+    help="Where to write.",
+)
+@uses_database
+def demo(db: Database, file: str | None, folder: str) -> None:
+    """Load, cluster, compare, and write a report and a QGIS project.
+
+    FILE is a GHCND station list, whose Texas stations are clustered if it has any. Without one,
+    a synthetic list is made up and kept apart from ghcnd.stations.
+    """
+    import shlex
+    import shutil
+    import sys
+
+    from kmeans_pg.outputs import text
+
+    version, (report, project) = db.demo(file, folder=folder)
+    parts = [
+        text.version(version, version.metrics, version.agreement, version.candidates),
+        f"Open {report} in a browser, and {project} in QGIS.",
+    ]
+    if file is None:
+        by_path = sys.argv[0].endswith("kmeans-pg") and not shutil.which("kmeans-pg")
+        parts.append(_NEXT.format(program=shlex.quote(sys.argv[0]) if by_path else "kmeans-pg"))
+    emit(version.details() | {"files": [report, project]}, "\n\n".join(parts))
+
+
 @click.command()
 @click.option("--analyst", metavar="ROLE", multiple=True, help="Let this role make analyses too.")
 @uses_database

@@ -70,6 +70,17 @@ class Database:
 
         return load(self.engine, *files, **options)
 
+    def demo(
+        self,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        folder: str | os.PathLike[str] = "kmeans-pg-demo",
+    ) -> tuple[Version, list[Path]]:
+        """Cluster a station list, or a synthetic one, and write its report and QGIS project."""
+        from kmeans_pg.workflows.demo import demo
+
+        return demo(self.engine, file, folder)
+
     # Clustering
 
     def run(self, name: str, *, fresh: bool = False, **options: Any) -> Version:

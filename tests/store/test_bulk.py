@@ -30,15 +30,8 @@ def test_every_kind_of_column_arrives_whole(db, sql):
     found = sql(
         "SELECT word, real, odd, pair, tag, ST_X(geom), ST_Y(geom), ST_SRID(geom) FROM t ORDER BY i"
     )
-    assert found == [
-        (
-            words[i],
-            None if np.isnan(reals[i]) else reals[i],
-            i % 2 == 1 if i % 7 else None,
-            pairs[i].tolist(),
-            "same",
-            *places[i],
-            3857,
-        )
-        for i in range(n)
-    ]
+    for i, (word, real, odd, pair, tag, *place, srid) in enumerate(found):
+        assert (word, pair, place) == (words[i], pairs[i].tolist(), places[i].tolist())
+        assert real == (None if np.isnan(reals[i]) else reals[i])
+        assert (odd, tag, srid) == (i % 2 == 1 if i % 7 else None, "same", 3857)
+    assert len(found) == n

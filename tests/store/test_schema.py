@@ -85,9 +85,8 @@ def test_an_ordinary_role_with_postgis_elsewhere_can_work_dump_and_restore(
             Sql(first) as admin,
             kmeans_pg.connect(url_with(first, user=role.name, password=role.password)) as db,
         ):
-            admin(
-                f"GRANT CREATE ON DATABASE {admin.value('SELECT current_database()')} TO {role.name}"
-            )
+            database = admin.value("SELECT current_database()")
+            admin(f"GRANT CREATE ON DATABASE {database} TO {role.name}")
             with pytest.raises(DatabaseError, match="CREATE EXTENSION postgis"):
                 db.init()
             admin('CREATE SCHEMA "G is"; CREATE EXTENSION postgis SCHEMA "G is"')

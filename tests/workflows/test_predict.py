@@ -6,7 +6,8 @@ from kmeans_pg.errors import DatabaseError, OptionError
 
 
 def in_sql(sql, table, algorithm):
-    query = f"SELECT id::text, kmeans.predict('a', geom, algorithm => %s, features => to_jsonb(t)) FROM {table} t"
+    call = "kmeans.predict('a', geom, algorithm => %s, features => to_jsonb(t))"
+    query = f"SELECT id::text, {call} FROM {table} AS t"
     return dict(sql(query, algorithm))
 
 

@@ -1,0 +1,101 @@
+"""The docs' examples run, and the docs cover all that is public."""
+
+import re
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+
+import kmeans_pg
+from kmeans_pg.cli import cli as program
+from kmeans_pg.readers.synthetic import write_synthetic_stations
+from tests.servers import new_database
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+# The other pages' commands need a download, files of one's own or Docker; their own tests try those.
+RUNNABLE = "runs sql cookbook scheduling sharing python kmeans dbscan metrics limits report qgis"
+
+
+def examples(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def follow(page, cli, sql):
+    """Run a page's examples in order. Returns how many steps that was."""
+    steps, names = 0, {}
+    for language, code in examples(page):
+        if language == "python":
+            exec(code, names)
+        elif language == "sql":
+            assert sql(code) != [], code
+        for line in code.replace("\\\n", "").splitlines() if language in ("sh", "console") else []:
+            if line.removeprefix("$ ").startswith("kmeans-pg "):
+                cli(*shlex.split(line.removeprefix("$ "), comments=True)[1:])
+                steps += 1
+        steps += language in ("python", "sql")
+    return steps
+
+
+@pytest.fixture(scope="module")
+def texas(make_database, template, tmp_path_factory):
+    """A database whose stations are the synthetic ones."""
+    url = make_database(template)
+    file = write_synthetic_stations(tmp_path_factory.mktemp("list") / "stations.txt", n=1500)
+    with kmeans_pg.connect(url) as db:
+        db.load(file, into="made_up")
+        with db.engine.begin() as connection:
+            connection.exec_driver_sql("""
+                INSERT INTO ghcnd.stations (id, name, state, country, elevation, geom)
+                SELECT id, name, state, country, elevation, geom FROM made_up""")
+    return url
+
+
+@pytest.fixture
+def url(server, texas, monkeypatch, tmp_path):
+    with new_database(server, texas) as url:
+        monkeypatch.setenv("KMEANS_PG_DB", url)
+        monkeypatch.chdir(tmp_path)
+        yield url
+
+
+@pytest.mark.parametrize("name", RUNNABLE.split())
+def test_the_examples_run(name, db, cli, sql):
+    page = ROOT / "docs" / f"{name}.md"
+    if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text()):
+        db.run("texas", where="state = 'TX'", k=10)
+    assert follow(page, cli, sql) > 0
+
+
+def commands(group=program):
+    for command in group.commands.values():
+        yield from commands(command) if isinstance(command, click.Group) else [command]
+
+
+def test_every_command_and_option_is_documented():
+    for command in commands():
+        assert re.search(rf"(`|kmeans-pg |db ){command.name}\b", MANUAL), command.name
+        for option in command.params:
+            if isinstance(option, click.Option):
+                assert any(re.search(rf"{flag}\b", MANUAL) for flag in option.opts), option.opts
+
+
+def test_every_public_relation_function_and_method_is_documented(sql):
+    names = sql.column("""
+        SELECT relname FROM pg_class
+        WHERE relnamespace::regnamespace::text IN ('kmeans', 'ghcnd') AND relkind IN ('r', 'v', 'm')
+        UNION SELECT proname FROM pg_proc WHERE pronamespace = 'kmeans'::regnamespace""")
+    names += [name for name in (*dir(kmeans_pg.Database), *kmeans_pg.__all__) if name[0] != "_"]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", MANUAL)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -19,11 +19,12 @@ TOWNS = """
 SELECT setseed(0.5);
 CREATE TABLE {table} AS
 WITH towns AS MATERIALIZED (
-    SELECT town, random() * 340 - 170 AS x, random() * 110 - 50 AS y, 0.1 + 4 * random() ^ 3 AS spread
+    SELECT town, random() * 340 - 170 AS x, random() * 110 - 50 AS y,
+           0.1 + 4 * random() ^ 3 AS spread
     FROM generate_series(0, 499) AS town)
 SELECT id, ST_Point(x + spread * (random() + random() - 1) * 2,
                     y + spread * (random() + random() - 1) * 2, 4326)::geometry(Point, 4326) AS geom
-FROM (SELECT id, floor(500 * random() ^ 2)::int AS town FROM generate_series(1, {n}) AS id) AS points
+FROM (SELECT id, floor(500 * random() ^ 2)::int AS town FROM generate_series(1, {n}) AS id) AS p
 JOIN towns USING (town);
 ALTER TABLE {table} ADD PRIMARY KEY (id)
 """

@@ -1,5 +1,6 @@
 """The docs' examples run, and the docs cover all that is public."""
 
+import gzip
 import re
 import shlex
 from pathlib import Path
@@ -15,12 +16,22 @@ from tests.servers import new_database
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
-# The other pages' commands need a download, files of one's own or Docker; their own tests try those.
+# The other pages need a download, files of one's own or Docker. Their own tests try those.
 RUNNABLE = "runs sql cookbook scheduling sharing python kmeans dbscan metrics limits report qgis"
+COMMAND = re.compile(
+    r'^(?:\$ )?((?:kmeans-pg|psql "\$\S+ db url\)") (?:"[^"]*"|\\\n|.)*)', re.MULTILINE
+)
 
 
 def examples(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def obey(line, cli, sql):
+    program, *words = shlex.split(line.replace("\\\n", ""), comments=True)
+    if program == "psql":
+        return sql(words[words.index("-c") + 1]) != []
+    return cli(*words)
 
 
 def follow(page, cli, sql):
@@ -31,10 +42,8 @@ def follow(page, cli, sql):
             exec(code, names)
         elif language == "sql":
             assert sql(code) != [], code
-        for line in code.replace("\\\n", "").splitlines() if language in ("sh", "console") else []:
-            if line.removeprefix("$ ").startswith("kmeans-pg "):
-                cli(*shlex.split(line.removeprefix("$ "), comments=True)[1:])
-                steps += 1
+        elif language in ("sh", "console"):
+            steps += sum(1 for line in COMMAND.findall(code) if obey(line, cli, sql))
         steps += language in ("python", "sql")
     return steps
 
@@ -67,6 +76,14 @@ def test_the_examples_run(name, db, cli, sql):
     if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text()):
         db.run("texas", where="state = 'TX'", k=10)
     assert follow(page, cli, sql) > 0
+
+
+def test_the_tutorial_runs_on_the_real_stations(data, cli, sql, tmp_path):
+    stations = gzip.decompress((data / "ghcnd/ghcnd-stations-2024.txt.gz").read_bytes())
+    (tmp_path / "ghcnd-stations.txt").write_bytes(stations)
+    sql("TRUNCATE ghcnd.stations")
+    assert follow(ROOT / "docs" / "tutorial.md", cli, sql) > 5
+    assert sql.value("SELECT max(n_points) FROM kmeans.versions") == 6350
 
 
 def commands(group=program):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kmeans_pg.cli.cluster import limit_option
+from kmeans_pg.cli.cluster import dask_option, limit_option
 from kmeans_pg.cli.common import emit, uses_database, wants_json
 
 if TYPE_CHECKING:
@@ -66,8 +66,9 @@ def schedule(
 
 @click.command()
 @click.option("--once", is_flag=True, help="Do all that is due or queued, then exit.")
+@dask_option
 @uses_database
-def worker(db: Database, once: bool) -> None:
+def worker(db: Database, once: bool, dask: str | None) -> None:
     """Serve schedules and submitted jobs.
 
     SIGTERM or Ctrl-C puts the job in hand back in the queue and exits. With --once, the exit
@@ -76,7 +77,7 @@ def worker(db: Database, once: bool) -> None:
     from kmeans_pg.cli.terminal import log_with_times
 
     log_with_times()
-    outcomes = db.worker(once=once)
+    outcomes = db.worker(once=once, dask=dask)
     summary = ", ".join(f"{count} {state}" for state, count in outcomes.items())
     emit(outcomes, f"Jobs: {summary or 'none'}.")
     if once and "failed" in outcomes:

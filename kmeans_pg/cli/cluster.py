@@ -22,6 +22,9 @@ limit_option = click.option(
     metavar="N",
     help="Rows to print.  [default: 20; all with --json]",
 )
+dask_option = click.option(
+    "--dask", metavar="ADDRESS", help="Send independent fits to this Dask scheduler."
+)
 
 
 def spec_options(names: Iterable[str]) -> Callable[[Command], Command]:
@@ -53,9 +56,16 @@ def emit_version(version: Version, notes: bool = False) -> None:
 @click.option("--unset", metavar="OPTION", multiple=True, help="Restore an option's default.")
 @click.option("--fresh", is_flag=True, help="Choose k and eps anew, and start from no centroids.")
 @click.option("--queue", is_flag=True, help="Leave it to a worker, and print the job's id.")
+@dask_option
 @uses_database
 def run(
-    db: Database, name: str, unset: tuple[str, ...], fresh: bool, queue: bool, **typed: Any
+    db: Database,
+    name: str,
+    unset: tuple[str, ...],
+    fresh: bool,
+    queue: bool,
+    dask: str | None,
+    **typed: Any,
 ) -> None:
     """Cluster rows, and store the result as the next version.
 
@@ -65,11 +75,13 @@ def run(
     defaults = normalise({part.strip(): None for given in unset for part in given.split(",")})
     if both := options.keys() & defaults:
         raise click.UsageError(f"{flag(both.pop())} is both given and unset.")
+    if queue and dask:
+        raise click.UsageError("With --queue, give --dask to the worker instead.")
     if queue:
         job = db.submit(name, fresh=fresh, **options, **defaults)
         emit({"job": job}, f"Queued job {job}.")
     else:
-        emit_version(db.run(name, fresh=fresh, **options, **defaults))
+        emit_version(db.run(name, fresh=fresh, dask=dask, **options, **defaults))
 
 
 @click.command("list")

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime.nrt import rtsys
 
 from kmeans_pg import progress
 from kmeans_pg.errors import OptionError
@@ -26,6 +27,8 @@ R = TypeVar("R")
 
 MOST_THREADS = 1024
 
+# What runs `run_tasks` in place of this machine's threads.
+executor: ContextVar[Callable[..., list[Any]] | None] = ContextVar("executor", default=None)
 # One flag for each `in_threads` call that the running code is inside of.
 _abandoned: ContextVar[tuple[threading.Event, ...]] = ContextVar("abandoned", default=())
 
@@ -104,7 +107,10 @@ def run_tasks(function: Callable[[S, T], R], shared: S, items: Iterable[T]) -> l
     Unlike `in_threads`, this may leave the process. The function must be module-level and must
     not change `shared`; arguments and results must be picklable.
     """
-    return in_threads(partial(function, shared), items)
+    todo, elsewhere = list(items), executor.get()
+    if elsewhere and len(todo) > 1:
+        return elsewhere(function, shared, todo)
+    return in_threads(partial(function, shared), todo)
 
 
 def checkpoint() -> None:
@@ -127,6 +133,13 @@ class _DiskCache(caching.FunctionCache):
         super().__init__(function)  # type: ignore[no-untyped-call]
         # The version is compared before anything else in the index is unpickled.
         self._cache_file._version += _fingerprint(function.__module__)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba would first import its whole library, and SciPy's BLAS, which takes longer than
+        # most runs. Compiled code needs only the allocator; a compilation imports the rest itself.
+        rtsys.initialize(target_context)
+        with suppress(OSError):
+            return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # A full disk costs the next run time, and this one nothing.
@@ -158,7 +171,8 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self.said and event.data["dispatcher"].__module__.startswith("kmeans_pg."):
             self.said = True
-            progress.note("Compiling for this machine. Later runs start without this wait.")
+            # Not as a note, which a version would keep.
+            progress.log.info("Compiling for this machine. Later runs start without this wait.")
 
     def on_end(self, event: Any) -> None:
         pass

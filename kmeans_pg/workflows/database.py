@@ -83,13 +83,15 @@ class Database:
 
     # Clustering
 
-    def run(self, name: str, *, fresh: bool = False, **options: Any) -> Version:
+    def run(
+        self, name: str, *, fresh: bool = False, dask: str | None = None, **options: Any
+    ) -> Version:
         """Make the next version. Options left out are inherited; None restores a default."""
         from kmeans_pg.workflows.inherit import Request
         from kmeans_pg.workflows.run import run
 
         request = Request(check_name(name), normalise(options), fresh)
-        return self.show(f"{name}@{run(self.engine, request)}")
+        return self.show(f"{name}@{run(self.engine, request, dask=dask)}")
 
     def show(self, ref: Reference) -> Version:
         """The version that a reference names."""
@@ -275,11 +277,11 @@ class Database:
 
         return queue.cancel(self.engine, job)
 
-    def worker(self, *, once: bool = False) -> dict[str, int]:
+    def worker(self, *, once: bool = False, dask: str | None = None) -> dict[str, int]:
         """Serve schedules and jobs until interrupted, or if `once` until none is due."""
         from kmeans_pg.workflows.worker import work
 
-        return work(self.engine, once)
+        return work(self.engine, once, dask)
 
     def close(self) -> None:
         """Close the connections, unless the engine is the caller's."""

@@ -23,11 +23,11 @@ class Withdrawn(KeyboardInterrupt):
     """The job was cancelled. As an interrupt, it also stops a query that is under way."""
 
 
-def attempt(engine: Engine, job: Job) -> str:
+def attempt(engine: Engine, job: Job, dask: str | None) -> str:
     """Do a claimed job and record how it went. Returns its new state."""
     progress.note(f"Job {job.id}: running {job.analysis}.")
     try:
-        return _perform(engine, job)
+        return _perform(engine, job, dask)
     except Withdrawn:
         progress.note(f"Job {job.id}: cancelled.")
         return "cancelled"
@@ -40,7 +40,7 @@ def attempt(engine: Engine, job: Job) -> str:
         return _record_failure(engine, job, error)
 
 
-def _perform(engine: Engine, job: Job) -> str:
+def _perform(engine: Engine, job: Job, dask: str | None) -> str:
     with transaction(engine, read_only=True) as connection:
         if not jobs.still_allowed(connection, job):
             raise OptionError(f'Role "{job.submitted_by}" may no longer run {job.analysis}.')
@@ -60,7 +60,7 @@ def _perform(engine: Engine, job: Job) -> str:
 
     if plan.get("reload"):
         load(owner, download=True)
-    if number := run(owner, request, only_if_changed=job.scheduled, along=conclude):
+    if number := run(owner, request, dask=dask, only_if_changed=job.scheduled, along=conclude):
         progress.note(f"Job {job.id}: published {job.analysis}@{number}.")
         return "done"
     with transaction(engine) as connection:

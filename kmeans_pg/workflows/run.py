@@ -11,6 +11,7 @@ import kmeans_pg
 from kmeans_pg import progress
 from kmeans_pg.compute import rows as arranging
 from kmeans_pg.compute.problem import pose
+from kmeans_pg.compute.remote import on_dask
 from kmeans_pg.compute.solve import solve
 from kmeans_pg.records import Draft, Header, Snapshot
 from kmeans_pg.spec import Options, Ref, Spec
@@ -26,6 +27,7 @@ def run(
     engine: Engine,
     request: Request,
     *,
+    dask: str | None = None,
     only_if_changed: bool = False,
     along: Callable[[Connection, int], None] = lambda connection, number: None,
 ) -> int | None:
@@ -42,7 +44,8 @@ def run(
             given = _read(engine, request)
             if only_if_changed and given.current and given.current.digest == given.digest:
                 return None
-            draft = _compute(request, given, notes)
+            with on_dask(dask):
+                draft = _compute(request, given, notes)
         progress.step("Writing the version")
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import Engine
 
 from kmeans_pg import progress
+from kmeans_pg.compute.remote import on_dask
 from kmeans_pg.errors import DatabaseError
 from kmeans_pg.store import jobs, schema
 from kmeans_pg.store.connection import transaction
@@ -23,9 +24,10 @@ _PAUSE = 1.0  # Seconds between looks at the queue, and between signs of life.
 _LONGEST_WAIT = 15.0  # For a database that is down.
 
 
-def work(engine: Engine, once: bool) -> dict[str, int]:
+def work(engine: Engine, once: bool, dask: str | None) -> dict[str, int]:
     """Serve until interrupted, or if `once` until nothing is due. Returns how the jobs ended."""
-    worker = _Worker(engine)
+    with on_dask(dask):  # A wrong address shows now, and not as failed jobs.
+        worker = _Worker(engine, dask)
     with worker.alive(), suppress(KeyboardInterrupt):
         if once:
             queue_due(engine)
@@ -37,8 +39,8 @@ def work(engine: Engine, once: bool) -> dict[str, int]:
 
 
 class _Worker:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, dask: str | None) -> None:
+        self.engine, self.dask = engine, dask
         self.name = f"{socket.gethostname()}:{os.getpid()}:{uuid.uuid4().hex[:4]}"
         self.outcomes: Counter[str] = Counter()
         self.job: jobs.Job | None = None
@@ -74,7 +76,7 @@ class _Worker:
         self.job, self.doing = job, None
         try:
             with progress.following(lambda step: setattr(self, "doing", step)):
-                self.outcomes[attempt(self.engine, job)] += 1
+                self.outcomes[attempt(self.engine, job, self.dask)] += 1
         finally:
             self.job = None
 

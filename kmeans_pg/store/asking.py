@@ -27,7 +27,7 @@ def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
     """A read-only transaction, and how to run a user's SQL in it with only that user's rights."""
     if borrowed_role(engine) is None:
         with transaction(engine, read_only=True) as connection:
-            yield connection, partial(_directly, driver(connection))
+            yield connection, directly(connection)
         return
     with transaction(engine, read_only=True, first=_CELL) as connection:
         driver(connection).prepare_threshold = None
@@ -39,9 +39,10 @@ def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
             connection.rollback()
 
 
-def _directly(raw: psycopg.Connection[Any], query: Composable, _: int) -> list[tuple[Any, ...]]:
+def directly(connection: Connection) -> Ask:
+    """Ask with the connection's own rights."""
     # A binary result needs the extended protocol, which takes one statement and no more.
-    return raw.execute(Composed([query]), binary=True).fetchall()
+    return lambda query, _: driver(connection).execute(Composed([query]), binary=True).fetchall()
 
 
 def _confined(raw: psycopg.Connection[Any], query: Composable, width: int) -> list[tuple[Any, ...]]:

@@ -1,12 +1,8 @@
-"""Reading a source's rows.
-
-The server packs each column into a few long values, which is five times as fast as fetching rows.
-"""
+"""Reading a source's rows."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psycopg
@@ -15,18 +11,19 @@ from psycopg.sql import SQL, Composable, Identifier
 
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Flags, Snapshot
-from kmeans_pg.spec import MAX_POINTS, MAX_TEXT_BYTES, Spec
-from kmeans_pg.store import bulk
+from kmeans_pg.spec import MAX_POINTS, Spec
+from kmeans_pg.store import packing
 from kmeans_pg.store.asking import Ask
 from kmeans_pg.store.connection import explain
 from kmeans_pg.store.relation import Relation
 
-_PIECE = 500_000  # Rows packed together. One value cannot pass 1 GB.
 _LABEL_LENGTH = 60
 _SMALLEST_ROW = 40  # Bytes.
+_NO_ID = b"\xff"  # No text is this in UTF-8.
 
 # The filter ends its own line, so that a comment in it ends there too.
-_ROWS = SQL("SELECT {columns} FROM {table} WHERE ({where}\n) LIMIT {limit}")
+_ROWS = SQL("FROM {table} WHERE ({where}\n)")
+_COUNT = SQL("SELECT int8send(count(*)) FROM (SELECT {rows} LIMIT {limit}) AS source")
 _PLACE = SQL("""
     CASE WHEN GeometryType({shape}) = 'POINT' AND (NOT {geodesic} OR ST_SRID({shape}) IN (0, 4326))
          THEN {shape}
@@ -35,35 +32,18 @@ _PLACE = SQL("""
 _IN_SRID = SQL("CASE ST_SRID({place}) WHEN 0 THEN {place} ELSE ST_Transform({place}, {srid}) END")
 
 
-class _Field(NamedTuple):
-    """A value of each row, how the server packs it, and how it is unpacked."""
-
-    value: Composable
-    pack: str
-    unpack: Callable[[bytes], NDArray[Any]]
-
-
 def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
     Rows with an SRID are brought to EPSG:4326, or in planar space to `srid` if that is given.
     """
-    try:
-        if relation.bytes is None or relation.bytes > MAX_POINTS * _SMALLEST_ROW:
-            count = SQL("SELECT int8send(count(*)) FROM ({}) AS source").format(
-                _rows(relation, spec)
-            )
-            _check_size(int.from_bytes(ask(count, 1)[0][0]), spec)
-        found = _fetch(ask, relation, spec, _fields(relation, spec, srid))
-    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
-        raise _unreadable(error, spec) from error
-    if found["id is null"].any():
+    found = _fetch(ask, relation, spec, _fields(relation, spec, srid))
+    if nameless := np.count_nonzero(found["id"] == _NO_ID):
         raise DataError(
-            f'Column "{spec.id}" of {spec.source} is NULL in {found["id is null"].sum():,} rows.',
+            f'Column "{spec.id}" of {spec.source} is NULL in {nameless:,} rows.',
             "Name a column that every row has with --id, or leave those rows out with --where.",
         )
-
-    x, y = found["x"], found["y"]
+    x, y = found["place"].T
     faults = {
         "no geometry": found["no geometry"],
         "empty geometry": np.isnan(x) & np.isnan(y),
@@ -73,10 +53,11 @@ def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
         faults[f"{name} is missing"] = np.isnan(found[f"number:{name}"])
         faults[f"{name} is not finite"] = ~_is_finite(found[f"number:{name}"])
     features = [found[f"number:{name}"] for name in spec.features]
+    srids = found["srid"][~np.isnan(x)] if "srid" in found else _declared_srid(relation, spec)
     snapshot = Snapshot(
         ids=found["id"],
-        locations=np.column_stack([x, y]),
-        srid=_srid(found["srid"][~np.isnan(x)] if "srid" in found else None, relation, spec),
+        locations=found["place"],
+        srid=_one_srid(np.atleast_1d(srids), spec, srid),
         labels=found.get("label"),
         weights=found[f"number:{spec.weight}"] if spec.weight else None,
         features=np.column_stack(features) if features else None,
@@ -85,71 +66,31 @@ def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
     return _without(snapshot, faults, spec)
 
 
-def _rows(relation: Relation, spec: Spec, *columns: Composable) -> Composable:
-    return _ROWS.format(
-        columns=SQL(", ").join(columns),
-        table=Identifier(relation.schema, relation.name),
-        where=SQL(spec.where or "true"),
-        limit=MAX_POINTS + 1,
-    )
-
-
-def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, _Field]:
+def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, packing.Field]:
     key = [Identifier(name) for name in relation.key_columns(spec.id)]
-    id_ = SQL("{}::text" if len(key) == 1 else "ROW({})::text").format(SQL(", ").join(key))
-    place = _place(relation, spec)
+    id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
+    shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
+    place: Composable = shape
+    if not re.search(r"\(PointZ?M?,4326\)", relation.columns[spec.geometry or ""].spelling):
+        place = _PLACE.format(shape=shape, geodesic=spec.space != "planar")
     if srid and spec.space == "planar":
         place = _IN_SRID.format(place=place, srid=srid)
     fields = {
-        "id": _text(id_, f'The key "{spec.id}"'),
-        "id is null": _is_null(id_),
-        "no geometry": _is_null(place),
-        "x": _number(place, "ST_X({})"),
-        "y": _number(place, "ST_Y({})"),
+        "id": packing.text(id_, f'The key "{spec.id}"', null=_NO_ID),
+        "place": packing.point(place),
+        "no geometry": packing.flag(SQL("{} IS NULL").format(shape)),
     }
     if not _declared_srid(relation, spec):
-        fields["srid"] = _number(place, "ST_SRID({})")
+        fields["srid"] = packing.number(SQL("ST_SRID({})").format(shape))
     if spec.label:
         label = SQL("left({}::text, {})").format(Identifier(spec.label), _LABEL_LENGTH)
-        fields["label"] = _text(label, "A label")
+        fields["label"] = packing.text(label, "A label")
     for name in spec.columns:
-        value = SQL("{}::text").format(Identifier(relation.column(name)))
-        fields[f"text:{name}"] = _text(value, f'Column "{name}"')
+        fields[f"text:{name}"] = packing.text(Identifier(relation.column(name)), f'Column "{name}"')
     for name in filter(None, (*spec.features, spec.weight)):
-        cast = "{}::int::float8" if relation.columns[name].base == "bool" else "{}::float8"
-        fields[f"number:{name}"] = _number(SQL(cast).format(Identifier(name)))
+        cast = "{}::int" if relation.columns[name].base == "bool" else "{}"
+        fields[f"number:{name}"] = packing.number(SQL(cast).format(Identifier(name)))
     return fields
-
-
-def _number(value: Composable, part: str = "{}") -> _Field:
-    pack = f"string_agg(float8send(coalesce({part}::float8, 'NaN')), '')"
-    return _Field(value, pack, lambda packed: bulk.numbers(packed, "f8"))
-
-
-def _is_null(value: Composable) -> _Field:
-    pack = "string_agg(boolsend({} IS NULL), '')"
-    return _Field(value, pack, lambda packed: np.frombuffer(packed, bool))
-
-
-def _text(value: Composable, what: str) -> _Field:
-    def unpack(packed: bytes) -> NDArray[Any]:
-        ends = np.flatnonzero(np.frombuffer(packed, np.uint8) == 0)
-        if np.diff(ends, prepend=-1, append=len(packed)).max() - 1 > MAX_TEXT_BYTES:
-            raise DataError(
-                f"{what} has a value of over {MAX_TEXT_BYTES} bytes.", "Use a shorter column."
-            )
-        return bulk.texts(packed)
-
-    pack = "string_agg(convert_to(coalesce({}, ''), 'UTF8'), decode('00', 'hex'))"
-    return _Field(value, pack, unpack)
-
-
-def _place(relation: Relation, spec: Spec) -> Composable:
-    """The point that stands for a row."""
-    shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
-    if re.search(r"\(PointZ?M?,4326\)", relation.columns[spec.geometry or ""].spelling):
-        return shape
-    return _PLACE.format(shape=shape, geodesic=spec.space != "planar")
 
 
 def _declared_srid(relation: Relation, spec: Spec) -> int:
@@ -158,26 +99,21 @@ def _declared_srid(relation: Relation, spec: Spec) -> int:
 
 
 def _fetch(
-    ask: Ask, relation: Relation, spec: Spec, fields: dict[str, _Field]
+    ask: Ask, relation: Relation, spec: Spec, fields: dict[str, packing.Field]
 ) -> dict[str, NDArray[Any]]:
-    # A value that several fields share is computed once.
-    values = {field.value.as_string(): field.value for field in fields.values()}
-    names = {spelling: f"value{index}" for index, spelling in enumerate(values)}
-    query = SQL("SELECT {} FROM ({}) AS source GROUP BY piece").format(
-        SQL(", ").join(SQL(f.pack.format(names[f.value.as_string()])) for f in fields.values()),
-        _rows(
-            relation,
-            spec,
-            SQL("(row_number() OVER () - 1) / {} AS piece").format(_PIECE),
-            *(value + SQL(f" AS {names[spelling]}") for spelling, value in values.items()),
-        ),
-    )
-    pieces = ask(query, len(fields))
-    _check_size(len(pieces), spec)
-    return {
-        name: np.concatenate([field.unpack(piece) for piece in column])
-        for (name, field), column in zip(fields.items(), zip(*pieces, strict=True), strict=True)
-    }
+    table = Identifier(relation.schema, relation.name)
+    rows = _ROWS.format(table=table, where=SQL(spec.where or "true"))
+    try:
+        # Counting is quick beside reading, but a plain table's size may make it needless.
+        at_most = MAX_POINTS + 1 if relation.bytes is None else relation.bytes // _SMALLEST_ROW
+        if at_most > MAX_POINTS:
+            at_most = int.from_bytes(ask(_COUNT.format(rows=rows, limit=MAX_POINTS + 1), 1)[0][0])
+            _check_size(at_most, spec)
+        found = packing.fetch(ask, fields, rows, at_most)
+    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
+        raise _unreadable(error, spec) from error
+    _check_size(len(found.get("id", ())), spec)
+    return found
 
 
 def _unreadable(error: psycopg.Error, spec: Spec) -> DataError:
@@ -202,10 +138,10 @@ def _check_size(n: int, spec: Spec) -> None:
         raise DataError(f"{spec.source} has no rows.", hint)
 
 
-def _srid(srids: NDArray[Any] | None, relation: Relation, spec: Spec) -> int:
-    """The one SRID of the places that were read."""
-    if srids is None:
-        return _declared_srid(relation, spec) if spec.space == "planar" else 4326
+def _one_srid(srids: NDArray[Any], spec: Spec, wanted: int) -> int:
+    """The SRID in which places were read, given those in which their rows are stored."""
+    if target := wanted if spec.space == "planar" else 4326:
+        srids = np.where(srids > 0, target, 0)
     if len(srids) and srids.min() != srids.max():
         low = int(srids.min())
         raise DataError(

@@ -8,18 +8,11 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Table, select
 
 from kmeans_pg.records import Floats, Header, Ints, Snapshot
-from kmeans_pg.store import bulk, tables
+from kmeans_pg.store import bulk, packing, tables
+from kmeans_pg.store.asking import directly
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.schema import STORE
 
-_PIECE = 2**19  # Points packed together. One value cannot pass 1 GB.
-
-_POINTS = SQL("""
-    SELECT string_agg(int4send(point), ''),
-           string_agg(convert_to(source_id, 'UTF8'), decode('00', 'hex')),
-           string_agg(float8send(ST_X(geom)) || float8send(ST_Y(geom)), ''),
-           string_agg(float8send(weight), ''), string_agg(array_send(features), '')
-    FROM {} WHERE snapshot = %s GROUP BY point / %s""")
 _LABELS = SQL("""
     SELECT string_agg(array_send({}), '' ORDER BY block)
     FROM {} WHERE version = %s AND algorithm = %s
@@ -29,18 +22,24 @@ _DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
 
 def snapshot(connection: Connection, version: Header) -> Snapshot:
     """The ids, locations, weights and features of a version's points, in their stored order."""
-    query = _POINTS.format(Identifier(STORE, f"{version.analysis}_points"))
-    pieces = driver(connection).execute(query, [version.snapshot, _PIECE], binary=True).fetchall()
-    points, ids, places, weights, features = zip(*pieces, strict=True)
-    width = len(version.spec["features"])
-    rows = Snapshot(
-        ids=np.concatenate([bulk.texts(piece) for piece in ids]),
-        locations=bulk.numbers(b"".join(places), "f8").reshape(-1, 2),
-        srid=version.srid,
-        weights=bulk.numbers(b"".join(weights), "f8") if weights[0] else None,
-        features=bulk.arrays(b"".join(features), "f8", width) if width else None,
-    )
-    return rows.take(np.argsort(bulk.numbers(b"".join(points), "i4"), kind="stable"))
+    fields = {
+        "point": packing.number(SQL("point")),
+        "ids": packing.text(SQL("source_id"), "An id"),
+        "locations": packing.point(SQL("geom")),
+    }
+    if version.spec["weight"]:
+        fields["weights"] = packing.number(SQL("weight"))
+    if width := len(version.spec["features"]):
+        fields["features"] = packing.Field(
+            SQL("array_send(features)"),
+            lambda piece: bulk.arrays(piece, "f8", width),
+            20 + 12 * width,
+        )
+    table = Identifier(STORE, f"{version.analysis}_points")
+    rows = SQL("FROM {} WHERE snapshot = {}").format(table, version.snapshot)
+    found: dict[str, Any] = packing.fetch(directly(connection), fields, rows, version.n_points)
+    order = np.argsort(found.pop("point"), kind="stable")
+    return Snapshot(**found, srid=version.srid).take(order)
 
 
 def assigned(
@@ -48,7 +47,7 @@ def assigned(
 ) -> NDArray[Any] | None:
     """A field of `Assignments` for each point of the snapshot, or None if it was not stored."""
     query = _LABELS.format(Identifier(column), Identifier(STORE, f"{version.analysis}_labels"))
-    parameters = [version.number, algorithm, _PIECE // tables.BLOCK]
+    parameters = [version.number, algorithm, packing.PIECE // (16 * tables.BLOCK)]
     pieces = [row[0] for row in driver(connection).execute(query, parameters, binary=True)]
     if not pieces or pieces[0] is None:
         return None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
-from kmeans_pg.store import source
+from kmeans_pg.store import packing, source
 
 PAIRS = [(20, 0), (20.01, 0), (20, 60), (20.01, 60)]
 
@@ -211,7 +211,7 @@ def test_a_filter_cannot_write(db, sql, blobs):
 
 def test_rows_are_read_in_pieces_up_to_a_limit(db, sql, blobs, monkeypatch):
     whole = db.run("whole", source="blobs", k=3)
-    monkeypatch.setattr(source, "_PIECE", 50)
+    monkeypatch.setattr(packing, "PIECE", 30_000)
     assert db.run("pieces", source="blobs", k=3).digest == whole.digest
     monkeypatch.setattr(source, "MAX_POINTS", 302)
     with pytest.raises(DataError, match="more than 302 rows"):

@@ -68,6 +68,8 @@ def project(path, image_path, size=(900, 700)):
     nodes = PROJECT().layerTreeRoot().findLayers()
     return {
         "crs": PROJECT().crs().description(),
+        "opens_on_full_extent": PROJECT().viewSettings().fullExtent().contains(settings.extent()),
+        "ellipsoid": PROJECT().ellipsoid(),
         "layers": {f"{n.parent().name()}/{n.name()}": describe(n.layer()) for n in nodes},
         "shown": [layer.name() for layer in settings.layers()],
         "labels": [label.labelText for label in labels.labelsWithinRect(settings.visibleExtent())],

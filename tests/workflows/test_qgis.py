@@ -69,6 +69,11 @@ def test_a_reader_opens_projects_that_follow_or_stay(db, sql, reader, tmp_path):
     )
     for number, project in enumerate(projects, 1):
         assert len(project["layers"]) == 11
+        assert (project["crs"], project["ellipsoid"]) == (
+            "Lambert equal-area at 32, -97",
+            "EPSG:7030",
+        )
+        assert project["opens_on_full_extent"]
         assert project["shown"] == ["Centroids", "Points", "Territories"]
         assert sorted(map(int, project["labels"])) == sorted(colours(sql, number))
         assert painted(tmp_path / f"{number}.png") >= set(colours(sql, number).values())

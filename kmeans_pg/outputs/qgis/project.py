@@ -16,16 +16,8 @@ from kmeans_pg.records import Layer
 FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begins.
 
 _TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
-_TOP_DOWN = (
-    "history",
-    "centroids",
-    "paths",
-    "changes",
-    "rainfall",
-    "points",
-    "outlines",
-    "territories",
-)
+# Layers of other kinds lie at 0, between the centroids and the points.
+_DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
 
 
 def write(
@@ -36,8 +28,8 @@ def write(
         "qgis",
         tag("title", title),
         tag("projectCrs", _crs(view.crs)),
-        _tree(layers),
-        _canvas(view),
+        tag("layer-tree-group", _tree(title, layers)),
+        *_windows(view),
         tag("projectlayers", *(_layer(layer, address) for layer in layers)),
         *_settings(view, frames),
         projectname=title,
@@ -50,7 +42,7 @@ def write(
         archive.writestr("project.qgs", document(project))
 
 
-def data_source(layer: Layer, address: dict[str, str]) -> str:
+def _data_source(layer: Layer, address: dict[str, str]) -> str:
     """What QGIS connects to, and which rows it reads there."""
     connection = " ".join(f"{key}={_quoted(value)}" for key, value in address.items())
     return (
@@ -63,14 +55,15 @@ def _quoted(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
-def _tree(layers: list[Layer]) -> Element:
-    """The panel of layers. Ticking one algorithm's group unticks the other."""
-    root = tag("layer-tree-group", **{"mutually-exclusive": 1, "mutually-exclusive-child": 0})
+def _tree(title: str, layers: list[Layer]) -> Element:
+    """The analysis in the panel of layers. Ticking one algorithm's group unticks the other."""
+    exclusive = {"mutually-exclusive": 1, "mutually-exclusive-child": 0}
+    root = tag("layer-tree-group", name=title, checked=_ticked(True), expanded=True, **exclusive)
     for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
         first = not len(root)
         name = _TITLES.get(algorithm, algorithm)
         group = tag("layer-tree-group", name=name, checked=_ticked(first), expanded=first)
-        ordered = sorted(members, key=lambda layer: (*_TOP_DOWN, layer.kind).index(layer.kind))
+        ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
         tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)
         shown = {"points", "rainfall", "territories" if tiled else "outlines"}
         if algorithm == "kmeans":
@@ -96,7 +89,7 @@ def _layer(layer: Layer, address: dict[str, str]) -> Element:
         *fields(
             id=_id(layer),
             layername=look(layer).title,
-            datasource=data_source(layer, address),
+            datasource=_data_source(layer, address),
             provider="postgres",
         ),
         tag("srs", _crs(CRS(layer.crs) if layer.crs else None)),
@@ -115,18 +108,18 @@ def _crs(crs: CRS | None) -> Element:
     return tag("spatialrefsys", *fields(wkt=crs.to_wkt(), authid=authority, description=crs.name))
 
 
-def _canvas(view: View) -> Element:
+def _windows(view: View) -> list[Element]:
+    """The opening window, which Zoom Full shows too: layers' extents fail at the antimeridian."""
     corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), view.extent, strict=True))
-    return tag(
-        "mapcanvas",
-        tag("extent", *fields(**corners)),
-        tag("destinationsrs", _crs(view.crs)),
-        name="theMapCanvas",
-    )
+    presets = (tag(n, _crs(view.crs), **corners) for n in ("DefaultViewExtent", "PresetFullExtent"))
+    return [
+        tag("mapcanvas", tag("extent", *fields(**corners)), name="theMapCanvas"),
+        tag("ProjectViewSettings", *presets),
+    ]
 
 
 def _settings(view: View, frames: int) -> list[Element]:
-    """Turn the projection on, and set the temporal controller to play an iteration a frame."""
+    """Project the layers, measure on the ground, and animate one iteration a frame."""
     start, end = FIRST_FRAME.isoformat(), (FIRST_FRAME + timedelta(seconds=frames)).isoformat()
     controller = tag(
         "TemporalControllerWidget",
@@ -135,8 +128,9 @@ def _settings(view: View, frames: int) -> list[Element]:
         tag("EndDateTime", end, type="QString"),
     )
     projected = tag("SpatialRefSys", tag("ProjectionsEnabled", "1", type="int"))
+    ellipsoid = tag("Ellipsoid", "EPSG:7030" if view.crs else "NONE", type="QString")
     span = tag("TemporalRange", *fields(start=start, end=end))
     return [
-        tag("properties", projected, controller),
+        tag("properties", projected, tag("Measure", ellipsoid), controller),
         tag("ProjectTimeSettings", span, timeStep=1, timeStepUnit="s", frameRate=4),
     ]

@@ -70,7 +70,8 @@ DECLARE
                           WHEN 'geom' THEN geom || ' AS geom'
                           ELSE format('layer.%I', attname) END, ', ' ORDER BY attnum)
         FROM pg_attribute
-        WHERE attrelid = model AND attname NOT IN ('analysis', 'version', 'algorithm', 'is_current'));
+        WHERE attrelid = model
+          AND attname NOT IN ('analysis', 'version', 'algorithm', 'is_current'));
     source CONSTANT text := kmeans_store.layer_source(kind.query,
         format('kmeans_store.current_run(%L, %L)', layer.analysis, layer.algorithm),
         kmeans_store.part(layer.analysis, 'points'), kmeans_store.part(layer.analysis, 'labels'));

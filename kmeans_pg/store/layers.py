@@ -2,9 +2,11 @@
 
 from psycopg import errors
 from psycopg.sql import SQL, Identifier
+from pyproj import CRS
+from pyproj.exceptions import CRSError
 from sqlalchemy import Connection
 
-from kmeans_pg.errors import DatabaseError
+from kmeans_pg.errors import DatabaseError, DataError
 from kmeans_pg.records import Header, Layer, LegendEntry
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import stored, tables
@@ -50,7 +52,7 @@ def of_result(
 ) -> list[Layer]:
     """The layers of one result: those that stay on it, or those that follow the current version."""
     query = driver(connection).execute
-    (crs,) = query(_CRS, [version.srid]).fetchone() or (None,)
+    crs = _crs(connection, version.srid)
     rows = stored.rows(
         connection, version, tables.clusters, *LegendEntry._fields, algorithm=algorithm
     )
@@ -79,6 +81,16 @@ def of_result(
         )
         found.append(layer)
     return found
+
+
+def _crs(connection: Connection, srid: int) -> str | None:
+    (definition,) = driver(connection).execute(_CRS, [srid]).fetchone() or (None,)
+    try:
+        return definition and CRS(definition).srs
+    except CRSError:
+        raise DataError(
+            f"PROJ cannot read the definition of SRID {srid}.", "Mend it in spatial_ref_sys."
+        ) from None
 
 
 def address(connection: Connection) -> dict[str, str]:

@@ -77,6 +77,9 @@ def test_geojson_is_in_degrees_and_needs_an_srid(db, sql, blobs, tmp_path):
     with pytest.raises(DataError, match="no SRID"):
         db.export("bare", tmp_path / "b.geojson")
     assert db.export("bare", tmp_path / "b.gpkg")["bare_kmeans_points"] == 303
+    sql("UPDATE spatial_ref_sys SET auth_name = NULL, srtext = 'junk' WHERE srid = 3083")
+    with pytest.raises(DataError, match="SRID 3083"):
+        db.export("flat", tmp_path / "c.gpkg")
 
 
 def test_text_in_a_csv_is_no_formula_and_numbers_stay_numbers(db, sql, tmp_path):

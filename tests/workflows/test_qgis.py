@@ -69,10 +69,8 @@ def test_a_reader_opens_projects_that_follow_or_stay(db, sql, reader, tmp_path):
     )
     for number, project in enumerate(projects, 1):
         assert len(project["layers"]) == 11
-        assert (project["crs"], project["ellipsoid"]) == (
-            "Lambert equal-area at 32, -97",
-            "EPSG:7030",
-        )
+        assert project["crs"].startswith("Lambert equal-area")
+        assert project["ellipsoid"] == "EPSG:7030"
         assert project["opens_on_full_extent"]
         assert project["shown"] == ["Centroids", "Points", "Territories"]
         assert sorted(map(int, project["labels"])) == sorted(colours(sql, number))

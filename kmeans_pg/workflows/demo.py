@@ -21,7 +21,7 @@ Place = str | os.PathLike[str]
 
 _SYNTHETIC = "kmeans_demo.synthetic_stations"
 _TEXAS = "state = 'TX'"
-_SHOWCASE = {"k": "4..16", "stability": 10}
+_SHOWCASE = {"k": "2..20", "choose": "elbow", "stability": 10}
 
 
 def demo(engine: Engine, file: Place | None, folder: Place) -> tuple[Version, list[Path]]:

@@ -53,10 +53,10 @@ def test_stray_points_do_not_blur_the_rest():
     np.testing.assert_array_equal(result.history.sizes[-1], np.bincount(result.labels))
 
 
-def test_the_history_marks_relocations_and_stays_short():
+def test_the_history_marks_relocations_and_ends_with_lloyds_steps():
     history = kmeans(clumped(10_000), 300, space="planar").history
     assert history.steps[:3] == ("start", "lloyd", "relocate")
-    assert len(history) <= 15
+    assert history.steps.count("relocate") > 5 and history.steps[-1] == "lloyd"
     assert history.wcss[-1].sum() < 0.95 * history.wcss[1].sum()
 
 

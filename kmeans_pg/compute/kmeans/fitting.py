@@ -1,6 +1,6 @@
 """One fit from end to end: start, descend, keep the best, label the rows."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,8 @@ from kmeans_pg.compute.kmeans.tally import ROWS
 from kmeans_pg.compute.kmeans.tree import ERROR
 from kmeans_pg.compute.runtime import run_tasks
 
-T = TypeVar("T")
-
 # A parent's clusters are given up only for ones that cost this share less.
 CLEARLY_BETTER = 0.01
-# Each phase of a search keeps about this many centroids in the history, but 5 to 20 entries.
-CENTROIDS_A_PHASE = 2_000
 
 
 class Attempt(NamedTuple):
@@ -81,10 +77,10 @@ def _attempt(job: tuple[Cloud, Options], restart: int) -> Attempt:
 
 def _finish(assigner: Assigner, options: Options, found: Trail) -> Attempt:
     """Retrace a search's trail on the whole cloud, and descend from its end."""
-    *trail, (last_step, start) = found[:1] + _thin(found[1:], options.k)
+    *trail, (last_step, start) = found
     path = [assigner.assign(centroids) for _, centroids in trail]
     finish = _descend(assigner, options, start, hurry=not assigner.manhattan)
-    path += finish.path[:1] + _thin(finish.path[1:], options.k)
+    path += finish.path
     steps = [step for step, _ in trail] + [last_step]
     return finish._replace(steps=steps + ["lloyd"] * (len(path) - len(steps)), path=path)
 
@@ -103,17 +99,7 @@ def _inherit(cloud: Cloud, options: Options, parent: Floats) -> Attempt:
     rounding = 1e-13 * np.abs(parent).max(axis=0)
     if start.signature == end.signature and (np.abs(end.centroids - parent) <= rounding).all():
         return heir._replace(steps=["start"], path=[start])
-    path = [start, *_thin(heir.path[1:], options.k)]
-    return heir._replace(steps=heir.steps[: len(path)], path=path)
-
-
-def _thin(entries: list[T], k: int) -> list[T]:
-    """The first and the last, and more of the early entries, in which more happens."""
-    most = min(max(CENTROIDS_A_PHASE // k, 5), 20)
-    if len(entries) <= most:
-        return entries
-    skipped = np.geomspace(1, len(entries) - most + 1, most).round().astype(int) - 1
-    return [entries[i] for i in np.arange(most) + skipped]
+    return heir
 
 
 def _label(cloud: Cloud, centroids: Floats, metric: str) -> Ints:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from kmeans_pg.outputs.qgis import symbols
 from kmeans_pg.outputs.qgis.markup import document, tag
 from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
-from kmeans_pg.records import NOISE, Layer
+from kmeans_pg.records import NOISE, Layer, LegendEntry
 
 OLDEST_QGIS = "3.22.0"
 GREY = "#9e9e9e"
@@ -43,6 +43,7 @@ def look(layer: Layer) -> Look:
     """A kind that is not listed here is drawn as its geometry suggests."""
     clusters = layer.clusters
     n = max(sum(cluster.size for cluster in clusters), 1)
+    # About how far apart the points lie, which sets the scales at which dots grow and names show.
     spacing = sqrt(sum(cluster.radius**2 for cluster in clusters) / n) or 1000
     dot = symbols.dot(smallest=min(max(8 * n**-0.23, 0.45), 2.4), metres=spacing / 8)
     few = len(clusters) <= LEGEND_SIZE
@@ -82,7 +83,7 @@ def style(layer: Layer) -> list[Element]:
         parts.append(_labels(appearance))
     if "start_time" in layer.columns:
         times = {"startField": "start_time", "endField": "end_time"}
-        parts.append(tag("temporal", enabled=True, mode=2, **times))
+        parts.append(tag("temporal", enabled=True, mode=2, **times))  # 2: between two fields.
     return parts
 
 
@@ -99,15 +100,7 @@ def public_qml(layer: Layer) -> str:
 def _renderer(layer: Layer, symbol: Symbol) -> Element:
     """A legend entry for each cluster, and a last that draws those which are not listed."""
     listed = sorted(sorted(layer.clusters, key=lambda cluster: -cluster.size)[:LEGEND_SIZE])
-    # Print layouts would evaluate what stands between [% and %].
-    entries: list[tuple[int | str, str, str]] = [
-        (
-            c.cluster_id,
-            c.name.replace("[%", "[ %") if c.name else f"Cluster {c.cluster_id}",
-            c.color,
-        )
-        for c in listed
-    ]
+    entries: list[tuple[int | str, str, str]] = [(c.cluster_id, _name(c), c.color) for c in listed]
     if "label" in layer.columns and layer.algorithm != "kmeans":
         entries.append((NOISE, "Noise", GREY))
     entries.append(("", "Other clusters", PAPER))
@@ -117,6 +110,11 @@ def _renderer(layer: Layer, symbol: Symbol) -> Element:
         drawn.append(symbol.draw(str(i), color, from_data=value == ""))
     key = f"coalesce(cluster_id, {NOISE})"
     return tag("renderer-v2", categories, drawn, type="categorizedSymbol", attr=key)
+
+
+def _name(cluster: LegendEntry) -> str:
+    # Print layouts would evaluate what stands between [% and %].
+    return cluster.name.replace("[%", "[ %") if cluster.name else f"Cluster {cluster.cluster_id}"
 
 
 def _labels(appearance: Look) -> Element:
@@ -131,9 +129,8 @@ def _labels(appearance: Look) -> Element:
         fontWeight=75 if prominent else 50,
         textColor=rgba(INK),
     )
-    placement = tag(
-        "placement", placement=6, offsetType=1, dist=0.2, priority=9 if prominent else 3
-    )
+    around_symbol = {"placement": 6, "offsetType": 1, "dist": 0.2}
+    placement = tag("placement", priority=9 if prominent else 3, **around_symbol)
     scale = round(appearance.label_within)
     rendering = tag("rendering", drawLabels=True, scaleVisibility=scale > 0, scaleMax=scale)
     return tag("labeling", tag("settings", text, placement, rendering), type="simple")

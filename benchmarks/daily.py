@@ -5,6 +5,8 @@ pandas' plain `to_sql` needs minutes for all 46 records, so it gets four unless 
 
 import sys
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psycopg
 from harness import data, header, race, row
@@ -23,20 +25,27 @@ def copy(table, connection, names, rows):
         for values in rows:
             stream.write_row(values)
 
-url, method, *paths = sys.argv[1:]
-keys = {"id": (0, 11), "year": (11, 15), "month": (15, 17), "element": (17, 21)}
-values = {day: (13 + 8 * day, 18 + 8 * day) for day in range(1, 32)}
-flags = {f"q{day}": (19 + 8 * day, 20 + 8 * day) for day in values}
-fields = keys | values | flags
-engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
-for path in paths:
+def from_dly(path):
+    keys = {"id": (0, 11), "year": (11, 15), "month": (15, 17), "element": (17, 21)}
+    values = {day: (13 + 8 * day, 18 + 8 * day) for day in range(1, 32)}
+    flags = {f"q{day}": (19 + 8 * day, 20 + 8 * day) for day in values}
+    fields = keys | values | flags
     wide = pandas.read_fwf(path, colspecs=list(fields.values()), names=list(fields),
                            compression="gzip")
     wide = wide[wide.element.isin(["PRCP", "TMAX", "TMIN"])]
     long = wide.melt(list(keys), list(values), "day")
-    long = long[(long.value != -9999) & wide[list(flags)].isna().to_numpy().ravel("F")]
-    long.to_sql("peer", engine, if_exists="append", index=False,
-                method=copy if method == "COPY" else None)
+    return long[(long.value != -9999) & wide[list(flags)].isna().to_numpy().ravel("F")]
+
+def from_csv(path):
+    names = ["id", "date", "element", "value", "q"]
+    long = pandas.read_csv(path, usecols=[0, 1, 2, 3, 5], names=names)
+    return long[long.element.isin(["PRCP", "TMAX", "TMIN"]) & long.pop("q").isna()]
+
+url, method, *paths = sys.argv[1:]
+engine = sqlalchemy.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(url))
+for path in paths:
+    (from_csv if path.endswith(".csv") else from_dly)(path).to_sql(
+        "peer", engine, if_exists="append", index=False, method=copy if method == "COPY" else None)
 """
 
 
@@ -52,8 +61,25 @@ def loading(url, paths, method):
         counts = "SELECT (SELECT count(*) FROM ghcnd.daily), (SELECT count(*) FROM peer)"
         loaded, expected = connection.execute(counts).fetchone()
     assert loaded == expected
-    row(len(paths), f"{loaded:,}", method, min(ours), peer, peer / min(ours))
+    row(
+        f"{len(paths)} {paths[0].suffixes[0]}",
+        f"{loaded:,}",
+        method,
+        min(ours),
+        peer,
+        peer / min(ours),
+    )
     return min(ours)
+
+
+def as_csv(url, path):
+    """The stored values since 1970, in the format and order of NOAA's by-year files."""
+    query = """COPY (SELECT id, to_char(date, 'YYYYMMDD'), element, round(value * 10), NULL, NULL,
+                            7, '0700' FROM ghcnd.daily WHERE year >= 1970 ORDER BY date, id)
+               TO STDOUT (FORMAT csv)"""
+    with psycopg.connect(url) as connection, connection.cursor().copy(query) as lines:
+        path.write_bytes(b"".join(map(bytes, lines)))
+    return path
 
 
 def simulating(db, url, load_seconds):
@@ -83,8 +109,10 @@ if __name__ == "__main__":
     with running_server() as server, new_database(server) as url, kmeans_pg.connect(url) as db:
         db.init()
         db.load(data("ghcnd/ghcnd-stations-2024.txt.gz"))
-        header(
-            "Records", "Values", "to_sql by", "kmeans-pg load (s)", "pandas (s)", "Times as fast"
-        )
+        header("Files", "Values", "to_sql by", "kmeans-pg load (s)", "pandas (s)", "Times as fast")
         loading(url, paths if "--all" in sys.argv else paths[:4], "INSERT")
-        simulating(db, url, loading(url, paths, "COPY"))
+        seconds = loading(url, paths, "COPY")
+        with TemporaryDirectory() as folder:
+            loading(url, [as_csv(url, Path(folder, "years.csv"))], "COPY")
+        db.load(*paths)
+        simulating(db, url, seconds)

@@ -103,6 +103,8 @@ def is_filled(cells: Cells) -> Flags:
 
 def is_code(cells: Cells, length: int, alphabet: bytes) -> Flags:
     """Which cells of bytes are exactly `length` characters of this alphabet."""
+    if cells.itemsize == length and not cells.tobytes().translate(None, alphabet):
+        return np.ones(len(cells), bool)
     allowed = np.zeros(256, bool)
     allowed[list(alphabet)] = True
     characters = cells.astype(f"S{length}").view(np.uint8).reshape(-1, length)

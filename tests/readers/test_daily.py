@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kmeans_pg.days import MISSING, PRESUMED_ZERO
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import kinds
-from kmeans_pg.readers.daily import stream
+from kmeans_pg.readers.daily import gathering, lines
 from tests.daily_records import AUSTIN, as_csv, as_dly, year_of
 from tests.station_lists import save
 
@@ -92,7 +92,8 @@ def test_csv_as_people_save_it_gives_the_same(values, content):
         (CSV.replace(b"20200228", b"02/03/2020"), "line 1: .* neither YYYYMMDD nor"),
         (CSV.replace(b"1234", b"123.4"), "line 1: .* not in NOAA's whole tenths"),
         (CSV.replace(b",O,", b",0.5,"), "line 4: q_flag"),
-        (CSV.replace(b",9000,", b',"9000,'), "line 4: it is not a whole line"),
+        (CSV.replace(b",1234,", b',"1,234",'), "line 1: m_flag"),
+        (CSV.replace(b"1234", b"1" * 99), "line 1: .* too much text for its value"),
         (CSV[:-12], "line 6: .* cut off"),
         (CSV + CSV.replace(b"1234", b"1235"), "PRCP of USW00000001 for 2020-02-28 differently"),
         (HEADER.replace(b"M_FLAG,Q", b"Q_FLAG,M") + CSV, "not the sixth column"),
@@ -122,17 +123,17 @@ def test_neither_the_order_of_lines_nor_the_size_of_blocks_matters(values, monke
     records = {}
     for year in (1900, 2000, 2001):
         records |= year_of(year, lambda day: day.toordinal() % 999 - 500, element="TMAX")
-    lines = write(records).splitlines()
-    random.Random(0).shuffle(lines)
-    monkeypatch.setattr(stream, "BLOCK_BYTES", 1021)
-    monkeypatch.setattr(stream, "YEARS_AT_ONCE", 2)
-    assert values(b"\r\n".join(lines)) == {key: value for key, (value, _, _) in records.items()}
-    with pytest.raises(DataError, match=f"line {len(lines) + 1}:"):
-        values(b"\r\n".join([*lines, b"rubbish"]))
+    texts = write(records).splitlines()
+    random.Random(0).shuffle(texts)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 1021)
+    monkeypatch.setattr(gathering, "YEARS_AT_ONCE", 2)
+    assert values(b"\r\n".join(texts)) == {key: value for key, (value, _, _) in records.items()}
+    with pytest.raises(DataError, match=f"line {len(texts) + 1}:"):
+        values(b"\r\n".join([*texts, b"rubbish"]))
 
 
 @given(st.sampled_from([CSV, DLY]), st.integers(0, 1000), st.binary(max_size=3), st.integers(0, 3))
-def test_damage_gives_an_error_or_changes_no_other_line(values, clean, place, junk, removed):
+def test_damage_gives_an_error_or_spares_the_other_lines(values, clean, place, junk, removed):
     place %= len(clean)
     with suppress(DataError):
         found = values(clean[:place] + junk + clean[place + removed :])

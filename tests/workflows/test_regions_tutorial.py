@@ -33,7 +33,7 @@ def rain_in_dly(path):
 
 def rain_in_csv(path):
     names = ["id", "date", "element", "value", "m", "q", "s", "time"]
-    table = pd.read_csv(path, names=names, dtype={"date": str, "m": str, "q": str})
+    table = pd.read_csv(path, names=names, dtype=dict.fromkeys(["date", *"mqs"], str))
     return table[(table.element == "PRCP") & table.q.isna()]
 
 

@@ -1,6 +1,5 @@
 """NOAA's by-station and by-year CSV: a line for each station, day and element."""
 
-import csv
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,12 +10,13 @@ from numpy.typing import NDArray
 from kmeans_pg.days import ELEMENTS, Years, days_in
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import delimited, noaa
-from kmeans_pg.readers.daily import stream
+from kmeans_pg.readers.daily import lines
+from kmeans_pg.readers.daily.gathering import Entries, gather
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Sheet, is_code, is_filled
 
-# Each is wider than any good cell, so that cutting a bad one cannot make it good.
-_WIDTHS = {"id": 16, "date": 24, "element": 8, "value": 16, "m_flag": 8, "q_flag": 8, "s_flag": 8}
+_COLUMNS = "id", "date", "element", "value", "m_flag", "q_flag"  # The rest are not needed.
+_WIDEST_CELL = 40
 _CELLS = noaa.STATION_ID, r"([,;\t|])", r"\d[\d/.: -]{5,}", r"\1", r"[A-Z]\w{3}", r"\1"
 _LINE = re.compile("".join(f'[ "]*{cell}' for cell in _CELLS).encode())
 _ELEMENT_AND_NUMBER = re.compile(rb"\d\W+(PRCP|TMAX|TMIN)\W+\d")
@@ -39,10 +39,10 @@ def refuse_rearranged(file: File) -> None:
 
 
 def read(file: File) -> Iterator[Years]:
-    separator = next(filter(None, map(_LINE.match, file.first_lines)))[1].decode()
+    separator = next(filter(None, map(_LINE.match, file.first_lines)))[1]
     _check_header(file)
-    sheets = (_cut(file, lines, separator) for lines in stream.blocks(file, _LINE))
-    return stream.gather(file, map(_entries, sheets))
+    sheets = (_cut(block, separator) for block in lines.read(file, _LINE))
+    return gather(file, map(_entries, sheets))
 
 
 def _check_header(file: File) -> None:
@@ -53,36 +53,24 @@ def _check_header(file: File) -> None:
         raise file.error(header.line, "the quality flag is not the sixth column", _OWN_FILES)
 
 
-def _cut(file: File, lines: stream.Lines, separator: str) -> Sheet:
-    layout = [(name, f"S{width}") for name, width in _WIDTHS.items()]
-    try:
-        table = np.loadtxt(
-            lines.texts,
-            layout,
-            comments=None,
-            delimiter=separator,
-            quotechar='"',
-            usecols=range(len(layout)),
-            ndmin=1,
-            encoding="latin-1",
-        )
-    except ValueError:
-        table = np.empty(0, layout)
-    if len(table) != len(lines.texts):
-        _refuse_odd_line(file, lines, separator)
-    return Sheet(file, lines.numbers, {name: np.strings.strip(table[name]) for name in _WIDTHS})
+def _cut(block: lines.Lines, separator: bytes) -> Sheet:
+    is_separator = np.frombuffer(block.block, np.uint8) == ord(separator)
+    is_separator[-1] = True  # Beyond every line, for a last one that has too few.
+    separators = np.flatnonzero(is_separator)
+    first = separators.searchsorted(block.starts)
+    is_whole = separators.take(first + 5, mode="clip") < block.ends
+    problem = "is not a whole line of id, date, element, value and three flags"
+    block.require(is_whole, problem, f"Is the file cut off? {_OWN_FILES}")
+    columns, starts, is_padded = {}, block.starts, b" " in block.block
+    for index, name in enumerate(_COLUMNS):
+        ends = separators[first + index]
+        block.require(ends - starts <= _WIDEST_CELL, f"has too much text for its {name}")
+        cells = block.cells(starts, ends, max(1, (ends - starts).max()))
+        columns[name], starts = np.strings.strip(cells) if is_padded else cells, ends + 1
+    return Sheet(block.file, block.numbers, columns)
 
 
-def _refuse_odd_line(file: File, lines: stream.Lines, separator: str) -> None:
-    for number, text in zip(lines.numbers, lines.texts, strict=True):
-        cells = next(csv.reader([text.decode("latin-1")], delimiter=separator))
-        if len(cells) < len(_WIDTHS) or text.count(b'"') % 2:
-            problem = "it is not a whole line of id, date, element, value and three flags"
-            raise file.error(number, problem, f"Is the file cut off? {_OWN_FILES}")
-    raise file.error(lines.numbers[0], "a quotation mark is unclosed here or below")
-
-
-def _entries(sheet: Sheet) -> stream.Entries:
+def _entries(sheet: Sheet) -> Entries:
     noaa.checked_ids(sheet)
     noaa.checked_elements(sheet)
     year, slot = _dates(sheet)
@@ -91,8 +79,8 @@ def _entries(sheet: Sheet) -> stream.Entries:
     presumed = _flagged(sheet, "m_flag") & (sheet["m_flag"] == b"P")
     days = values[:, None], presumed[:, None], _flagged(sheet, "q_flag")[:, None]
     columns: list[NDArray[Any]] = [sheet.lines, sheet["id"], sheet["element"], year, slot, *days]
-    kept = np.isin(sheet["element"], ELEMENTS)
-    return stream.Entries(*(column[kept] for column in columns))
+    kept = np.isin(sheet["element"].astype("S4").view("u4"), np.array(ELEMENTS).view("u4"))
+    return Entries(*(column[kept] for column in columns))
 
 
 def _dates(sheet: Sheet) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -101,7 +89,8 @@ def _dates(sheet: Sheet) -> tuple[NDArray[Any], NDArray[Any]]:
     for row in np.flatnonzero(np.strings.str_len(digits) > 8):
         digits[row] = re.sub(rb"^(\d{4})\D(\d\d)\D(\d\d)( 00:00:00)?$", rb"\1\2\3", digits[row])
     sheet.require("date", is_code(digits, 8, b"0123456789"), "is neither YYYYMMDD nor YYYY-MM-DD")
-    number = sheet.with_columns({"date": digits}).numbers("date").astype(np.int32)
+    figures = digits.astype("S8").view(np.uint8).reshape(-1, 8) - ord("0")
+    number = np.einsum("ij,j", figures, 10 ** np.arange(7, -1, -1, dtype=np.int32))
     year, month, day = number // 10_000, number // 100 % 100, number % 100
     exists = (year >= 1700) & (month >= 1) & (month <= 12) & (day >= 1)
     sheet.require("date", exists & (day <= days_in(year, month)), "is not a day, as YYYYMMDD")

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from kmeans_pg.days import ELEMENTS, MISSING, Years, days_in
 from kmeans_pg.readers import noaa
-from kmeans_pg.readers.daily import stream
+from kmeans_pg.readers.daily import lines
+from kmeans_pg.readers.daily.gathering import Entries, gather
 from kmeans_pg.readers.files import FETCH_AGAIN, File
 from kmeans_pg.readers.sheet import Sheet, is_code, quoted
 from kmeans_pg.records import Flags
@@ -25,13 +26,15 @@ def recognises(file: File) -> bool:
 
 def read(file: File) -> Iterator[Years]:
     """A line speaks of its whole month, so a day that it calls missing is missing."""
-    return stream.gather(file, (_entries(file, lines) for lines in stream.blocks(file, _LINE)))
+    return gather(file, map(_entries, lines.read(file, _LINE)))
 
 
-def _entries(file: File, lines: stream.Lines) -> stream.Entries:
-    _check_widths(file, lines)
-    records = np.array(lines.texts, f"S{_LAYOUT.itemsize}").view(_LAYOUT)
-    sheet = Sheet(file, lines.numbers, {name: records[name] for name in ("id", "month", "element")})
+def _entries(block: lines.Lines) -> Entries:
+    _check_widths(block)
+    records = block.cells(block.starts, block.ends, _LAYOUT.itemsize).view(_LAYOUT)
+    sheet = Sheet(
+        block.file, block.numbers, {name: records[name] for name in ("id", "month", "element")}
+    )
     noaa.checked_ids(sheet)
     noaa.checked_elements(sheet)
     sheet.require("month", is_code(sheet["month"], 6, b"0123456789"), "is not YYYYMM")
@@ -39,8 +42,8 @@ def _entries(file: File, lines: stream.Lines) -> stream.Entries:
     sheet.require("month", (year >= 1700) & (month >= 1) & (month <= 12), "is not YYYYMM")
 
     kept = np.isin(sheet["element"], ELEMENTS)
-    numbers, year, month = lines.numbers[kept], year[kept], month[kept]
-    element, days = sheet["element"][kept], records["days"][kept]
+    numbers, year, month = block.numbers[kept], year[kept], month[kept]
+    element, days = sheet["element"][kept], records.compress(kept)["days"]
     values, is_number = _integers(days["value"])
     exists = np.arange(31) < days_in(year, month)[:, None]
     for good, problem in (
@@ -50,19 +53,17 @@ def _entries(file: File, lines: stream.Lines) -> stream.Entries:
         if not good.all():
             row, day = np.argwhere(~good)[0]
             value = quoted(days["value"][row, day].tobytes())
-            raise file.error(numbers[row], f"value {day + 1}, {value}, {problem}")
+            raise block.file.error(numbers[row], f"value {day + 1}, {value}, {problem}")
     flags = days["measurement"] == ord("P"), days["quality"] > _SPACE
-    return stream.Entries(
-        numbers, sheet["id"][kept], element, year, (month - 1) * 31, values, *flags
-    )
+    return Entries(numbers, sheet["id"][kept], element, year, (month - 1) * 31, values, *flags)
 
 
-def _check_widths(file: File, lines: stream.Lines) -> None:
-    for number, text in zip(lines.numbers.tolist(), lines.texts, strict=True):
-        # Editors trim the last day's blank flags.
-        if not _LAYOUT.itemsize - 3 <= (width := len(text.rstrip())) <= _LAYOUT.itemsize:
-            problem = f"it has {width} characters, where a .dly line has {_LAYOUT.itemsize}"
-            raise file.error(number, problem, f"Is the file cut off? {FETCH_AGAIN}")
+def _check_widths(block: lines.Lines) -> None:
+    width = _LAYOUT.itemsize
+    good = block.ends - block.starts == width
+    for row in np.flatnonzero(~good).tolist():
+        good[row] = width - 3 <= len(block.text(row).rstrip()) <= width  # Editors trim blank flags.
+    block.require(good, f"is not {width} characters long", f"Is the file cut off? {FETCH_AGAIN}")
 
 
 def _integers(characters: NDArray[np.uint8]) -> tuple[NDArray[np.int32], Flags]:

@@ -1,8 +1,8 @@
-"""What both formats share: lines in blocks, what a value means, and gathering days into years."""
+"""Gathering the values of lines into years."""
 
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import compress
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +10,13 @@ from numpy.typing import NDArray
 
 from kmeans_pg import progress
 from kmeans_pg.days import MISSING, PRESUMED_ZERO, SLOTS, UNSAID, Days, Years
+from kmeans_pg.readers.daily.lines import BLOCK_BYTES
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.sheet import quoted
 from kmeans_pg.records import Flags, Texts
 
-BLOCK_BYTES = 1 << 21
 YEARS_AT_ONCE = 100_000  # 74 MB. A by-year file has fewer, so its order of lines costs nothing.
-MAX_LINE_BYTES = 1000
 
-_SCRAP_OF_DATA = re.compile(rb"PRCP\W+\d|TM(AX|IN)\W+\d|\d{8}.*\d|-9999")
 _KEY = np.dtype([("id", "S11"), ("element", "S4"), ("year", "i2")])
-
-
-class Lines(NamedTuple):
-    numbers: NDArray[np.intp]  # From 1.
-    texts: list[bytes]
 
 
 class Entries(NamedTuple):
@@ -38,25 +30,6 @@ class Entries(NamedTuple):
     values: NDArray[Any]  # (n, w), like the flags
     presumed: Flags
     failed: Flags
-
-
-def blocks(file: File, data: re.Pattern[bytes]) -> Iterator[Lines]:
-    """The lines without titles, blank rows and comments. The first to match `data` ends a title."""
-    titles = _titles(file, data)
-    done, rest = 0, b""
-    with file.open() as stream:
-        while content := rest + (fresh := stream.read(BLOCK_BYTES)):
-            # A last carriage return may yet be followed by its line feed.
-            end = max(content.rfind(b"\n"), content.rfind(b"\r", 0, -1)) + 1
-            end = end if fresh and len(content) - end <= MAX_LINE_BYTES else len(content)
-            texts, rest = content[:end].splitlines(), content[end:]
-            _check_lines(file, content, texts, done)
-            wanted = _are_data(texts, titles)
-            if wanted.any():
-                yield Lines(done + 1 + np.flatnonzero(wanted), list(compress(texts, wanted)))
-            done += len(texts)
-            if done > len(texts):
-                progress.step(f"Reading {file.name}: {done:,} lines")
 
 
 def gather(file: File, batches: Iterable[Entries]) -> Iterator[Years]:
@@ -88,9 +61,9 @@ def _usable(file: File, entries: Entries) -> Days:
 class _Calendar:
     def __init__(self, file: File) -> None:
         self.file = file
-        self.rows: dict[bytes, int] = {}
+        self.rows: dict[bytes, int] = defaultdict(count().__next__)
         # Room for one more block of short lines. Pages that are never written take no memory.
-        self.days = np.empty((YEARS_AT_ONCE + (BLOCK_BYTES + MAX_LINE_BYTES) // 20, SLOTS), "i2")
+        self.days = np.empty((YEARS_AT_ONCE + BLOCK_BYTES // 20, SLOTS), "i2")
 
     def enter(self, entries: Entries, days: Days) -> None:
         first = self._rows_of(entries) * SLOTS + entries.slot
@@ -109,37 +82,11 @@ class _Calendar:
     def _rows_of(self, entries: Entries) -> NDArray[np.intp]:
         keys = np.empty(len(entries.id), _KEY)
         keys["id"], keys["element"], keys["year"] = entries.id, entries.element, entries.year
-        rows, known = self.rows, len(self.rows)
-        found = [rows.setdefault(key, len(rows)) for key in keys.view(f"V{_KEY.itemsize}").tolist()]
-        self.days[known : len(rows)] = UNSAID
-        return np.array(found, np.intp)
+        known, packed = len(self.rows), keys.view(f"V{_KEY.itemsize}").tolist()
+        rows = np.fromiter(map(self.rows.__getitem__, packed), np.intp, len(packed))
+        self.days[known : len(self.rows)] = UNSAID
+        return rows
 
     def years(self) -> Years:
         keys = np.frombuffer(b"".join(self.rows), _KEY)
         return Years(keys["id"], keys["element"], keys["year"], self.days[: len(keys)])
-
-
-def _titles(file: File, data: re.Pattern[bytes]) -> set[bytes]:
-    """What stands above the data. It may come again further down, where files were joined."""
-    titles = set()
-    for line in file.first_lines:
-        if data.match(line):
-            break
-        if not _SCRAP_OF_DATA.search(line):
-            titles.add(line)
-    return titles
-
-
-def _are_data(texts: list[bytes], titles: set[bytes]) -> Flags:
-    return np.array(
-        [text.strip(b' \t,;|"')[:1] not in (b"", b"#") and text not in titles for text in texts],
-        bool,
-    )
-
-
-def _check_lines(file: File, content: bytes, texts: list[bytes], done: int) -> None:
-    if b"\0" not in content and max(map(len, texts), default=0) <= MAX_LINE_BYTES:
-        return
-    for number, text in enumerate(texts, done + 1):
-        if b"\0" in text or len(text) > MAX_LINE_BYTES:
-            raise file.error(number, f"{quoted(text)} is not a line of daily records")

@@ -77,14 +77,23 @@ END $$;
 CREATE OR REPLACE TRIGGER drop_parts BEFORE DELETE ON kmeans_store.analyses
 FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_parts();
 
+-- SQL text with PostGIS's schema before its names. Others may be able to create functions in that
+-- schema, so it is never on the search path of what runs with the owner's rights.
+CREATE OR REPLACE FUNCTION kmeans_store.qualified(query text) RETURNS text
+LANGUAGE sql STABLE RETURN (
+    SELECT replace(replace(query, 'ST_', format('%I.ST_', nspname)),
+                   '::geometry', format('::%I.geometry', nspname))
+    FROM pg_extension JOIN pg_namespace AS n ON n.oid = extnamespace WHERE extname = 'postgis');
+
 -- A point's geometry with its type spelled out, as QGIS needs it. The index is on this expression.
 CREATE OR REPLACE FUNCTION kmeans_store.typed_point(srid integer) RETURNS text
-LANGUAGE sql STABLE RETURN format('ST_SetSRID(geom, %1$s)::geometry(Point, %1$s)', srid);
+LANGUAGE sql STABLE
+RETURN kmeans_store.qualified(format('ST_SetSRID(geom, %1$s)::geometry(Point, %1$s)', srid));
 
 -- Points lie in the order of a space-filling curve, so a BRIN index, which costs next to nothing to
 -- build, finds those of a snapshot and of a map's window.
 CREATE OR REPLACE FUNCTION kmeans_store.index_points() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET max_parallel_maintenance_workers = 0 SET default_statistics_target = 10 AS $$
 DECLARE
     part CONSTANT text := kmeans_store.part(NEW.analysis, 'points');

@@ -34,6 +34,10 @@ FROM kmeans_store.results AS r
 JOIN kmeans_store.versions AS v USING (analysis, version)
 JOIN kmeans_store.analyses AS a USING (analysis);
 
+-- An SRID's PROJ definition.
+CREATE OR REPLACE FUNCTION kmeans_store.proj(srid integer) RETURNS text
+LANGUAGE sql STABLE RETURN (SELECT proj4text FROM spatial_ref_sys AS s WHERE s.srid = proj.srid);
+
 -- Attribute values under their names.
 CREATE OR REPLACE FUNCTION kmeans_store.named(spec jsonb, features float8[]) RETURNS jsonb
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE BEGIN ATOMIC

@@ -32,7 +32,7 @@ CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, run text, point
 RETURNS text LANGUAGE sql STABLE RETURN format(
     '%s AS run, LATERAL (WITH points AS NOT MATERIALIZED (TABLE %s),
                               labels AS NOT MATERIALIZED (TABLE %s) %s) AS layer',
-    run, points, labels, query);
+    run, points, labels, kmeans_store.qualified(query));
 
 -- Such as texas_kmeans_points: cut to fit 63 bytes, and numbered if another layer has that name.
 CREATE OR REPLACE FUNCTION kmeans_store.free_layer_name(analysis text, algorithm text, kind text)
@@ -57,13 +57,14 @@ END $$;
 -- QGIS takes the first column as the key, and the geometry's type and SRID from its typmod.
 -- Points and labels come from the analysis's own parts, since row security would rule out the index.
 CREATE OR REPLACE PROCEDURE kmeans_store.create_layer(layer kmeans_store.layers)
-LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind CONSTANT kmeans_store.layer_kinds := (
         SELECT k FROM kmeans_store.layer_kinds AS k WHERE k.kind = layer.kind);
     view CONSTANT text := format('kmeans_layers.%I', layer.name);
     model CONSTANT regclass := format('kmeans.%I', 'map_' || layer.kind);
-    geom CONSTANT text := replace(kmeans_store.typed_point(layer.srid), 'Point', kind.geometry_type);
+    geom CONSTANT text := replace(kmeans_store.typed_point(layer.srid), '(Point',
+                                  '(' || kind.geometry_type);
     columns CONSTANT text := (
         SELECT string_agg(CASE attname
                           WHEN 'fid' THEN 'layer.fid, run.version'
@@ -177,7 +178,7 @@ FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_layers();
 CREATE OR REPLACE PROCEDURE kmeans_store.define_layer(
     kind text, geometry_type text, summary text, query text,
     condition text DEFAULT 'true', columns text[] DEFAULT '{}', model regclass DEFAULT NULL
-) LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+) LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     view CONSTANT text := format('kmeans.%I', 'map_' || kind);

@@ -68,7 +68,8 @@ BEGIN
             SELECT c.cluster_id AS fid, c.cluster_id, c.name, c.color, c.size, c.weight, c.radius,
                    c.wcss, c.silhouette, c.jaccard, c.drift,
                    kmeans_store.named(run.spec, c.features) AS features,
-                   CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1) ELSE c.%1$I END AS geom
+                   CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1::float8)
+                                 ELSE c.%1$I END AS geom
             FROM kmeans_store.clusters AS c
             WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
               AND NOT ST_IsEmpty(c.%1$I)

@@ -18,7 +18,8 @@ Ask = Callable[[Composable, int], list[tuple[Any, ...]]]
 # DEFINER function it cannot. This one is never committed, so nobody else can see or alter it.
 _CELL = """
 CREATE FUNCTION pg_temp.kmeans_pg_ask(query pg_catalog.text) RETURNS SETOF pg_catalog.record
-LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
+LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
+AS 'BEGIN RETURN QUERY EXECUTE query; END'
 """
 
 

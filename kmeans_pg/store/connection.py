@@ -16,10 +16,9 @@ from kmeans_pg.errors import DatabaseError, OptionError
 # PostGIS may live in any schema. The setting ends with the transaction, so it suits a pooler and
 # leaves a caller's own engine as it was.
 _FIND_POSTGIS = """
-SELECT set_config('jit', 'off', true),
-       set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''),
-                                           extnamespace::regnamespace), true)
-FROM pg_extension WHERE extname = 'postgis'
+SELECT set_config('search_path', pg_catalog.concat_ws(
+    ', ', nullif(current_setting('search_path'), ''), extnamespace::regnamespace), true)
+FROM pg_catalog.pg_extension WHERE extname = 'postgis'
 """
 _HINTS = {
     "42501": "`kmeans-pg doctor` lists the rights that are missing.",
@@ -54,10 +53,13 @@ def transaction(
     """
     role = borrowed_role(engine)
     opening = [
+        "SET LOCAL jit = off",
         _FIND_POSTGIS,
-        role and SQL("SET LOCAL ROLE {}").format(Identifier(role)).as_string(),
+        SQL("SET LOCAL ROLE {}").format(Identifier(role)).as_string() if role else "",
+        first,
+        "SET LOCAL search_path = pg_catalog, pg_temp" if _is_guarded(engine) else "",
+        "SET TRANSACTION READ ONLY" if read_only else "",
     ]
-    opening += [first, "SET TRANSACTION READ ONLY" if read_only else ""]
     with translated_errors(), engine.connect() as connection:
         level = "REPEATABLE READ" if read_only else "READ COMMITTED"
         with connection.execution_options(isolation_level=level).begin():
@@ -65,9 +67,21 @@ def transaction(
             yield connection
 
 
+def guarded(engine: Engine) -> Engine:
+    """The engine, for work on others' behalf: no schema of theirs is on its search path.
+
+    A function there could otherwise stand in for a built-in one, and run with the engine's rights.
+    """
+    return engine.execution_options(kmeans_pg_guarded=True)
+
+
+def _is_guarded(engine: Engine) -> bool:
+    return bool(engine.get_execution_options().get("kmeans_pg_guarded"))
+
+
 def acting_as(engine: Engine, role: str) -> Engine:
     """The engine, with each transaction in another role, of which its own must be a member."""
-    return engine.execution_options(kmeans_pg_role=role)
+    return guarded(engine).execution_options(kmeans_pg_role=role)
 
 
 def borrowed_role(engine: Engine) -> str | None:

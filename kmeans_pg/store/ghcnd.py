@@ -12,12 +12,13 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.store.connection import driver, lock
 from kmeans_pg.store.loading import Batch, Changes, append, column_names
 
-# One join finds the few rows that differ, and only those are written.
+# One join finds the few rows that differ, and only those are written. It uses no name of
+# PostGIS's, since a worker has those off its search path.
 _MERGE = """
 WITH differing AS MATERIALIZED (
     SELECT fresh.*, stored.{first_key} IS NULL AS is_new, {is_swapped} AS is_swapped
     FROM {fresh} AS fresh LEFT JOIN {table} AS stored USING ({key})
-    WHERE ({fresh_columns}) IS DISTINCT FROM ({stored_columns})
+    WHERE ROW({fresh_columns})::record *<> ROW({stored_columns})::record
 ), changed AS (
     UPDATE {table} AS stored SET ({columns}) = ROW({fresh_columns})
     FROM differing AS fresh WHERE NOT is_new AND ({stored_key}) = ({fresh_key})
@@ -28,7 +29,9 @@ SELECT count(*) FILTER (WHERE is_new), count(*) FILTER (WHERE NOT is_new),
        count(*) FILTER (WHERE is_swapped)
 FROM differing
 """
-_IS_SWAPPED = "fresh.geom = ST_FlipCoordinates(stored.geom) AND NOT fresh.geom = stored.geom"
+_IS_SWAPPED = """(fresh.geom::point)[0] = (stored.geom::point)[1]
+    AND (fresh.geom::point)[1] = (stored.geom::point)[0]
+    AND (fresh.geom::point)[0] <> (fresh.geom::point)[1]"""
 _LATEST = "(SELECT DISTINCT ON ({key}) * FROM {staged} ORDER BY {key}, batch DESC)"
 
 

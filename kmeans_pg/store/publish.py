@@ -25,14 +25,13 @@ SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, n, name, size, weig
        nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
        (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],
        nullif((%(features)b::float8[])[(n - 1) * %(f)s + 1 : n * %(f)s], '{}'),
-       ST_Point(x, y, %(srid)s), ST_GeomFromWKB(outline, %(srid)s),
-       ST_GeomFromWKB(territory, %(srid)s), ST_GeomFromWKB(path, %(srid)s)
+       geom, outline, territory, path
 FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b::float8[],
             %(radius)b::float8[], %(wcss)b::float8[], %(silhouette)b::float8[],
-            %(jaccard)b::float8[], %(drift)b::float8[], %(color)s::text[], %(x)b::float8[],
-            %(y)b::float8[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[])
+            %(jaccard)b::float8[], %(drift)b::float8[], %(color)s::text[],
+            %(geom)b::bytea[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[])
     WITH ORDINALITY AS c(cluster_id, name, size, weight, radius, wcss, silhouette, jaccard, drift,
-                         color, x, y, outline, territory, path, n)
+                         color, geom, outline, territory, path, n)
 """
 
 
@@ -120,10 +119,12 @@ def _blocks(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _cluster_arrays(clusters: Clusters, srid: int) -> dict[str, Any]:
-    arrays = vars(clusters) | {"x": clusters.locations[:, 0], "y": clusters.locations[:, 1]}
-    for name in ("outline", "territory", "path"):
-        arrays[name] = None if arrays[name] is None else shapely.to_wkb(arrays[name]).tolist()
-    return arrays | {"srid": srid, "d": clusters.center.shape[1], "f": clusters.features.shape[1]}
+    arrays = vars(clusters) | {"geom": shapely.points(clusters.locations)}
+    for name in ("geom", "outline", "territory", "path"):
+        if arrays[name] is not None:
+            shapes = shapely.set_srid(arrays[name], srid)
+            arrays[name] = shapely.to_wkb(shapes, include_srid=True).tolist()
+    return arrays | {"d": clusters.center.shape[1], "f": clusters.features.shape[1]}
 
 
 def _iterations(history: CentroidHistory, clusters: Clusters) -> Iterable[dict[str, Any]]:

@@ -38,6 +38,13 @@ def remove(connection: Connection, name: str) -> None:
     connection.execute(delete(schedules).filter_by(analysis=name))
 
 
+def may_reload(connection: Connection, role: str) -> bool:
+    """Whether a role may load the station list."""
+    return bool(
+        connection.scalar(select(func.has_table_privilege(role, "ghcnd.stations", "UPDATE")))
+    )
+
+
 def now(connection: Connection) -> datetime:
     """The server's clock, which all workers share."""
     return connection.execute(select(func.clock_timestamp())).scalar_one()

@@ -83,7 +83,7 @@ def install(connection: Connection, analysts: Iterable[str] = ()) -> None:
     _create_postgis(connection)
     check_server(server_versions(connection))
 
-    # Views and functions bind names as they are made, and no one else's objects may get in.
+    # Views and functions bind names as they are made, whatever their callers' search paths.
     execute = driver(connection).execute
     execute("""
         SELECT set_config('search_path',

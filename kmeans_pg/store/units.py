@@ -10,9 +10,8 @@ from kmeans_pg.store.connection import driver
 
 def metres_per_unit(connection: Connection, srid: int) -> float | None:
     """The length of a projected system's unit. None for degrees, and for an unknown system."""
-    query = "SELECT proj4text FROM spatial_ref_sys WHERE srid = %s"
-    row = driver(connection).execute(query, [srid]).fetchone()
-    match = re.search(r"\+(units|to_meter)=(\S+)", row[0] or "") if row else None
+    [(definition,)] = driver(connection).execute("SELECT kmeans_store.proj(%s::int)", [srid])
+    match = re.search(r"\+(units|to_meter)=(\S+)", definition or "")
     if not match:
         return None
     return (

@@ -17,7 +17,7 @@ from kmeans_pg.records import Draft, Header, Snapshot
 from kmeans_pg.spec import Options, Ref, Spec
 from kmeans_pg.store import catalog, relation, schema, source, units
 from kmeans_pg.store.asking import reading
-from kmeans_pg.store.connection import acting_as, lock, transaction
+from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
 from kmeans_pg.workflows import past
 from kmeans_pg.workflows.inherit import Request
@@ -35,7 +35,7 @@ def run(
 
     Returns its number, or None if `only_if_changed` and the rows are those of the current version.
     """
-    with transaction(engine, read_only=True) as connection:
+    with transaction(guarded(engine), read_only=True) as connection:
         if owner := catalog.other_owner(connection, request.analysis):
             engine = acting_as(engine, owner)
     # If another run gets there first, this one starts over, to build on what that one published.

@@ -8,7 +8,7 @@ from cronsim import CronSim, CronSimError
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
-from kmeans_pg.errors import NotFoundError, OptionError, suggest
+from kmeans_pg.errors import DatabaseError, NotFoundError, OptionError, suggest
 from kmeans_pg.store import catalog, keeping, schedules
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.workflows.keep import changing, check_keep
@@ -47,6 +47,12 @@ def schedule(
 ) -> dict[str, Any]:
     cron = _SHORTHANDS.get(cron.strip().lower(), " ".join(cron.split()))
     with changing(engine, name) as connection:
+        owner = catalog.owned(connection, name).owner
+        if reload and not schedules.may_reload(connection, owner):
+            raise DatabaseError(
+                f'Role "{owner}" may not load stations, so its jobs cannot --reload them.',
+                "Leave that to a schedule of the role that ran `kmeans-pg init`.",
+            )
         schedules.save(
             connection,
             name,

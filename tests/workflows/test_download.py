@@ -53,6 +53,17 @@ def faults(monkeypatch):
         mirror.shutdown()
 
 
+def test_a_schedule_reloads_the_list_before_it_runs(db, sql):
+    db.load(download=True)
+    db.run("a", k=1)
+    sql("UPDATE ghcnd.stations SET geom = ST_Translate(geom, 1, 0)")
+    moved = db.run("a")
+    db.schedule("a", "@yearly", reload=True)
+    sql("UPDATE kmeans_store.schedules SET next_run = now()")
+    assert db.worker(once=True) == {"done": 1}
+    assert db.show("a").metrics["kmeans"]["points_moved"] == moved.n_points
+
+
 def fetch(folder):
     [file] = download.download(["ghcnd-stations.txt"], folder)
     return file.path.read_bytes()

@@ -48,7 +48,10 @@ def test_drop_refuses_a_pinned_version_and_then_leaves_nothing(db, sql, five):
     db.submit("a")
     assert db.drop("a") == 5
     tables = sql.column("SELECT tablename FROM pg_tables WHERE schemaname = 'kmeans_store'")
-    assert [t for t in tables if sql(f"TABLE kmeans_store.{t}")] == ["alembic_version"]
+    assert {t for t in tables if sql(f"TABLE kmeans_store.{t}")} == {
+        "alembic_version",
+        "layer_kinds",
+    }
     assert not sql(r"SELECT relname FROM pg_class WHERE relname LIKE 'a\_%'")
     with pytest.raises(NotFoundError):
         _ = version.metrics

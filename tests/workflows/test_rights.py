@@ -163,6 +163,39 @@ def test_a_filter_or_a_view_gains_nothing_from_a_worker_or_an_administrator(db, 
     assert sql.value("SELECT count(*) FROM own") == 3
 
 
+@pytest.mark.parametrize("schema", ["public", "the role's own"])
+def test_no_function_of_a_users_stands_in_for_a_built_in_one(db, sql, people, schema):
+    _, bob, _ = people
+    if schema != "public":
+        sql(f"CREATE SCHEMA {(schema := bob.name)} AUTHORIZATION {bob.name}")
+    bob.db.run("bobs", source="own", k=2)
+    bob.db.submit("bobs", k=3)
+    bob.db.submit("new", source="own", k=2, where="is_wanted(id)")
+    bob.sql(f"CREATE FUNCTION {schema}.is_wanted(int) RETURNS bool LANGUAGE sql RETURN true")
+    for signature in (
+        "hashtextextended(text, int) RETURNS bigint",
+        "format(text, text, text, text) RETURNS text",
+        "format(text, text) RETURNS text",
+        "cardinality(float8[]) RETURNS int",
+        "pg_has_role(regrole, regrole, text) RETURNS bool",
+        "concat_ws(text, text, regnamespace) RETURNS text",
+        "ST_Segmentize(geometry, int) RETURNS geometry",
+        "ST_GeomFromWKB(bytea, smallint) RETURNS geometry",
+    ):
+        bob.sql(
+            f"CREATE FUNCTION {schema}.{signature} LANGUAGE plpgsql AS 'BEGIN RAISE ''mine''; END'"
+        )
+    assert db.worker(once=True) == {"done": 2}
+    assert db.run("bobs").number == 3
+    assert sql.value("SELECT count(fid) + count(geom) FROM kmeans_layers.new_kmeans_outlines") == 4
+    assert sql.value("SELECT count(fid) FROM kmeans_layers.new_kmeans_history") > 0
+
+
+def test_only_a_role_that_may_load_can_schedule_a_reload(people):
+    with pytest.raises(KMeansPGError, match="may not load"):
+        people[0].db.schedule("anns", "@daily", reload=True)
+
+
 def test_row_security_holds_in_a_job_and_the_submitter_owns_the_result(db, sql, people):
     ann, _, _ = people
     sql(f"""ALTER TABLE blobs ENABLE ROW LEVEL SECURITY;

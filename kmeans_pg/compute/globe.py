@@ -62,3 +62,14 @@ def chord(metres: float) -> float:
 def arc(length: float) -> float:
     """The distance along the ground above a straight line: the inverse of `chord`."""
     return 2 * MEAN_RADIUS * math.asin(min(1.0, length / (2 * MEAN_RADIUS)))
+
+
+def sure_chord(metres: float) -> float:
+    """The longest straight line whose ends are within this distance anywhere on the ground.
+
+    No geodesic bends more than a meridian at the equator (and then by Schur's theorem).
+    """
+    tightest = POLAR_RADIUS**2 / EQUATORIAL_RADIUS
+    if metres >= math.pi * EQUATORIAL_RADIUS:
+        return 2.001 * EQUATORIAL_RADIUS
+    return 2 * tightest * math.sin(min(metres / tightest, math.pi) / 2)

@@ -75,7 +75,7 @@ def advance(tally: Floats, surface: bool, pace: float, means: Floats, centroids:
             centroids[cluster, axis] = mean + pace * (pull > 0) * (mean - means[cluster, axis])
             means[cluster, axis] = mean
         if surface:
-            _settle(centroids, cluster)
+            settle(centroids, cluster)
 
 
 def shifted(tally: Floats, before: Floats, after: Floats) -> Floats:
@@ -95,7 +95,7 @@ def means_of(tally: Floats, surface: bool, centroids: Floats) -> Floats:
 
 
 @inline
-def _settle(points: Floats, i: int) -> None:
+def settle(points: Floats, i: int) -> None:
     """Move a point to the nearest one of the ellipsoid. For a mean, that has the least error.
 
     Newton's method on the Lagrange multiplier s, from below, where it cannot overshoot

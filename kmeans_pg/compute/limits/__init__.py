@@ -1,0 +1,1 @@
+"""k-means under limits on size, weight and radius. Only runs that set one import `fitting`."""

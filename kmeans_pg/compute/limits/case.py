@@ -1,0 +1,94 @@
+"""The rows to cluster under limits, and smaller stand-ins for them."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Flags, Floats, Ints
+from kmeans_pg.compute.kmeans.places import unrolled
+from kmeans_pg.compute.limits.costs import Blocks, Tariff, choose
+from kmeans_pg.compute.runtime import in_threads
+
+FEATHER = 1e-9  # Of the mean weight: enough to draw a row of weight 0 to its nearest centroid.
+COSTS_A_CALL = 200_000  # Blocks times centroids.
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Rows in the order of a space-filling curve. Those at one place stay apart: they may part."""
+
+    points: Floats  # (n, d)
+    weights: Floats  # (n,)
+    surface: bool
+    manhattan: bool
+    least: int  # Rows in a cluster.
+    most: int
+    capacity: float = math.inf
+    located: int = 0  # See `Tariff`.
+    reach: float = math.inf
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def pulls(self) -> Floats:
+        """The weights by which rows choose a cluster."""
+        return np.where(self.weights > 0, self.weights, FEATHER * (self.weights.mean() or 1))
+
+    @cached_property
+    def blocks(self) -> Blocks:
+        return Blocks.of(self.points, self.pulls, self.manhattan)
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        fine = 0.0
+        if self.located:
+            sides = np.ptp(self.points, axis=0)
+            sides[: self.located] = self.reach
+            dearest = self.pulls.max() * (sides.sum() if self.manhattan else sides @ sides)
+            fine = 1000 * float(dearest)
+        axes = unrolled(self.points.shape[1])
+        return Tariff(axes, self.manhattan, self.located, self.reach, fine)
+
+    def cheapest(self, centroids: Floats, prices: Floats, guess: Ints | None = None) -> Ints:
+        """Each row's cluster at these prices. A good guess saves time, and wins ties."""
+        labels = np.zeros(len(self), np.int32) if guess is None else guess.copy()
+        blocks, tariff, count = self.blocks, self.tariff, len(self.blocks.radii)
+        step = 1 + COSTS_A_CALL // max(len(centroids), 100)
+
+        def run(first: int) -> None:
+            span = first, min(first + step, count)
+            choose(self.points, self.pulls, blocks, *span, centroids, prices, tariff, labels)
+
+        in_threads(run, range(0, count, step))
+        return labels
+
+    def offenders(self, centroids: Floats, labels: Ints) -> Flags:
+        """The rows that are out of reach, or in a cluster that breaks a limit."""
+        sizes, loads = np.bincount(labels), np.bincount(labels, self.weights)
+        broken = (sizes < self.least) | (sizes > self.most) | (loads > self.capacity)
+        gaps = self.points[:, : self.located] - centroids[labels, : self.located]
+        return broken[labels] | ~(np.square(gaps).sum(axis=1) <= self.reach**2)
+
+    def sample(self, size: int) -> "Case":
+        """Evenly spaced rows, each with the mean weight of its stretch, under limits to scale."""
+        n = len(self)
+        edges = np.arange(size + 1) * n // size
+        return replace(
+            self,
+            points=self.points[(edges[:-1] + edges[1:]) // 2],
+            weights=np.add.reduceat(self.weights, edges[:-1]) / np.diff(edges),
+            least=max(1, self.least * size // n),
+            most=-(-self.most * size // n),
+        )
+
+    def tokens(self, k: int) -> "Case":
+        """The weight cut into equal tokens, which turns a limit on weight into one on size."""
+        size = k * max(30, -(-len(self) // k))
+        totals = np.cumsum(self.weights)
+        rows = totals.searchsorted((np.arange(size) + 0.5) * totals[-1] / size)
+        most = max(size // k, int(min(self.capacity / totals[-1], 1) * size))
+        changes = {"least": 1, "most": most, "capacity": math.inf}
+        return replace(self, points=self.points[rows], weights=np.ones(size), **changes)  # type: ignore[arg-type]

@@ -1,0 +1,103 @@
+"""The limits, and what arithmetic alone says of them."""
+
+import math
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+
+from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.errors import DataError, OptionError
+
+ROUNDING = 1e-12  # Three weights of 0.1 fit in 0.3, though their sum in doubles is a little more.
+
+
+class Limits(NamedTuple):
+    """What every cluster must keep to. Sizes count rows, whatever they weigh."""
+
+    min_size: int | None = None
+    max_size: int | None = None
+    max_weight: float | None = None
+    max_radius: float | None = None  # Metres on the ground, or the plane's unit.
+
+    @property
+    def has_capacity(self) -> bool:
+        """Whether rows at one place may have to be parted."""
+        return bool(self.max_size or self.max_weight)
+
+    @property
+    def has_ceiling(self) -> bool:
+        """Whether there is such a thing as the fewest clusters."""
+        return self.has_capacity or bool(self.max_radius)
+
+    @property
+    def capacity(self) -> float:
+        return (self.max_weight or math.inf) * (1 + ROUNDING)
+
+    def check(self, weights: Floats | None) -> None:
+        """Refuse limits that are wrong in themselves."""
+        for name, value in self._asdict().items():
+            counts = name.endswith("size")
+            is_number = isinstance(value, Integral if counts else Real) and value is not True
+            if value is not None and not (is_number and 0 < value < 1e100):
+                kind = "a whole number" if counts else "a number"
+                raise OptionError(f"{name} is {value!r}.", f"Give {kind} above 0.")
+        if self.min_size and self.max_size and self.min_size > self.max_size:
+            raise OptionError(
+                f"No cluster has at least {self.min_size:,} points and at most {self.max_size:,}."
+            )
+        if self.max_weight and weights is None:
+            raise OptionError("max_weight needs weights.", "To limit the count, use max_size.")
+
+    def possible(
+        self, n: int, weights: Floats | None, low: int = 1, high: int | None = None
+    ) -> range:
+        """The k from low to high that arithmetic allows for n rows. If none, an error shows why."""
+        least, why_least = max(self._needs(n, weights))
+        most, why_most = n, f"There {'is 1 point' if n == 1 else f'are {n:,} points'}"
+        if self.min_size:
+            most = n // self.min_size
+            why_most = f"{_points(n)}, with at least {self.min_size:,} in a cluster, fill "
+            why_most += f"at most {_clusters(most)}" if most else "no cluster"
+        if not most:
+            raise DataError(f"{why_most}.", "Lower the minimum size.")
+        if least > most:
+            raise DataError(f"{why_least}, but {why_most}.", "Widen the limits.")
+        if high is not None and high < least:
+            raise DataError(
+                f"The limits are impossible with k = {high:,}: {why_least}.",
+                "Raise k or the limit, or leave k out to get the fewest clusters.",
+            )
+        if low > most:
+            raise DataError(
+                f"The limits are impossible with k = {low:,}: {why_most[0].lower()}{why_most[1:]}.",
+                f"Give a k of at most {most:,}.",
+            )
+        return range(max(low, least), min(high or most, most) + 1)
+
+    def _needs(self, n: int, weights: Floats | None) -> list[tuple[int, str]]:
+        """Lower bounds on k, each with its reason."""
+        needs = [(1, "Points")]
+        if self.max_size:
+            each = f"with at most {self.max_size:,} in a cluster"
+            needs.append((-(-n // self.max_size), f"{_points(n)}, {each},"))
+        if self.max_weight and weights is not None:
+            limit, total = f"{self.max_weight:,.10g}", math.fsum(weights)
+            if weights.max() > self.capacity:
+                raise DataError(
+                    f"One point weighs {weights.max():,.10g}, and a cluster at most {limit}.",
+                    "Raise the maximum weight, or leave that point out.",
+                )
+            shared = f"weights of {total:,.10g} in all, with at most {limit} in a cluster,"
+            heavy = int(np.count_nonzero(weights > self.capacity / 2))
+            needs.append((math.ceil(total / self.capacity), shared))
+            needs.append((heavy, f"{_points(heavy)} that each weigh over half of {limit}"))
+        return [(k, f"{what} need at least {_clusters(k)}") for k, what in needs]
+
+
+def _points(n: int) -> str:
+    return f"{n:,} point" + "s" * (n != 1)
+
+
+def _clusters(k: int) -> str:
+    return f"{k:,} cluster" + "s" * (k != 1)

@@ -1,0 +1,167 @@
+"""Where to start a descent under limits, and how few clusters will do."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from kmeans_pg.compute.arrays import Floats, Ints
+from kmeans_pg.compute.limits.case import Case
+from kmeans_pg.compute.limits.cover import cover
+from kmeans_pg.compute.limits.descent import Outcome, Stop, descend
+from kmeans_pg.compute.limits.packing import Packing
+from kmeans_pg.compute.limits.transport import Transport
+from kmeans_pg.compute.runtime import in_threads
+
+ROWS_A_CLUSTER = 24  # In the coarsest sample. Each of the next is FINER times as large.
+FEWEST_ROWS = 400
+FINER = 4
+ROUGH = Stop(60, gain=3e-4)
+BRIEF = Stop(25, gain=1e-2)
+MOST_RIVALS = 24
+CENTROIDS_IN_ALL = 600  # Luck averages out over many clusters, so a large k needs fewer rivals.
+
+
+def follow(case: Case, start: Floats, stop: Stop, prices: Floats | None = None) -> Outcome:
+    """Descend from given centroids. Any `prices` are those of the case's first guide."""
+    guides, outcomes = _guides(case, len(start)), []
+    for guide in guides:
+        known = _prices(guide, start) if prices is None or outcomes else prices
+        if guide is case:
+            return descend(Transport(case, known), start, stop)
+        transport = Transport(guide, known)
+        labels = transport.assign(start)
+        known = transport.prices / guide.pulls.mean()
+        if guide.points is not case.points:  # Tokens: all of a row pays the price of one.
+            labels = replace(case, weights=np.ones(len(case))).cheapest(start, known)
+        outcomes.append(descend(Packing(case, _fill(labels, len(start)), known, 0), start, stop))
+    return min(outcomes, key=lambda outcome: outcome.rank)
+
+
+def search(case: Case, free: Floats, k: int, stop: Stop, rng: Generator) -> Outcome:
+    """The best that was found for k clusters. `free` are good centroids if nothing is limited."""
+    free = make_up(case, free, k)
+    if case.located:
+        outcomes = [follow(case, free, stop)]
+        if (few := _fewest_in_reach(case, k, k, rng)) is not None:
+            outcomes.append(follow(case, make_up(case, few.centroids, k), stop))
+        return min(outcomes, key=lambda outcome: outcome.rank)
+    outcomes = []
+    for guide in _guides(case, k):
+        start, prices = _explore(guide, free, rng)
+        outcomes.append(follow(case, start, stop, None if outcomes else prices))
+    return min(outcomes, key=lambda outcome: outcome.rank)
+
+
+def fewest_in_reach(case: Case, ks: range, stop: Stop, rng: Generator) -> Outcome | None:
+    """As few clusters as were found to keep to a radius, and to any other limits."""
+    few = _fewest_in_reach(case, ks[0], ks[-1], rng)
+    if few is None or not few.holds:
+        return None
+    polished = follow(case, few.centroids, stop)
+    return polished if polished.holds else few
+
+
+def _fewest_in_reach(case: Case, least: int, most: int, rng: Generator) -> Outcome | None:
+    """Cover the rows, and add centroids where a limit is still broken."""
+    has_capacity = case.most < len(case) or case.capacity < case.weights.sum()
+    places = cover(case, 1 if has_capacity or case.least > 1 else least, most, rng)
+    if places is None or len(places) > most:
+        return None
+    flat = replace(case, points=np.ascontiguousarray(case.points[:, : case.located]))
+    labels = flat.cheapest(places, np.zeros(len(places)))
+    used, members, labels = np.unique(labels, return_index=True, return_inverse=True)
+    centroids = case.points[members]
+    centroids[:, : case.located] = places[used]
+    needed = int(_fullness(case, labels).clip(1).astype(int).sum())
+    centroids = make_up(case, centroids, min(max(needed, least), most))
+    while True:
+        outcome, k = follow(case, centroids, BRIEF), len(centroids)
+        rows = np.flatnonzero(case.offenders(outcome.centroids, outcome.labels))
+        if not len(rows) or k == most or not has_capacity:
+            return outcome
+        share = max(len(rows) / case.most, case.weights[rows].sum() / case.capacity)
+        count = min(math.ceil(max(share / 2, k / 100)), len(rows), most - k)
+        centroids = np.vstack([outcome.centroids, _spaced(case.points[rows], count, rng)])
+
+
+def _guides(case: Case, k: int) -> list[Case]:
+    """Cases with limits on size but not on weight, whose solutions lie near to this one's."""
+    if case.capacity == np.inf:
+        return [case]
+    counted = case.least > 1 or case.most < len(case)
+    return [case.tokens(k)] + [replace(case, capacity=np.inf)] * counted
+
+
+def _samples(case: Case, k: int) -> list[Case]:
+    """Ever finer samples, without the case itself."""
+    size, samples = max(FEWEST_ROWS, ROWS_A_CLUSTER * k), []
+    while 2 * size <= len(case):
+        samples.append(case.sample(size))
+        size *= FINER
+    return samples
+
+
+def _prices(case: Case, centroids: Floats) -> Floats:
+    """Prices that are about right, from samples: in the whole case, far more rows would move."""
+    prices = np.zeros(len(centroids))
+    for sample in _samples(case, len(centroids)):
+        transport = Transport(sample, prices)
+        transport.assign(centroids)
+        prices = transport.prices
+    return prices
+
+
+def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Floats]:
+    """Centroids and prices: many starts descend on a coarse sample, and the best on finer ones."""
+    k = len(free)
+    count = min(MOST_RIVALS, 1 + CENTROIDS_IN_ALL // k)
+    starts = [free, *(_spaced(case.points, k, rng) for _ in range(count))]
+    rivals = [(start, np.zeros(k)) for start in starts]
+    for sample in _samples(case, k) or [case]:
+        outcomes = sorted(in_threads(partial(_rough, sample), rivals), key=lambda o: o.rank)
+        rivals = [(o.centroids, o.prices) for o in outcomes[: 1 + len(outcomes) // FINER]]
+    return rivals[0]
+
+
+def _rough(case: Case, rival: tuple[Floats, Floats]) -> Outcome:
+    return descend(Transport(case, rival[1]), rival[0], ROUGH)
+
+
+def _spaced(points: Floats, count: int, rng: Generator) -> Floats:
+    """One row at random from each of `count` equal stretches of the curve."""
+    edges = np.arange(count + 1) * len(points) // count
+    return points[rng.integers(edges[:-1], edges[1:])]
+
+
+def _fullness(case: Case, labels: Ints) -> Floats:
+    """How many clusters the rows of each would fill."""
+    sizes, loads = np.bincount(labels), np.bincount(labels, case.weights)
+    return np.maximum(sizes / case.most, loads / case.capacity)
+
+
+def make_up(case: Case, centroids: Floats, k: int) -> Floats:
+    """Make up the number to k, with rows of the fullest clusters. Seats go as by D'Hondt's rule."""
+    if len(centroids) >= k:
+        return centroids
+    labels = case.cheapest(centroids, np.zeros(len(centroids)))
+    fullness = _fullness(case, labels)
+    seats = np.ones(len(fullness))
+    for _ in range(k - len(centroids)):
+        seats[np.argmax(fullness / seats)] += 1
+    rng = np.random.default_rng(0)
+    more = [
+        rng.choice(case.points[labels == cluster], int(seats[cluster]) - 1)
+        for cluster in np.flatnonzero(seats > 1)
+    ]
+    return np.vstack([centroids, *more])
+
+
+def _fill(labels: Ints, k: int) -> Ints:
+    """The labels, with a row of the largest cluster for each that has none."""
+    labels = labels.copy()
+    for cluster in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
+        labels[np.argmax(labels == np.bincount(labels).argmax())] = cluster
+    return labels

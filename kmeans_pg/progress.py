@@ -12,6 +12,7 @@ from contextvars import ContextVar
 log = logging.getLogger("kmeans_pg")
 _said: ContextVar[list[str]] = ContextVar("said")
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+_muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 
 @contextmanager
@@ -34,20 +35,36 @@ def following(listener: Callable[[str], None]) -> Iterator[None]:
         _listener.reset(token)
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """Say nothing, in one of many like tasks whose caller speaks for them all."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)
+
+
 def note(message: str) -> None:
     """Say something that the user should read."""
-    _said.get([]).append(message)
-    log.info("%s", message)
+    _say(logging.INFO, message)
 
 
 def warn(message: str) -> None:
     """Say that the result may not be what the user expects."""
-    _said.get([]).append(message)
-    log.warning("%s", message)
+    _say(logging.WARNING, message)
+
+
+def _say(level: int, message: str) -> None:
+    if not _muted.get():
+        _said.get([]).append(message)
+        log.log(level, "%s", message)
 
 
 def step(label: str, done: float = 0, total: float | None = None) -> None:
     """Say what is under way. It replaces the step before; a `total` makes it a progress bar."""
+    if _muted.get():
+        return
     if listener := _listener.get():
         listener(in_words(label, done, total))
     log.debug("%s", label, extra={"step": (done, total)})

@@ -21,6 +21,11 @@ NOISE = -1
 ABSENT = -2  # The point was not in that version.
 
 
+def group_title(name: str | None) -> str:
+    """What to call a group of --by. The rows with NULL or empty text are one group."""
+    return name or "(none)"
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """The n rows that a version clustered."""
@@ -74,6 +79,7 @@ class Clusters:
     center: Floats  # (m, d), in the coordinates that were clustered
     features: Floats  # (m, f), in their own units
     name: list[str] | None = None
+    group_name: list[str] | None = None
     jaccard: Floats | None = None
     drift: Floats | None = None
     outline: Shapes | None = None

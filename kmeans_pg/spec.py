@@ -13,6 +13,7 @@ MAX_POINTS = 50_000_000
 MAX_K = 10_000
 MAX_CANDIDATES = 200
 MAX_FEATURES = 50
+MAX_GROUPS = 10_000
 MAX_TEXT_BYTES = 255
 ALGORITHMS = ("kmeans", "dbscan", "hdbscan")
 METRES = {"km": 1000.0, "m": 1.0, "mi": 1609.344, "ft": 0.3048}
@@ -182,7 +183,10 @@ class Spec:
         ("kmeans", "dbscan"), _algorithms, "LIST", "Of kmeans, dbscan, hdbscan and column:NAME."
     )
     k: Span | None = _option(
-        None, _span, "K|LOW..HIGH", "How many clusters, or a range to try. By default 2..20."
+        None,
+        _span,
+        "K|LOW..HIGH",
+        "How many clusters, or a range to try. By default 2..20, or the fewest under a limit.",
     )
     choose: str = _option(
         "silhouette",
@@ -228,6 +232,19 @@ class Spec:
         "N",
         "DBSCAN: points within eps of a core point, itself included. By default 5.",
     )
+    min_size: int | None = _option(
+        None, _whole(1, MAX_POINTS), "N", "k-means: at least this many points in a cluster."
+    )
+    max_size: int | None = _option(
+        None, _whole(1, MAX_POINTS), "N", "k-means: at most this many points in a cluster."
+    )
+    max_weight: float | None = _option(
+        None, _positive, "X", "k-means: at most this much --weight in a cluster."
+    )
+    max_radius: Length | None = _option(
+        None, _length, "DISTANCE", "k-means: no point farther from its centroid, such as 100km."
+    )
+    by: str | None = _option(None, _text, "COLUMN", "Cluster each of this column's groups apart.")
     stability: int = _option(0, _whole(0, 1000), "N", "Refit on this many resamples.")
 
     @classmethod
@@ -240,6 +257,40 @@ class Spec:
             )
         return spec
 
+    def check_limits(self) -> None:
+        """Refuse limits that cannot go with the other options, once those are all known."""
+        if not self.limits:
+            return
+        limit = flag(next(iter(self.limits)))
+        if "kmeans" not in self.algorithms:
+            raise OptionError(
+                f"{limit} limits only k-means, which is not among the algorithms.",
+                f"Add kmeans to --algorithms, or --unset {limit[2:]}.",
+            )
+        if self.max_weight and not self.weight:
+            raise OptionError(
+                "--max-weight needs a --weight column.", "To limit the count, use --max-size."
+            )
+        if self.chooses_k and self.choose == "gap":
+            raise OptionError(
+                f"The gap statistic compares with uniform points, to which {limit} does not apply.",
+                "Choose by silhouette or elbow.",
+            )
+        if not self.k and not self.chooses_k and self.init != "search":
+            raise OptionError(
+                f"--init {self.init} needs a -k: only the search finds the fewest clusters."
+            )
+
+    @property
+    def limits(self) -> Options:
+        """The limits that are set, as JSON values."""
+        return {name: _json(getattr(self, name)) for name in LIMITS if getattr(self, name)}
+
+    @property
+    def chooses_k(self) -> bool:
+        """Whether k is picked from a range. With an upper limit and no k, it is the fewest."""
+        return self.k.low < self.k.high if self.k else not self.limits.keys() - {"min_size"}
+
     def json(self) -> Options:
         """Every option, as JSON values that `parse` reads back."""
         return {name: _json(getattr(self, name)) for name in OPTIONS}
@@ -249,9 +300,15 @@ class Spec:
         """The columns whose values are labels to score."""
         return tuple(a.removeprefix("column:") for a in self.algorithms if a.startswith("column:"))
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The columns that are read as text."""
+        return (*self.columns, self.by) if self.by else self.columns
+
 
 OPTIONS = {option.name: option for option in fields(Spec)}
-COLUMN_OPTIONS = ("where", "id", "geometry", "label", "features", "weight")
+COLUMN_OPTIONS = ("where", "id", "geometry", "label", "features", "weight", "max_weight", "by")
+LIMITS = ("min_size", "max_size", "max_weight", "max_radius")
 
 
 def flag(name: str) -> str:

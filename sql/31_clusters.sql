@@ -3,7 +3,7 @@
 CREATE OR REPLACE VIEW kmeans.clusters WITH (security_invoker) AS
 SELECT analysis, version, algorithm, c.cluster_id, c.size, c.radius, c.color, c.geom,
        c.name, c.weight, c.wcss, c.silhouette, c.jaccard, c.drift,
-       kmeans_store.named(r.spec, c.features) AS features, r.is_current
+       kmeans_store.named(r.spec, c.features) AS features, c.group_name, r.is_current
 FROM kmeans_store.runs AS r
 JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm);
 
@@ -13,6 +13,7 @@ CALL kmeans_store.describe('kmeans.clusters', 'The clusters of every version.', 
     'color', 'Its colour on maps, as #rrggbb. It stays with the id.',
     'geom', 'The centroid.',
     'name', 'For column:NAME, the column''s value.',
+    'group_name', 'With --by: the value of that column in its rows, as text.',
     'weight', 'The sum of its points'' weights.',
     'wcss', 'The weighted sum of its points'' squared distances to the centroid.',
     'silhouette', 'The mean silhouette of its points.',

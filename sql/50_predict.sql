@@ -56,15 +56,54 @@ BEGIN
     RETURN total;
 END $$;
 
--- The cluster of the nearest core point within eps. A stored point keeps the label that it has.
-CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
-    run kmeans_store.runs, place geometry, features float8[]
+-- The longest straight line whose ends are surely within a distance; see compute/globe.py.
+CREATE OR REPLACE FUNCTION kmeans_store.sure_chord(metres float8) RETURNS float8
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+RETURN CASE WHEN metres >= pi() * 6378137 THEN 2.001 * 6378137
+            ELSE 2 * 6335439.3272928195 * sin(least(metres / 6335439.3272928195, pi()) / 2) END;
+
+-- A metric of the run, or of one of its groups. The name of the group of NULLs is empty.
+CREATE OR REPLACE FUNCTION kmeans_store.metric(run kmeans_store.runs, name text, group_name text)
+RETURNS float8 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF group_name IS NULL THEN
+        RETURN (SELECT m.value FROM kmeans_store.metrics AS m
+                WHERE (m.analysis, m.version, m.algorithm, m.name)
+                    = (run.analysis, run.version, run.algorithm, metric.name));
+    END IF;
+    RETURN (SELECT (g.metrics ->> name)::float8 FROM kmeans_store.groups AS g
+            WHERE (g.analysis, g.version, g.algorithm, g.group_name)
+                = (run.analysis, run.version, run.algorithm, metric.group_name));
+END $$;
+
+-- The cluster of the nearest centroid, among those within any --max-radius.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_centroid(
+    run kmeans_store.runs, place geometry, attributes float8[], in_group text
 ) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
 DECLARE
-    eps CONSTANT float8 := (
-        SELECT value FROM kmeans_store.metrics AS m
-        WHERE (m.analysis, m.version, m.algorithm, m.name)
-            = (run.analysis, run.version, run.algorithm, 'eps'));
+    point CONSTANT float8[] := kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), attributes);
+    located CONSTANT float8[] := trim_array(point, coalesce(cardinality(attributes), 0));
+    manhattan CONSTANT boolean := run.spec ->> 'metric' = 'manhattan';
+    reach float8;
+BEGIN
+    IF run.spec ->> 'max_radius' IS NOT NULL THEN
+        reach := kmeans_store.metric(run, 'max_radius', NULL);
+        reach := CASE WHEN (run.frame -> 'geodesic')::boolean
+                      THEN kmeans_store.sure_chord(reach) ELSE reach END;
+    END IF;
+    RETURN (SELECT c.cluster_id FROM kmeans_store.clusters AS c
+            WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+              AND c.group_name IS NOT DISTINCT FROM nullif(in_group, '')
+              AND (reach IS NULL OR kmeans_store.separation(located, c.center, false) <= reach * reach)
+            ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
+END $$;
+
+-- The cluster of the nearest core point within eps. A stored point keeps the label that it has.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
+    run kmeans_store.runs, place geometry, features float8[], in_group text
+) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path FROM CURRENT AS $$
+DECLARE
+    eps CONSTANT float8 := kmeans_store.metric(run, 'eps', in_group);
     geodesic CONSTANT boolean := run.frame -> 'geodesic';
     radius CONSTANT float8 := 6371008.771415059;
     straight CONSTANT float8 := CASE WHEN geodesic AND features IS NULL AND eps < pi() * radius
@@ -88,12 +127,16 @@ BEGIN
               FROM %s WHERE snapshot = $3 AND %s && $4 OFFSET 0) AS p
         JOIN %s AS l ON (l.analysis, l.version, l.algorithm, l.block) = ($5, $6, $7, p.point / 32)
         WHERE apart <= $8 AND (apart = 0 OR l.core[p.point %% 32 + 1])
+          AND ($9 IS NULL OR l.cluster_id[p.point %% 32 + 1] = ANY (ARRAY(
+              SELECT cluster_id FROM kmeans_store.clusters
+              WHERE (analysis, version, algorithm, coalesce(group_name, '')) = ($5, $6, $7, $9))))
         ORDER BY apart, 1 LIMIT 1
     $sql$, kmeans_store.part(run.analysis, 'points'), kmeans_store.typed_point(run.srid),
            kmeans_store.part(run.analysis, 'labels'))
     INTO cluster
     USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run.snapshot,
-          ST_Expand(place, dx, dy), run.analysis, run.version, run.algorithm, straight * straight;
+          ST_Expand(place, dx, dy), run.analysis, run.version, run.algorithm, straight * straight,
+          in_group;
     RETURN cluster;
 END $$;
 
@@ -107,8 +150,7 @@ DECLARE
     place geometry := kmeans_store.place(geom, geodesic);
     name text;
     attributes float8[];
-    point float8[];
-    manhattan CONSTANT boolean := run.spec ->> 'metric' = 'manhattan';
+    in_group text;
 BEGIN
     IF algorithm NOT IN ('kmeans', 'dbscan') THEN
         RAISE feature_not_supported USING HINT = 'Use kmeans or dbscan.',
@@ -124,6 +166,15 @@ BEGIN
         attributes := attributes || CASE jsonb_typeof(features -> name)
             WHEN 'boolean' THEN (features -> name)::boolean::integer ELSE (features ->> name)::float8 END;
     END LOOP;
+    name := run.spec ->> 'by';
+    IF name IS NOT NULL THEN
+        IF NOT coalesce(features ? name, false) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s clusters each "%s" apart', analysis, name),
+                HINT = format('Pass features => jsonb_build_object(%L, %I::text).', name, name);
+        END IF;
+        in_group := coalesce(features ->> name, '');
+    END IF;
     IF ST_SRID(place) <> 0 AND run.srid <> 0 THEN
         place := ST_Transform(place, run.srid);
     END IF;
@@ -135,14 +186,12 @@ BEGIN
             MESSAGE = format('%s is not a longitude and a latitude', ST_AsText(place)),
             HINT = 'Are latitude and longitude swapped, or does the geometry lack its SRID?';
     ELSIF algorithm = 'dbscan' THEN
-        RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes);
+        RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes, in_group);
     END IF;
-    point := kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), attributes);
-    RETURN (SELECT c.cluster_id FROM kmeans_store.clusters AS c
-            WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
-            ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
+    RETURN kmeans_store.nearest_centroid(run, place, attributes, in_group);
 END $$;
 
 COMMENT ON FUNCTION kmeans.predict IS
     'The cluster of a new geometry: that of the nearest centroid, or for DBSCAN of the nearest core '
-    'point within eps. NULL is noise, or a geometry or feature that is missing.';
+    'point within eps. Pass any --features and --by column in features. NULL is noise, a point '
+    'beyond --max-radius or of an unknown group, or a geometry or feature that is missing.';

@@ -44,7 +44,9 @@ def spec_options(names: Iterable[str]) -> Callable[[Command], Command]:
 def emit_version(version: Version, notes: bool = False) -> None:
     from kmeans_pg.outputs import text
 
-    shown = text.version(version, version.metrics, version.agreement, version.candidates)
+    shown = text.version(
+        version, version.metrics, version.agreement, version.candidates, version.groups
+    )
     if notes and version.notes:
         shown += "\n\n" + "\n".join(version.notes)
     emit(version.details(), shown)

@@ -45,7 +45,9 @@ def demo(db: Database, file: str | None, folder: str) -> None:
 
     version, (report, project) = db.demo(file, folder=folder)
     parts = [
-        text.version(version, version.metrics, version.agreement, version.candidates),
+        text.version(
+            version, version.metrics, version.agreement, version.candidates, version.groups
+        ),
         f"Open {report} in a browser, and {project} in QGIS.",
     ]
     if file is None:

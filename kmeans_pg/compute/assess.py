@@ -28,7 +28,7 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
     ids = lineage.cluster_ids(labels, len(scores.sizes), earlier, next_id)
     centres = frame.locations(scores.centroids)
     history = _on_the_map(found.history, frame) if found.history else None
-    steady = _stability(problem, found)
+    steady = found.steady or steadiness(problem, found)
     assignments = Assignments(
         cluster_id=lineage.relabel(labels, ids),
         distance=_distances(problem, labels, scores.centroids),
@@ -50,6 +50,7 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
         center=scores.centroids,
         features=frame.features(scores.centroids),
         name=found.names,
+        group_name=found.groups,
         jaccard=steady.jaccard if steady else None,
         drift=drift,
         **_shapes(problem, found, centres, history),
@@ -76,7 +77,7 @@ def scored(
     )
 
 
-def _stability(problem: Problem, found: Clustering) -> Stability | None:
+def steadiness(problem: Problem, found: Clustering) -> Stability | None:
     spec, weights = problem.spec, problem.rows.weights
     if not (spec.stability and found.refit):
         return None

@@ -85,7 +85,7 @@ def sweep(
         if fit := tried[k][1]:
             break
         tried[k] = _try(job._replace(outline=None), k)  # Its new figures may change the pick.
-    _explain(picks, choose, k, ks, cloud.n_places)
+    explain(picks, choose, k, ks, cloud.n_places)
     labels = kmeans.nearest(points, fit.centroids, metric)
     return Sweep(candidates, picks, k, replace(fit, labels=labels))
 
@@ -166,7 +166,7 @@ def _by_gap(candidates: list[Candidate]) -> int | None:
 CRITERIA = {"silhouette": _by_silhouette, "elbow": _by_elbow, "gap": _by_gap}
 
 
-def _explain(
+def explain(
     picks: dict[str, int | None], choose: str, k: int, ks: Sequence[int], places: int
 ) -> None:
     span = f"{ks[0]}..{ks[-1]}"

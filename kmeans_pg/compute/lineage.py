@@ -1,6 +1,6 @@
 """What a version takes over from the one before it: ids, colours, and a measure of drift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from kmeans_pg.compute.frame import Frame
 from kmeans_pg.compute.rows import positions
 from kmeans_pg.compute.scores import agreement
 from kmeans_pg.records import ABSENT, NOISE, Floats, Ints, Snapshot
+from kmeans_pg.spec import Options
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Earlier:
     cluster_id: Ints
     colors: list[str]
     locations: Floats | None  # None if they lie in another space.
+    groups: NDArray[np.str_] | None = None  # With --by: each cluster's,
+    resolved: dict[str, Options] = field(default_factory=dict)  # and each one's k or eps.
 
 
 def trace(rows: Snapshot, earlier: Snapshot) -> tuple[NDArray[np.intp], dict[str, float | None]]:

@@ -15,6 +15,7 @@ from kmeans_pg.spec import METRES, Length, Options, Spec
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.kmeans import History
+    from kmeans_pg.compute.stability import Stability
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,14 @@ class Clustering:
     history: "History | None" = None
     core: Flags | None = None
     names: list[str] | None = None
+    groups: list[str] | None = None  # With --by: each cluster's.
     by_nearest_centroid: bool = False  # On the map, so that the clusters have territories.
     started_from_parent: bool = False
     resolved: Options = field(default_factory=dict)  # Options that it took from the data.
     metrics: dict[str, float | None] = field(default_factory=dict)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     refit: Callable[[Floats, Floats | None, int], Ints] | None = None  # (points, weights, seed)
+    steady: "Stability | None" = None  # If the refits have been made already.
 
 
 def pose(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Problem:

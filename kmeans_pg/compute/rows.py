@@ -68,6 +68,14 @@ def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
     return np.where(among[found] == ids, found, -1)
 
 
+def grouped(values: Texts) -> dict[str, NDArray[np.intp]]:
+    """The rows that have each value."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    parts = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    return {values[rows[0]].decode(): rows for rows in parts}
+
+
 def _wrapped(degrees: Floats) -> Floats:
     outside = np.abs(degrees[:, 0]) > 180
     if outside.any():

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from kmeans_pg import progress
-from kmeans_pg.compute import algorithms
+from kmeans_pg.compute import algorithms, groups
 from kmeans_pg.compute.assess import assess, scored
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.compute.problem import Clustering, Problem
@@ -21,10 +21,15 @@ def solve(
 ) -> tuple[dict[str, Clustering], dict[str, Result]]:
     """What each algorithm found, and that as a result to store."""
     found, results = {}, {}
+    if problem.spec.limits and len(problem.spec.algorithms) > 1:
+        progress.note("The limits hold for k-means only. The other algorithms run without them.")
     for name in problem.spec.algorithms:
         progress.step(f"Running {name}")
         start = time.perf_counter()
-        found[name] = algorithms.cluster(name, problem)
+        if problem.spec.by:
+            found[name] = groups.cluster(name, problem, earlier.get(name))
+        else:
+            found[name] = algorithms.cluster(name, problem)
         found[name].metrics["seconds"] = time.perf_counter() - start
         progress.step(f"Scoring {name}")
         results[name] = assess(problem, found[name], earlier.get(name), next_ids.get(name, 0))

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from kmeans_pg.records import Header
+from kmeans_pg.spec import LIMITS
 
 Format = Callable[[float, Header], str]
 
 
 def number(value: float, _: Header | None = None) -> str:
     """Four digits, with no exponent until it saves room."""
-    if (value.is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
+    if (float(value).is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
         return f"{value:,.0f}"
     return f"{value:.4g}"
 
@@ -41,6 +42,18 @@ def squares(value: float, version: Header) -> str:
     return f"{number(value / 1e6)} km²" if on_the_ground else number(value)
 
 
+def limits(version: Header, metrics: dict[str, float | None]) -> str:
+    """The limits that k-means kept to, in words that follow "has". Empty if there are none."""
+    least, most, weight, radius = map(metrics.get, LIMITS)
+    sizes = [f"at {side} {size:,.0f}" for side, size in (("least", least), ("most", most)) if size]
+    words = [" and ".join(sizes) + " points"] if sizes else []
+    if weight:
+        words.append(f"a weight of at most {weight:,.10g}")
+    if radius:
+        words.append(f"a radius of at most {length(radius, version)}")
+    return ", ".join(words)
+
+
 class Term(NamedTuple):
     title: str
     write: Format
@@ -48,6 +61,7 @@ class Term(NamedTuple):
 
 
 TERMS = {
+    "n_groups": Term("Groups", number, "Each was clustered apart. The scores are of all together."),
     "n_clusters": Term("Clusters", number, "Noise is never a cluster."),
     "noise_share": Term("Noise", share, "The points in no cluster. The scores leave them out."),
     "silhouette": Term(

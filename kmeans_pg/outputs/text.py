@@ -5,7 +5,10 @@ from datetime import datetime
 from typing import Any
 
 from kmeans_pg.outputs import glossary
-from kmeans_pg.records import Header
+from kmeans_pg.records import Header, group_title
+
+Groups = dict[str, dict[str, dict[str, float | None]]]  # {group: {algorithm: metrics}}
+MOST_GROUPS = 20
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -> str:
@@ -32,16 +35,24 @@ def version(
     metrics: dict[str, dict[str, float | None]],
     agreement: list[dict[str, Any]],
     candidates: list[dict[str, Any]],
+    groups: Groups,
 ) -> str:
     """A version, with its algorithms side by side."""
     marks = [word for word, on in (("current", header.is_current), ("pinned", header.pinned)) if on]
     title = f"{header.ref} ({', '.join(marks)})" if marks else header.ref
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
     features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
+    by = f"; by {_cell(header.spec['by'])}" if header.spec["by"] else ""
     parts = [
         f"{title}: {count(header.n_points, 'point')} of {subject(header)}{skipped}; "
-        f"{header.spec['space']}{features}"
+        f"{header.spec['space']}{features}{by}"
     ]
+    if limits := glossary.limits(header, metrics.get("kmeans", {})):
+        parts[0] += f"\nEach k-means cluster has {limits}."
+    if groups:
+        head, shown = group_table(header, groups, MOST_GROUPS)
+        more = f"\n... and {len(groups) - len(shown):,} smaller groups; --json shows them."
+        parts.append(table(head, shown, "<") + more * (len(groups) > len(shown)))
     if candidates:
         parts.append(_candidates(header, candidates))
     rows = [
@@ -56,6 +67,29 @@ def version(
         lines = (f"{p['algorithm']} and {p['other_algorithm']}: {_agreement(p)}" for p in agreement)
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
+
+
+def group_table(header: Header, groups: Groups, most: int) -> tuple[list[str], list[list[str]]]:
+    """The head and the rows of a table of the largest groups."""
+    main = header.main_algorithm
+    names = sorted(groups, key=lambda name: -(groups[name][main]["n_points"] or 0))[:most]
+    columns = [(main, "n_points", "Points")] + [
+        (algorithm, metric, title.format(algorithm))
+        for algorithm in header.algorithms
+        for metric, title in (
+            ("n_clusters", "{} clusters"),
+            ("silhouette", "Silhouette"),
+            ("eps", "eps"),
+        )
+        if metric in groups[names[0]][algorithm]
+    ]
+
+    def cell(name: str, algorithm: str, metric: str) -> str:
+        value, term = groups[name][algorithm][metric], glossary.TERMS.get(metric)
+        return "-" if value is None else (term.write if term else glossary.number)(value, header)
+
+    rows = [[group_title(name), *(cell(name, a, m) for a, m, _ in columns)] for name in names]
+    return [header.spec["by"], *(title for *_, title in columns)], rows
 
 
 def versions(headers: Sequence[Header]) -> str:

@@ -78,6 +78,7 @@ class Relation:
             label=label and self.column(label),
             features=tuple(dict.fromkeys(map(self._number, spec.features))),
             weight=spec.weight and self._number(spec.weight),
+            by=spec.by and self.column(spec.by),
         )
 
     def key_columns(self, given: str | None) -> list[str]:

@@ -61,7 +61,7 @@ def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
         labels=found.get("label"),
         weights=found[f"number:{spec.weight}"] if spec.weight else None,
         features=np.column_stack(features) if features else None,
-        columns={name: found[f"text:{name}"] for name in spec.columns},
+        columns={name: found[f"text:{name}"] for name in spec.texts},
     )
     return _without(snapshot, faults, spec)
 
@@ -85,7 +85,7 @@ def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, packing.Fiel
     if spec.label:
         label = SQL("left({}::text, {})").format(Identifier(spec.label), _LABEL_LENGTH)
         fields["label"] = packing.text(label, "A label")
-    for name in spec.columns:
+    for name in spec.texts:
         fields[f"text:{name}"] = packing.text(Identifier(relation.column(name)), f'Column "{name}"')
     for name in filter(None, (*spec.features, spec.weight)):
         cast = "{}::int" if relation.columns[name].base == "bool" else "{}"

@@ -71,6 +71,15 @@ def centroids(
     return ids, np.array([row["center"] for row in found]), [row["color"] for row in found]
 
 
+def cluster_groups(connection: Connection, version: Header, algorithm: str) -> NDArray[np.str_]:
+    """The group of each of the `centroids`. It is empty text for NULL, and without --by."""
+    found = rows(
+        connection, version, tables.clusters, "position", "group_name", algorithm=algorithm
+    )
+    found.sort(key=lambda row: row["position"])
+    return np.array([row["group_name"] or "" for row in found], np.str_)
+
+
 def rows(
     connection: Connection, version: Header, table: Table, *columns: str, **equal: Any
 ) -> list[dict[str, Any]]:

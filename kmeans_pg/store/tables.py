@@ -238,6 +238,7 @@ clusters = _of_result(
     _key("cluster_id"),
     _required("position", Integer),  # Among the fit's centroids: the first wins a tie.
     Column("name", Text),
+    Column("group_name", Text),
     _required("size", Integer),
     _required("weight", Double),
     _required("radius", Double),
@@ -266,6 +267,12 @@ history = _of_result(
     Column("features", ARRAY(Double)),
 )
 metrics = _of_result("metrics", _key("name", Text), Column("value", Double))
+groups = _of_result(
+    "groups",
+    _key("group_name", Text),  # Empty for the rows that have NULL.
+    _required("resolved", JSONB),
+    _required("metrics", JSONB),
+)
 candidates = _of_result(
     "candidates",
     _key("k"),

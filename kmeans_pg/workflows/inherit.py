@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from kmeans_pg import progress
 from kmeans_pg.records import Header
-from kmeans_pg.spec import COLUMN_OPTIONS, Options, Spec, spell
+from kmeans_pg.spec import COLUMN_OPTIONS, LIMITS, Options, Spec, spell
 
 # While these stay the same, an earlier k, eps and centroids mean what they meant.
-_GROUND = ("source", "space", "features")
+_GROUND = ("source", "space", "features", "by")
 # The options that a run may choose by itself, and those whose mention makes it choose again.
-_CHOICES = {"k": ("k", "choose"), "eps": ("eps", "location_share")}
+_CHOICES = {"k": ("k", "choose", *LIMITS), "eps": ("eps", "location_share")}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Request:
         if current is None or not self.continues(spec, current):
             return {}
         chosen = {
-            "k": "kmeans" in current.algorithms and (not spec.k or spec.k.low < spec.k.high),
+            "k": "kmeans" in current.algorithms and spec.chooses_k,
             "eps": "dbscan" in current.algorithms and not spec.eps,
         }
         return {

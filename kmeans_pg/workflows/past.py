@@ -1,6 +1,6 @@
 """The current version, as the next one needs it: laid over today's rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from sqlalchemy import Connection
@@ -10,7 +10,7 @@ from kmeans_pg.compute.frame import Frame
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.records import ABSENT, Floats, Header, Snapshot
 from kmeans_pg.spec import Spec
-from kmeans_pg.store import stored
+from kmeans_pg.store import stored, tables
 
 
 @dataclass(frozen=True)
@@ -49,4 +49,9 @@ def recall(
         ids, centers[name], colors = stored.centroids(connection, current, name)
         locations = frame.locations(centers[name]) if srid_holds and len(ids) else None
         results[name] = Earlier(assigned, ids, colors, locations)
+        if spec.by and spec.by == current.spec["by"]:
+            rows_of = stored.rows(connection, current, tables.groups, algorithm=name)
+            resolved = {row["group_name"]: row["resolved"] for row in rows_of}
+            groups = stored.cluster_groups(connection, current, name)
+            results[name] = replace(results[name], groups=groups, resolved=resolved)
     return Past(results, drift, frame, centers.get("kmeans"), srid_holds)

@@ -12,9 +12,9 @@ from kmeans_pg.compute import rows as arranging
 from kmeans_pg.compute.arrays import check_degrees
 from kmeans_pg.compute.frame import Frame
 from kmeans_pg.errors import OptionError
-from kmeans_pg.records import NOISE, Flags, Header, Ints, Snapshot
+from kmeans_pg.records import NOISE, Flags, Floats, Header, Ints, Snapshot
 from kmeans_pg.spec import Options, Ref, Spec
-from kmeans_pg.store import catalog, predictions, relation, source, stored
+from kmeans_pg.store import catalog, predictions, relation, source, stored, tables
 from kmeans_pg.store.asking import reading
 from kmeans_pg.store.connection import transaction
 
@@ -26,7 +26,8 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
         algorithm = ref.algorithm or version.main_algorithm
         if algorithm not in ("kmeans", "dbscan"):
             raise OptionError(f"{algorithm} cannot label new points.", "Use kmeans or dbscan.")
-        spec = Spec.parse(rows_of | {name: version.spec[name] for name in ("space", "features")})
+        same = {name: version.spec[name] for name in ("space", "features", "by")}
+        spec = Spec.parse(rows_of | same)
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
         rows = source.read(ask, table, spec, srid=version.srid)
@@ -48,12 +49,37 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
 
 
 def _label(connection: Connection, version: Header, algorithm: str, rows: Snapshot) -> Ints:
-    frame = Frame.parse(version.frame)
-    if algorithm == "kmeans":
-        ids, centers, _ = stored.centroids(connection, version, algorithm)
-        return labelling.by_centroid(frame, rows, ids, centers, version.spec["metric"])
+    """Each group's rows go to that group's clusters. Without --by, all are one group."""
+    frame, by = Frame.parse(version.frame), version.spec["by"]
+    points = frame.embed(rows.locations, rows.features)
+    ids, centers, _ = stored.centroids(connection, version, algorithm)
+    groups = stored.cluster_groups(connection, version, algorithm)
+    if by:
+        members = arranging.grouped(*rows.columns.values())
+        described = stored.rows(connection, version, tables.groups, algorithm=algorithm)
+        metrics = {group["group_name"]: group["metrics"] for group in described}
+    else:
+        members = {"": np.arange(len(rows))}
+        metrics = {"": catalog.metrics_of(connection, version)[algorithm]}
+    if unknown := sum(len(members[name]) for name in members.keys() - metrics.keys()):
+        progress.warn(f'No cluster for {unknown:,} of the rows: {version.ref} lacks their "{by}".')
+    if algorithm == "dbscan":
+        core_ids, cores = _cores(connection, version, frame)
+    found = np.full(len(rows), NOISE, np.int32)
+    for name in members.keys() & set(groups.tolist()):
+        part, own = members[name], groups == name
+        if algorithm == "kmeans":
+            rule = version.spec["metric"], metrics[name].get("max_radius")
+            found[part] = labelling.by_centroid(frame, points[part], ids[own], centers[own], *rule)
+        else:
+            own, eps = np.isin(core_ids, ids[own]), metrics[name]["eps"]
+            found[part] = labelling.by_core(frame, points[part], core_ids[own], cores[own], eps)
+    return found
+
+
+def _cores(connection: Connection, version: Header, frame: Frame) -> tuple[Ints, Floats]:
+    """The cluster ids and coordinates of DBSCAN's core points."""
     fitted = stored.snapshot(connection, version)
-    ids = stored.cluster_ids(connection, version, algorithm)
-    core = cast(Flags, stored.assigned(connection, version, algorithm, "core"))
-    eps = cast(float, catalog.metrics_of(connection, version)[algorithm]["eps"])
-    return labelling.by_core(frame, rows, fitted, ids, core, eps)
+    core = cast(Flags, stored.assigned(connection, version, "dbscan", "core"))
+    ids = stored.cluster_ids(connection, version, "dbscan")
+    return ids[core], frame.embed(fitted.locations, fitted.features)[core]

@@ -76,6 +76,7 @@ def _read(engine: Engine, request: Request) -> _Given:
         table = relation.find(ask, request.source(current))
         options = request.options(table.spelling, current)
         spec = table.resolve(Spec.parse(options))
+        spec.check_limits()
         progress.step(f"Reading {spec.source}")
         rows = source.read(ask, table, spec)
         spec = _with_space(spec, rows)

@@ -47,6 +47,16 @@ class Version(Header):
             return stored.rows(connection, self, tables.candidates)
 
     @cached_property
+    def groups(self) -> dict[str, dict[str, dict[str, float | None]]]:
+        """With --by: {group: {algorithm: {name: value}}}. The group of NULLs is empty text."""
+        found: dict[str, dict[str, dict[str, float | None]]] = {}
+        if self.spec["by"]:
+            with self.reading() as connection:
+                for row in stored.rows(connection, self, tables.groups):
+                    found.setdefault(row["group_name"], {})[row["algorithm"]] = row["metrics"]
+        return found
+
+    @cached_property
     def agreement(self) -> list[dict[str, Any]]:
         """The adjusted Rand index and the mutual information of each two algorithms."""
         columns = "algorithm", "other_algorithm", "adjusted_rand", "mutual_information"
@@ -78,13 +88,13 @@ class Version(Header):
 
     def details(self) -> dict[str, Any]:
         """What `kmeans-pg show --json` prints of it."""
-        names = "srid", "software", "notes", "metrics", "agreement", "candidates"
+        names = "srid", "software", "notes", "metrics", "agreement", "candidates", "groups"
         return self.summary() | {name: getattr(self, name) for name in names}
 
     def _repr_html_(self) -> str:
         from kmeans_pg.outputs import text
 
-        shown = text.version(self, self.metrics, self.agreement, self.candidates)
+        shown = text.version(self, self.metrics, self.agreement, self.candidates, self.groups)
         return f"<pre>{escape(shown)}</pre>"
 
     def __repr__(self) -> str:

@@ -125,7 +125,7 @@ def create_results() -> None:
         "results",
         key("cluster_id"),
         *required(sa.Integer, "position"),
-        *optional(sa.Text, "name"),
+        *optional(sa.Text, "name", "group_name"),
         *required(sa.Integer, "size"),
         *required(sa.Double, "weight", "radius", "wcss"),
         *optional(sa.Double, "silhouette", "jaccard", "drift"),
@@ -145,6 +145,9 @@ def create_results() -> None:
         *optional(DOUBLES, "features"),
     )
     create_child("metrics", "results", key("name", sa.Text), *optional(sa.Double, "value"))
+    create_child(
+        "groups", "results", key("group_name", sa.Text), *required(JSONB, "resolved", "metrics")
+    )
     create_child(
         "candidates",
         "results",

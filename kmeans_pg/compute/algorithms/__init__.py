@@ -13,5 +13,9 @@ ALGORITHMS = {
 
 def cluster(algorithm: str, problem: Problem) -> Clustering:
     """Run "kmeans", or with an argument "column:state"."""
+    if algorithm == "kmeans" and problem.spec.limits:
+        from kmeans_pg.compute.algorithms import limited  # Other runs never load its kernels.
+
+        return limited.cluster(problem)
     name, *argument = algorithm.split(":", 1)
     return ALGORITHMS[name](problem, *argument)  # type: ignore[operator]

@@ -1,5 +1,6 @@
 """k-means, for one k or for the best of a range."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,24 +12,30 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.records import Floats, Ints
 from kmeans_pg.spec import Span, Spec
 
-_DEFAULT_RANGE = Span(2, 20)
-_FIT_OPTIONS = ("init", "seed", "restarts", "tol", "max_iter", "metric")
+DEFAULT_RANGE = Span(2, 20)
+FIT_OPTIONS = ("init", "seed", "restarts", "tol", "max_iter", "metric")
 
 
 def cluster(problem: Problem) -> Clustering:
     spec, frame, weights = problem.spec, problem.frame, problem.rows.weights
     cloud = kmeans.prepare(problem.points, weights, surface=frame.surface)
-    options = {name: getattr(spec, name) for name in _FIT_OPTIONS}
-    span = _span(problem, _places(problem, cloud))
-    k, fit, tables = span.low, None, {}
+    options = {name: getattr(spec, name) for name in FIT_OPTIONS}
+    span = span_of(problem, _places(problem, cloud))
+    k, fit, swept = span.low, None, None
     if span.low < span.high:
         ks = range(span.low, span.high + 1)
         swept = sweep(cloud, problem.points, ks, choose=spec.choose, **options)
-        k, fit, tables["candidates"] = swept.k, swept.fit, _candidates(swept)
+        k, fit = swept.k, swept.fit
     parent = problem.parent
     warm = spec.init == "search" and parent is not None and len(parent) == k
     if warm or fit is None:
         fit = kmeans.fit(cloud, k, parent=parent if warm else None, **options)
+    found = described(problem, fit, swept, warm=warm)
+    return replace(found, refit=partial(_labels, k, frame.surface, options))
+
+
+def described(problem: Problem, fit: kmeans.Fit, swept: Sweep | None, *, warm: bool) -> Clustering:
+    spec = problem.spec
     if not fit.converged:
         progress.warn(
             f"k-means stopped at --max-iter {spec.max_iter:,} before it had converged. "
@@ -41,10 +48,9 @@ def cluster(problem: Problem) -> Clustering:
         history=fit.history,
         by_nearest_centroid=not spec.features and spec.metric == "euclidean",
         started_from_parent=warm,
-        resolved={"k": k},
+        resolved={"k": len(fit.centroids)},
         metrics={"iterations": fit.iterations, "converged": float(fit.converged)},
-        tables=tables,
-        refit=partial(_labels, k, frame.surface, options),
+        tables={"candidates": _candidates(swept)} if swept else {},
     )
 
 
@@ -56,13 +62,13 @@ def _places(problem: Problem, cloud: kmeans.Cloud) -> int:
     return kmeans.prepare(frame.active(problem.points), problem.rows.weights).n_places
 
 
-def _span(problem: Problem, places: int) -> Span:
-    """The values of k to try. A range is clipped to the data."""
+def span_of(problem: Problem, places: int) -> Span:
+    """The values of k to try. A range, and the k of a small group, are clipped to the data."""
     if (kept := Spec.parse(problem.kept).k) and kept.low <= places:
         progress.note(f"Kept k = {kept.low}, as chosen before. --fresh chooses anew.")
         return kept
-    low, high = problem.spec.k or _DEFAULT_RANGE
-    if problem.spec.k and low > places:
+    low, high = problem.spec.k or DEFAULT_RANGE
+    if problem.spec.k and low > places and not problem.spec.by:
         there_are = f"are {places:,} distinct places" if places > 1 else "is 1 distinct place"
         raise DataError(
             f"k is {low:,}, but there {there_are}.", f"Give a -k of at most {places:,}."

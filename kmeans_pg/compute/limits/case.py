@@ -52,15 +52,19 @@ class Case:
         axes = unrolled(self.points.shape[1])
         return Tariff(axes, self.manhattan, self.located, self.reach, fine)
 
-    def cheapest(self, centroids: Floats, prices: Floats, guess: Ints | None = None) -> Ints:
-        """Each row's cluster at these prices. A good guess saves time, and wins ties."""
+    def cheapest(
+        self, centroids: Floats, prices: Floats, guess: Ints | None = None, inertia: float = 0.0
+    ) -> Ints:
+        """Each row's cluster at these prices. A row leaves its guess to save over `inertia`."""
         labels = np.zeros(len(self), np.int32) if guess is None else guess.copy()
         blocks, tariff, count = self.blocks, self.tariff, len(self.blocks.radii)
         step = 1 + COSTS_A_CALL // max(len(centroids), 100)
 
         def run(first: int) -> None:
             span = first, min(first + step, count)
-            choose(self.points, self.pulls, blocks, *span, centroids, prices, tariff, labels)
+            choose(
+                self.points, self.pulls, blocks, *span, centroids, prices, tariff, inertia, labels
+            )
 
         in_threads(run, range(0, count, step))
         return labels

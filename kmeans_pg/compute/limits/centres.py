@@ -13,7 +13,7 @@ from kmeans_pg.compute.runtime import inline, kernel
 MOST_TETHERS = 24
 PASSES = 60
 STRONGEST_PULL = 300.0  # Of one tether, beside the target's 1. It counts if no place reaches all.
-SLACK = 1e-4  # Aiming this far inside the limit gets there in a few passes.
+SLACK = 1e-4  # If aiming at the limit falls short, aim this far inside it.
 
 
 def centres(case: Case, labels: Ints, centroids: Floats) -> Floats:
@@ -111,7 +111,7 @@ def tether(
     """
     place, mean = target.copy(), target.copy()
     tethers, pulls = np.empty(MOST_TETHERS, np.int32), np.zeros(MOST_TETHERS)
-    count, total, aim = 0, 1.0, reach * (1 - SLACK)
+    count, total, aim = 0, 1.0, reach
     for _ in range(MOST_TETHERS):
         row, squared = _farthest(points, rows, place, located)
         if squared <= reach**2:
@@ -119,8 +119,8 @@ def tether(
         if row not in tethers[:count]:
             tethers[count] = row
             count += 1
-        elif aim < reach:
-            aim = reach  # There may be just one such place.
+        elif aim == reach:
+            aim = reach * (1 - SLACK)
         else:
             break
         for _ in range(PASSES):

@@ -10,7 +10,6 @@ from kmeans_pg.compute.kmeans.places import Axes
 from kmeans_pg.compute.runtime import inline, kernel
 
 BLOCK = 32  # Rows, side by side on the curve, that rule out far centroids together.
-TIE = 1e-13  # A gain of less than this share is rounding.
 
 
 class Tariff(NamedTuple):
@@ -80,9 +79,10 @@ def choose(
     centroids: Floats,
     prices: Floats,
     tariff: Tariff,
+    inertia: float,
     labels: Ints,
 ) -> None:
-    """Move each row of some blocks to where its cost plus the price is least. A tie stays."""
+    """Move rows of some blocks to where its cost plus the price is least, if that saves enough."""
     middles, radii, lightest = blocks
     paid, floors = np.empty(BLOCK), np.empty(len(centroids))
     for block in range(first, last):
@@ -91,8 +91,9 @@ def choose(
         dearest, owner = -np.inf, labels[start]
         for i in range(size):
             own = labels[start + i]
-            due = cost(points, weights, start + i, centroids, own, tariff)
-            paid[i] = due + prices[own] - TIE * (due + abs(prices[own]))
+            paid[i] = (
+                cost(points, weights, start + i, centroids, own, tariff) + prices[own] - inertia
+            )
             dearest = max(dearest, paid[i])
             owner = owner if own == owner else -1
         for cluster in range(len(centroids)):

@@ -38,7 +38,7 @@ def cover(case: Case, enough: int, too_many: int, rng: np.random.Generator) -> F
     centres = tree.points[_net(tree, case.reach, coverage)]
     if len(centres) > 5 * too_many:
         return None
-    duties, idle = np.ones(len(centres), np.int64), 0
+    duties, idle = np.ones(len(centres), np.int32), 0
     for _ in range(min(MOST_SWEEPS, FEWEST_SWEEPS + VISITS // m)):
         alive = np.flatnonzero(duties)
         if len(alive) <= enough or idle == PATIENCE:
@@ -99,7 +99,9 @@ def _lean(
         if not duty:
             continue
         if target >= 0:
-            there, holds = tether(points, alone[:duty], points[target : target + 1], width, reach, surface)
+            there, holds = tether(
+                points, alone[:duty], points[target : target + 1], width, reach, surface
+            )
             for axis in range(width if holds else 0):
                 here[0, axis] = there[0, axis]
         for place in _within(tree, here, reach, found):

@@ -23,6 +23,17 @@ from kmeans_pg.spec import MAX_K
 MARGIN = 1e-5
 
 
+class NoSolutionError(DataError):
+    """Arithmetic allows the limits, but the search did not meet them."""
+
+    @classmethod
+    def at(cls, k: str) -> "NoSolutionError":
+        return cls(
+            f"The search found no clusters that keep to the limits, with {k}.",
+            "Widen the limits, or try another k or seed.",
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Limited:
     """Points and their limits, prepared once for every k."""
@@ -72,12 +83,7 @@ class Limited:
         if isinstance(outcome, kmeans.Fit):
             return outcome
         if outcome is None or self.case.offenders(outcome.centroids, outcome.labels).any():
-            number = f"of up to {self.possible()[-1]:,}" if fewest else f"into {options.k:,}"
-            raise DataError(
-                f"The search found no clustering {number} that keeps to the limits.",
-                "One may still exist. Widen the limits"
-                + (", or try another seed." if fewest else ", or try another k or seed."),
-            )
+            raise NoSolutionError.at("any k" if fewest else f"k = {options.k:,}")
         path = outcome.path
         if _searches(options):
             path = path[:1] + thin(path[1:], len(outcome.centroids))
@@ -121,7 +127,11 @@ class Limited:
     def _or_parent(self, fresh: Outcome, options: Options) -> Outcome:
         """The descent from the parent, unless the fresh one has fewer clusters or is far better."""
         parent, k = options.parent, len(fresh.centroids)
-        if parent is None or len(parent) not in self.possible() or (fresh.holds and len(parent) > k):
+        if (
+            parent is None
+            or len(parent) not in self.possible()
+            or (fresh.holds and len(parent) > k)
+        ):
             return fresh
         heir = follow(self.case, np.array(parent, np.float64, order="C"), _stop(options))
         beaten = fresh.holds and len(parent) == k
@@ -139,7 +149,9 @@ class Limited:
             return self._fewest_by_trial(options, ks)
         rngs = [np.random.default_rng([options.seed, turn]) for turn in range(options.restarts)]
         found = filter(None, (fewest_in_reach(self.case, ks, _stop(options), rng) for rng in rngs))
-        best = min(found, key=lambda one: (not one.holds, len(one.centroids), one.rank), default=None)
+        best = min(
+            found, key=lambda one: (not one.holds, len(one.centroids), one.rank), default=None
+        )
         return best and self._or_parent(best, options)
 
     def _fewest_by_trial(self, options: Options, ks: range) -> Outcome | kmeans.Fit | None:

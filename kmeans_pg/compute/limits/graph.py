@@ -73,7 +73,7 @@ def neighbours(centroids: Floats, count: int, *known: Links) -> Links:
     k = len(centroids)
     near = _near(np.ascontiguousarray(centroids.T), min(count, k - 1))
     sources, ranks = np.nonzero(near != NOBODY)
-    return link(sources, near[sources, ranks], k, *known)
+    return link(sources.astype(np.int32), near[sources, ranks], k, *known)
 
 
 @kernel

@@ -42,7 +42,7 @@ class Packing:
         case, k = self.case, len(centroids)
         self.labels = self.labels.copy()
         rosters, links = Rosters.of(self.labels, k), neighbours(centroids, NEIGHBOURS)
-        loads = np.bincount(self.labels, case.weights, k)
+        loads = np.bincount(self.labels, case.weights, k).astype(float)
         bins = Bins(case.least, case.most, case.capacity, case.pulls.mean(), loads, np.empty(k))
         self._repair(centroids, links, rosters, bins)
         bins.penalties[:] = FORBIDDING

@@ -38,7 +38,7 @@ class Limits(NamedTuple):
         """Refuse limits that are wrong in themselves."""
         for name, value in self._asdict().items():
             counts = name.endswith("size")
-            is_number = isinstance(value, Integral if counts else Real) and value is not True
+            is_number = isinstance(value, Integral if counts else Real) and type(value) is not bool
             if value is not None and not (is_number and 0 < value < 1e100):
                 kind = "a whole number" if counts else "a number"
                 raise OptionError(f"{name} is {value!r}.", f"Give {kind} above 0.")
@@ -74,6 +74,15 @@ class Limits(NamedTuple):
                 f"Give a k of at most {most:,}.",
             )
         return range(max(low, least), min(high or most, most) + 1)
+
+    def for_part(self, m: int, n: int, weights: Floats | None) -> "Limits":
+        """The limits for m of n rows, whose weights have been raised to stand for all n."""
+        return self._replace(
+            min_size=self.min_size and max(1, self.min_size * m // n),
+            max_size=self.max_size and -(-self.max_size * m // n),
+            max_weight=self.max_weight
+            and max(self.max_weight, 0 if weights is None else weights.max()),
+        )
 
     def _needs(self, n: int, weights: Floats | None) -> list[tuple[int, str]]:
         """Lower bounds on k, each with its reason."""

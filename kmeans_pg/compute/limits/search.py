@@ -26,8 +26,8 @@ CENTROIDS_IN_ALL = 600  # Luck averages out over many clusters, so a large k nee
 
 def follow(case: Case, start: Floats, stop: Stop, prices: Floats | None = None) -> Outcome:
     """Descend from given centroids. Any `prices` are those of the case's first guide."""
-    guides, outcomes = _guides(case, len(start)), []
-    for guide in guides:
+    outcomes: list[Outcome] = []
+    for guide in _guides(case, len(start)):
         known = _prices(guide, start) if prices is None or outcomes else prices
         if guide is case:
             return descend(Transport(case, known), start, stop)
@@ -72,10 +72,10 @@ def _fewest_in_reach(case: Case, least: int, most: int, rng: Generator) -> Outco
         return None
     flat = replace(case, points=np.ascontiguousarray(case.points[:, : case.located]))
     labels = flat.cheapest(places, np.zeros(len(places)))
-    used, members, labels = np.unique(labels, return_index=True, return_inverse=True)
+    used, members = np.unique(labels, return_index=True)
     centroids = case.points[members]
     centroids[:, : case.located] = places[used]
-    needed = int(_fullness(case, labels).clip(1).astype(int).sum())
+    needed = int(_fullness(case, labels)[used].clip(1).astype(int).sum())
     centroids = make_up(case, centroids, min(max(needed, least), most))
     while True:
         outcome, k = follow(case, centroids, BRIEF), len(centroids)

@@ -23,6 +23,8 @@ from kmeans_pg.compute.runtime import checkpoint, inline, kernel
 Counts = NDArray[np.int64]
 
 NEIGHBOURS = 5
+ROUNDS_AT_A_WIDTH = 12
+ROUNDING = 1e-13  # Of the highest price.
 VISITS_A_CALL = 1_000_000
 
 
@@ -63,19 +65,21 @@ class Transport:
         self.learned: Links = np.empty(0, np.int64)  # Links that a check found to be missing.
 
     def assign(self, centroids: Floats) -> Ints:
-        k, links = len(centroids), None
-        labels = self.case.cheapest(centroids, self.prices, self.labels)
+        case, k, rounds = self.case, len(centroids), 0
+        labels = case.cheapest(centroids, self.prices, self.labels)
         while (market := self._market(labels)).surplus.any():
-            if links is None:
-                links = neighbours(centroids, NEIGHBOURS, self.learned)
-            self._clear(market, centroids, links, labels)
-            wanted = self.case.cheapest(centroids, self.prices, labels)
+            # More and more clusters count as neighbours, and with all of them no row is restless.
+            count = NEIGHBOURS << rounds // ROUNDS_AT_A_WIDTH
+            before = labels.copy()
+            self._clear(market, centroids, neighbours(centroids, count, self.learned), labels)
+            rounding = ROUNDING * np.abs(market.prices).max()
+            wanted = case.cheapest(centroids, self.prices, labels, rounding)
             restless = np.flatnonzero(wanted != labels)
-            self.learned = link(labels[restless], wanted[restless], k, self.learned)
-            known, links = len(links), np.union1d(links, self.learned)
-            if len(links) == known:  # Whoever would move along a known link gains only rounding.
+            if not len(restless) or count >= k:
                 break
-            labels = wanted
+            sources = np.append(before[restless], labels[restless])
+            self.learned = link(sources, np.tile(wanted[restless], 2), k, self.learned)
+            labels, rounds = wanted, rounds + 1
         self.labels = labels
         return labels
 
@@ -107,7 +111,7 @@ def _pass_on(
     shelves: Shelves,
     market: Market,
 ) -> None:
-    """Send surplus rows, one at a time, to the nearest node that lacks one, by Dijkstra's search."""
+    """Send each surplus row to the nearest node that lacks one, by Dijkstra's search."""
     least, most, prices, quotas, surplus = market
     starts, targets, counts, _, rows, costs = shelves
     labels, sink, visits = rosters.labels, len(centroids), 0
@@ -137,7 +141,9 @@ def _pass_on(
                             while counts[way] and labels[rows[way, counts[way] - 1]] != node:
                                 counts[way] -= 1
                             if not counts[way]:
-                                _stock(points, weights, centroids, tariff, rosters, shelves, node, way)
+                                _stock(
+                                    points, weights, centroids, tariff, rosters, shelves, node, way
+                                )
                             row, toll = rows[way, counts[way] - 1], costs[way, counts[way] - 1]
                     through = max(base + toll + prices[target], distance[node])
                     if is_open and through < distance[target]:

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from psycopg.errors import InvalidParameterValue
+from sklearn.metrics import adjusted_rand_score
+
+from kmeans_pg.errors import DataError
+
+
+@pytest.fixture
+def sides(sql, blobs):
+    """The blobs, whose strays are now a group of one and a group of two NULLs."""
+    sql("UPDATE blobs SET side = CASE id WHEN 300 THEN 'o''dd' END WHERE id >= 300")
+    return np.array(sql.column("SELECT coalesce(side, '') FROM blobs ORDER BY id"))
+
+
+def metric(sql, name, algorithm="kmeans"):
+    return dict(
+        sql(
+            """SELECT group_name, value FROM kmeans.current_group_metrics
+               WHERE analysis = 'a' AND name = %s AND algorithm = %s""",
+            name,
+            algorithm,
+        )
+    )
+
+
+def test_each_group_gets_what_it_would_get_alone(db, sql, sides):
+    names = "kmeans", "dbscan", "hdbscan", "column:name"
+    version = db.run("a", source="blobs", by="SIDE", algorithms=names, stability=2)
+    for side in ("east", "west"):
+        alone = db.run(side, source="blobs", where=f"side = '{side}'", algorithms=names)
+        for name in names:
+            together = np.array(sql.labels("a", name), str)[sides == side]
+            assert adjusted_rand_score(together, np.array(sql.labels(side, name), str)) == 1
+            assert metric(sql, "wcss", name)[side] == pytest.approx(alone.metrics[name]["wcss"])
+        assert metric(sql, "eps", "dbscan")[side] == alone.metrics["dbscan"]["eps"]
+    overall = version.metrics["kmeans"]
+    assert overall["wcss"] == pytest.approx(sum(metric(sql, "wcss").values()))
+    assert overall["n_clusters"] == sum(metric(sql, "n_clusters").values())
+    assert metric(sql, "n_points") == {"east": 200, "west": 100, "o'dd": 1, None: 2}
+
+
+def test_a_small_group_gets_a_cluster_for_each_place_and_is_named(db, sql, sides):
+    version = db.run("a", source="blobs", by="side", k=3)
+    assert metric(sql, "n_clusters") == {"east": 3, "west": 3, "o'dd": 1, None: 2}
+    assert any("(none) has 2, o'dd has 1" in note for note in version.notes)
+    assert not sql(
+        """SELECT FROM kmeans.current_assignments AS a JOIN blobs ON blobs.id::text = source_id
+           JOIN kmeans.current_clusters AS c USING (algorithm, cluster_id)
+           WHERE c.group_name IS DISTINCT FROM blobs.side"""
+    )
+    assert not sql("SELECT FROM kmeans_layers.a_kmeans_territories")
+    history = "SELECT DISTINCT sum(size) FROM kmeans.centroid_history GROUP BY iteration"
+    assert sql.column(history) == [303]
+
+
+def test_a_rerun_keeps_each_groups_choices_ids_and_colours(db, sql, sides):
+    colours = "SELECT algorithm, cluster_id, color FROM kmeans.current_clusters"
+    db.run("a", source="blobs", by="side")
+    before = metric(sql, "n_clusters"), metric(sql, "eps", "dbscan"), set(sql(colours))
+    sql(
+        """INSERT INTO blobs (id, geom, side)
+           SELECT 1000 + id, ST_Translate(geom, 9, 0), 'added' FROM blobs WHERE id < 100
+           UNION ALL SELECT 2000 + id, ST_Translate(geom, 0, 9), side FROM blobs WHERE id = 150"""
+    )
+    version = db.run("a")
+    assert metric(sql, "n_clusters").items() > before[0].items()
+    assert metric(sql, "eps", "dbscan").items() > before[1].items()
+    assert set(sql(colours)) > before[2]
+    assert version.parent == 1
+    db.run("a", fresh=True)
+    assert metric(sql, "eps", "dbscan")["east"] >= before[1]["east"]
+    assert db.run("a", by=None).groups == {}
+
+
+def test_limits_hold_in_each_group(db, sql, sides):
+    db.run("a", source="blobs", by="side", max_size=30)
+    assert metric(sql, "n_clusters") == {"east": 7, "west": 4, "o'dd": 1, None: 1}
+    with pytest.raises(DataError, match=r"In group .*fill no cluster"):
+        db.run("a", min_size=10)
+    db.run("a", where="id < 300", k=5, min_size=30, max_size=None)
+    assert metric(sql, "n_clusters") == {"east": 5, "west": 3}
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "dbscan"])
+def test_predict_stays_within_a_points_group(db, sql, sides, algorithm):
+    sql("UPDATE blobs SET side = 'mingled' WHERE id % 3 = 0 AND id < 300")
+    db.run("a", source="blobs", by="side", k=2)
+    sql("INSERT INTO blobs (id, geom, side) VALUES (303, ST_Point(-97, 33, 4326), 'unheard of')")
+    in_sql = sql.column(
+        "SELECT kmeans.predict('a', geom, NULL, %s, to_jsonb(blobs)) FROM blobs ORDER BY id",
+        algorithm,
+    )
+    found = db.predict(f"a:{algorithm}", "blobs")
+    assert in_sql == [found[str(i)] for i in range(304)] == [*sql.labels("a", algorithm), None]
+    with pytest.raises(InvalidParameterValue, match='each "side" apart'):
+        sql("SELECT kmeans.predict('a', ST_Point(0, 0, 4326))")
+
+
+def test_show_lists_the_groups(cli, sides):
+    lines = cli("run", "a", "--from", "blobs", "--by", "side", "-k", 2).stdout.splitlines()
+    assert ["east", "200", "2"] in [line.split()[:3] for line in lines]

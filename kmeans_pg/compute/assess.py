@@ -49,7 +49,7 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
         locations=centres,
         center=scores.centroids,
         features=frame.features(scores.centroids),
-        name=found.names,
+        name=found.titles(ids),
         group_name=found.groups,
         jaccard=steady.jaccard if steady else None,
         drift=drift,

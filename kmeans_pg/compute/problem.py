@@ -10,7 +10,7 @@ from kmeans_pg import progress
 from kmeans_pg.compute.frame import Frame
 from kmeans_pg.compute.runtime import in_threads
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.records import Flags, Floats, Ints, Snapshot
+from kmeans_pg.records import Flags, Floats, Ints, Snapshot, group_title
 from kmeans_pg.spec import METRES, Length, Options, Spec
 
 if TYPE_CHECKING:
@@ -71,6 +71,13 @@ class Clustering:
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     refit: Callable[[Floats, Floats | None, int], Ints] | None = None  # (points, weights, seed)
     steady: "Stability | None" = None  # If the refits have been made already.
+
+    def titles(self, ids: Ints) -> list[str] | None:
+        """What maps call the clusters, if not by their ids alone."""
+        if self.groups is None:
+            return self.names
+        own = self.names or ids.tolist()
+        return [f"{group_title(group)}: {one}" for group, one in zip(self.groups, own, strict=True)]
 
 
 def pose(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Problem:

@@ -8,7 +8,6 @@ import numpy as np
 from kmeans_pg.compute import globe, kmeans
 from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.frame import Frame
-from kmeans_pg.compute.kmeans.fitting import thin
 from kmeans_pg.compute.kmeans.options import Options
 from kmeans_pg.compute.kmeans.places import Indices, gather
 from kmeans_pg.compute.kmeans.seeding import SEEDINGS
@@ -85,8 +84,6 @@ class Limited:
         if outcome is None or self.case.offenders(outcome.centroids, outcome.labels).any():
             raise NoSolutionError.at("any k" if fewest else f"k = {options.k:,}")
         path = outcome.path
-        if _searches(options):
-            path = path[:1] + thin(path[1:], len(outcome.centroids))
         steps = ("start",) + ("lloyd",) * (len(path) - 1)
         centroids, sizes, wcss, *_ = map(np.array, zip(*path, strict=True))
         history = kmeans.History(steps, centroids, sizes, wcss)

@@ -65,7 +65,7 @@ class Packing:
             room = (bins.capacity - bins.loads).clip(0) + 1e-9 * bins.capacity
             far = self.rng.choice(k, len(over), p=room / room.sum())
             pairs = np.append(links[excess[links // k] > 0], (over * k + far)[far != over])
-            self._trade(centroids, pairs, rosters, bins)
+            self._trade(centroids, self.rng.permutation(pairs), rosters, bins)
 
     def _trade(self, centroids: Floats, pairs: Links, rosters: Rosters, bins: Bins) -> None:
         checkpoint()

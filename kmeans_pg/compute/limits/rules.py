@@ -38,7 +38,9 @@ class Limits(NamedTuple):
         """Refuse limits that are wrong in themselves."""
         for name, value in self._asdict().items():
             counts = name.endswith("size")
-            is_number = isinstance(value, Integral if counts else Real) and type(value) is not bool
+            is_number = not isinstance(value, bool) and isinstance(
+                value, Integral if counts else Real
+            )
             if value is not None and not (is_number and 0 < value < 1e100):
                 kind = "a whole number" if counts else "a number"
                 raise OptionError(f"{name} is {value!r}.", f"Give {kind} above 0.")

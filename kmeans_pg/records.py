@@ -42,6 +42,12 @@ class Snapshot:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def all_ids(self) -> Texts:
+        """The ids, and after them those of the rows that were skipped."""
+        left_out = [id_.encode() for ids in self.skipped.values() for id_ in ids]
+        return np.append(self.ids, left_out) if left_out else self.ids
+
     def take(self, rows: NDArray[np.intp]) -> "Snapshot":
         """These rows, in this order."""
         arrays: dict[str, Any] = {
@@ -124,6 +130,7 @@ class Header:
     srid: int
     spec: dict[str, Any]  # Every option, resolved.
     options: dict[str, Any]  # The options that were asked for, which the next run inherits.
+    settings: dict[str, str]  # The search path and the time zone in which the source was read.
     frame: dict[str, Any]  # How location and attributes were scaled.
     software: dict[str, str]
     notes: list[str]
@@ -155,6 +162,7 @@ class Draft:
     digest: str
     spec: dict[str, Any]
     options: dict[str, Any]
+    settings: dict[str, str]
     frame: dict[str, Any]
     results: dict[str, Result]
     notes: list[str]

@@ -10,6 +10,17 @@ CREATE OR REPLACE FUNCTION kmeans_store.owner_of(analysis text) RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 RETURN (SELECT owner FROM kmeans_store.analyses AS a WHERE a.analysis = owner_of.analysis);
 
+-- Roles are kept by name, so as to survive a dump. A later role of the same name must gain nothing,
+-- so the name counts only while it has the privilege that came with it.
+CREATE OR REPLACE FUNCTION kmeans_store.holds(role text, analysis text, privilege text) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN kmeans_store.acts_as(role) AND coalesce(has_table_privilege(
+    to_regrole(quote_ident(role)), to_regclass(kmeans_store.part(analysis, 'points')), privilege), false);
+
+CREATE OR REPLACE FUNCTION kmeans_store.owns(analysis text) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN kmeans_store.holds(kmeans_store.owner_of(analysis), analysis, 'INSERT');
+
 CREATE OR REPLACE PROCEDURE kmeans_store.set_policy(relation regclass, name text, rule text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
@@ -18,19 +29,19 @@ BEGIN
                    relation, name, rule);
 END $$;
 
-CALL kmeans_store.set_policy('kmeans_store.analyses', 'owners', 'USING (kmeans_store.acts_as(owner))');
+CALL kmeans_store.set_policy('kmeans_store.analyses', 'owners',
+    $$USING (kmeans_store.holds(owner, analysis, 'INSERT')) WITH CHECK (kmeans_store.acts_as(owner))$$);
 CALL kmeans_store.set_policy('kmeans_store.analyses', 'readers',
     'FOR SELECT USING (analysis IN (SELECT analysis FROM kmeans_store.grants))');
-CALL kmeans_store.set_policy('kmeans_store.grants', 'owners',
-    'USING (kmeans_store.acts_as(kmeans_store.owner_of(analysis)))');
+CALL kmeans_store.set_policy('kmeans_store.grants', 'owners', 'USING (kmeans_store.owns(analysis))');
 CALL kmeans_store.set_policy('kmeans_store.grants', 'readers',
-    'FOR SELECT USING (kmeans_store.acts_as(role))');
+    $$FOR SELECT USING (kmeans_store.holds(role, analysis, 'SELECT'))$$);
 
 DO $$
 DECLARE
     relation regclass;
     visible CONSTANT text := 'analysis IN (SELECT analysis FROM kmeans_store.analyses)';
-    owned CONSTANT text := 'kmeans_store.acts_as(kmeans_store.owner_of(analysis))';
+    owned CONSTANT text := 'kmeans_store.owns(analysis)';
 BEGIN
     FOR relation IN SELECT kmeans_store.published_tables()
                     UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules') LOOP
@@ -64,7 +75,7 @@ BEGIN
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
             kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.jobs,
             kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds TO %1$I;
-        GRANT INSERT (analysis, spec, fresh, run_as), UPDATE (state, finished_at)
+        GRANT INSERT (analysis, spec, fresh, settings, run_as), UPDATE (state, finished_at)
             ON kmeans_store.jobs TO %1$I;
         GRANT EXECUTE ON FUNCTION %3$s TO %1$I
     $sql$, role, published, functions);
@@ -114,6 +125,19 @@ END $$;
 
 CREATE OR REPLACE TRIGGER apply_grant AFTER INSERT OR DELETE ON kmeans_store.grants
 FOR EACH ROW EXECUTE FUNCTION kmeans_store.apply_grant();
+
+-- For the administrator: takes an analysis over, as when its owner's role is gone.
+CREATE OR REPLACE PROCEDURE kmeans_store.adopt(name text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    former CONSTANT text := kmeans_store.owner_of(name);
+    relations CONSTANT text := (SELECT string_agg(r::text, ', ') FROM kmeans_store.relations_of(name) AS r);
+BEGIN
+    UPDATE kmeans_store.analyses SET owner = current_user WHERE analysis = name;
+    IF former <> current_user AND to_regrole(quote_ident(former)) IS NOT NULL THEN
+        EXECUTE format('REVOKE ALL ON %s FROM %I', relations, former);
+    END IF;
+END $$;
 
 CREATE OR REPLACE VIEW kmeans.grants WITH (security_invoker) AS
 SELECT analysis, role, may_run FROM kmeans_store.grants;

@@ -73,7 +73,14 @@ CALL kmeans_store.describe('kmeans.schedules', 'When analyses are run again.', A
     'next_run', 'When it is next due.',
     'worker_alive', 'Whether a worker is there to serve it.']);
 
-CREATE OR REPLACE FUNCTION kmeans.submit(analysis text, spec jsonb DEFAULT NULL) RETURNS bigint
+-- The session's settings that decide what a spec means: which tables a filter names, and how times
+-- are read and written. A version keeps them, so that a re-run by anyone reads the same rows.
+CREATE OR REPLACE FUNCTION kmeans_store.settings() RETURNS jsonb LANGUAGE sql STABLE
+RETURN jsonb_build_object('search_path', current_setting('search_path'),
+                          'TimeZone', current_setting('TimeZone'));
+
+CREATE OR REPLACE FUNCTION kmeans_store.enqueue(analysis text, spec jsonb, settings jsonb)
+RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
@@ -92,7 +99,7 @@ BEGIN
     ELSIF owner IS NULL AND spec IS NULL AND NOT EXISTS (
             SELECT FROM kmeans_store.jobs AS j WHERE j.analysis = analysis AND finished_at IS NULL) THEN
         RAISE no_data_found USING MESSAGE = format('There is no analysis "%s"', analysis),
-            HINT = 'Pass a spec to make it, such as ''{"k": 10}''.';
+            HINT = 'To make it, give at least one option, such as ''{"k": 10}''.';
     ELSIF owner IS NULL AND NOT has_table_privilege('kmeans_store.analyses', 'INSERT') THEN
         RAISE insufficient_privilege USING
             MESSAGE = format('Role "%s" may not make analyses', current_user),
@@ -105,12 +112,15 @@ BEGIN
             HINT = CASE WHEN shared THEN 'Submit it with no spec.' ELSE format(
                 'The owner can run: kmeans-pg grant %s %s --run', analysis, current_user) END;
     END IF;
-    INSERT INTO kmeans_store.jobs (analysis, spec, fresh, run_as)
-    VALUES (analysis, spec - 'fresh', coalesce((spec -> 'fresh')::boolean, false),
+    INSERT INTO kmeans_store.jobs (analysis, spec, fresh, settings, run_as)
+    VALUES (analysis, spec - 'fresh', coalesce((spec -> 'fresh')::boolean, false), settings,
             coalesce(owner, current_user))
     RETURNING id INTO job;
     RETURN job;
 END $$;
+
+CREATE OR REPLACE FUNCTION kmeans.submit(analysis text, spec jsonb DEFAULT NULL) RETURNS bigint
+LANGUAGE sql RETURN kmeans_store.enqueue(analysis, spec, kmeans_store.settings());
 
 COMMENT ON FUNCTION kmeans.submit IS
     'Queues a run for a worker, and returns its id in kmeans.jobs. The spec holds the options to change.';

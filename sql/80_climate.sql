@@ -5,7 +5,7 @@ CALL kmeans_store.describe('ghcnd.daily_years',
     'id', 'The station.',
     'element', 'PRCP (rain and melted snow), TMAX or TMIN.',
     'year', 'The calendar year.',
-    'days', '31 for each month, in tenths of a mm or °C. -9999 is missing; -9998 is presumed zero.']);
+    'days', '31 for each month, in tenths of a mm or degrees C. -9999 is missing; -9998 is presumed zero.']);
 
 CREATE OR REPLACE VIEW ghcnd.daily WITH (security_invoker) AS
 SELECT id, element, year,
@@ -26,7 +26,7 @@ CALL kmeans_store.describe('ghcnd.yearly', 'What each year of daily records come
     'n_days', 'How many days have a value, with those presumed zero.',
     'n_presumed', 'How many of them are presumed zero.',
     'complete', 'Whether 330 days have a value, 15 in each month, and not all are presumed zero.',
-    'maximum', 'The highest value, in mm or °C.',
+    'maximum', 'The highest value, in mm or degrees C.',
     'maximum_on', 'The first day that had it.',
     'mean', 'The mean for a day, with each month at its full length. NULL unless complete.',
     'cosine', 'The mean of (month''s mean - year''s mean) * cos(time of year).',
@@ -80,9 +80,9 @@ CALL kmeans_store.describe('ghcnd.normals',
     'season_cos', 'Seasonality * cos(time of the wet season): above 0 near January, below near July.',
     'season_sin', 'Seasonality * sin(time of the wet season): above 0 near April, below near October.',
     'temperature_years', 'How many years are complete in both TMAX and TMIN.',
-    'temperature', 'The mean of the daily highs and lows, in °C.',
-    'daily_range', 'The mean of the day''s high less its low, in °C.',
-    'annual_range', 'From trough to crest of the yearly wave that fits the monthly means, in °C.']);
+    'temperature', 'The mean of the daily highs and lows, in degrees C.',
+    'daily_range', 'The mean of the day''s high less its low, in degrees C.',
+    'annual_range', 'From trough to crest of the yearly wave that fits the monthly means, in degrees C.']);
 
 CREATE OR REPLACE VIEW ghcnd.climate WITH (security_invoker) AS
 SELECT id, name, state, country, elevation, rain_years, first_year, last_year, annual_rain,

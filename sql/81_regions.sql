@@ -23,7 +23,7 @@ CALL kmeans_store.describe('kmeans.regions',
     'h2', 'The same in L-CV and L-skewness.',
     'h3', 'The same in L-skewness and L-kurtosis.',
     'distribution', 'The best fit, which gives the growth curve: glo, gev, gno, pe3 or gpa.',
-    'z', 'The distribution''s goodness of fit. Within ±1.64 is acceptable.',
+    'z', 'The distribution''s goodness of fit. Within 1.64 of 0 is acceptable.',
     'correlation', 'The mean correlation between stations, for which the error bounds allow.',
     'created_at', 'When it was worked out, from the records that were loaded then.']);
 
@@ -37,10 +37,10 @@ CALL kmeans_store.describe('kmeans.region_fits',
     'Five distributions with a mean of 1, fitted to each region.', ARRAY[
     'distribution', 'Generalised logistic (glo), extreme-value (gev), normal (gno) or Pareto (gpa), '
                     'or Pearson type III (pe3).',
-    'acceptable', 'Whether Z is within ±1.64.',
+    'acceptable', 'Whether Z is within 1.64 of 0.',
     't4', 'The distribution''s own L-kurtosis.',
-    'location', 'Hosking''s ξ; for pe3, the mean.',
-    'scale', 'Hosking''s α; for pe3, the standard deviation.',
+    'location', 'Hosking''s xi; for pe3, the mean.',
+    'scale', 'Hosking''s alpha; for pe3, the standard deviation.',
     'shape', 'Hosking''s k, below 0 for a heavy upper tail; for pe3, the skewness.'],
     model => 'kmeans.regions');
 

@@ -25,7 +25,15 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Write out": [report.report, maps.qgis, maps.export],
     "Run unattended": [batch.schedule, batch.worker, batch.jobs],
-    "Keep and share": [keep.pin, keep.rollback, keep.prune, keep.drop, keep.grant, keep.revoke],
+    "Keep and share": [
+        keep.pin,
+        keep.rollback,
+        keep.prune,
+        keep.drop,
+        keep.grant,
+        keep.revoke,
+        keep.adopt,
+    ],
 }
 
 

@@ -93,3 +93,17 @@ def revoke(db: Database, name: str, role: str) -> None:
     """Stop sharing an analysis with a role."""
     db.revoke(name, role)
     emit({"analysis": name, "role": role}, f"{name} is no longer shared with {role}.")
+
+
+@click.command()
+@click.argument("name")
+@uses_database
+def adopt(db: Database, name: str) -> None:
+    """As the administrator, take over another role's analysis.
+
+    Its schedule is paused. Read its spec before you run it, as it then runs with your rights.
+    """
+    from kmeans_pg.spec import spell
+
+    version = db.adopt(name)
+    emit(version.summary(), f"{name} is yours now. Its spec: {spell(version.options)}")

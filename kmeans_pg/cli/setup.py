@@ -70,7 +70,7 @@ def init(db: Database, analyst: tuple[str, ...]) -> None:
 @click.command()
 @uses_database
 def doctor(db: Database) -> None:
-    """Check versions, rights, search_path and workers, and print the mend."""
+    """Check a set-up, and print the mend for each fault."""
     findings = db.doctor()
     lines = [
         f"{'ok  ' if f.ok else 'FAIL'}  {f.subject}: {f.text}" + (f.mend and f"\n      {f.mend}")

@@ -6,7 +6,16 @@ from numpy.typing import ArrayLike
 from kmeans_pg.errors import DataError, OptionError, suggest
 from kmeans_pg.records import NOISE, Flags, Floats, Ints, Texts
 
-__all__ = ["NOISE", "Flags", "Floats", "Ints", "check_degrees", "check_points", "check_weights"]
+__all__ = [
+    "LARGEST",
+    "NOISE",
+    "Flags",
+    "Floats",
+    "Ints",
+    "check_degrees",
+    "check_points",
+    "check_weights",
+]
 
 SPACES = ("geodesic", "planar")
 LARGEST = 1e100  # Sums of weighted squares of anything smaller stay finite.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from kmeans_pg.compute import globe
-from kmeans_pg.compute.arrays import Floats
+from kmeans_pg.compute.arrays import LARGEST, Floats
+from kmeans_pg.errors import DataError
 
 # A column that must not count is scaled by this. Its square vanishes in any sum of squares, yet
 # the engine still averages it, so every centroid has a place and a value for each attribute.
@@ -40,14 +41,19 @@ class Frame:
         means = np.average(features, axis=0, weights=weights)
         deviations = np.sqrt(_variances(features, weights))
         varies = np.ptp(features if weights is None else features[weights > 0], axis=0) > 0
+        varies &= deviations > 1 / LARGEST  # Less would overflow when scaled up.
         places = cls(geodesic).embed(locations)
         spread = _variances(places - places[0], weights).sum()
-        locates = bool(location_share > 0 and spread > 0) or not varies.any()
+        locates = bool(location_share > PASSIVE and spread > 0) or not varies.any()
         each = 1.0
         if locates and varies.any():
             each = np.sqrt(spread * (1 - location_share) / location_share / varies.sum())
         scales = np.divide(each, deviations, out=np.zeros_like(means), where=varies)
         scales[scales == 0] = PASSIVE
+        if not (np.abs(features - means).max(axis=0) < 1e140 / scales).all():
+            raise DataError(
+                "A feature of a row with no weight is too far from the others to scale."
+            )
         return cls(geodesic, locates, tuple(means.tolist()), tuple(scales.tolist()))
 
     @classmethod

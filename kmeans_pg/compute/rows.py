@@ -18,7 +18,12 @@ Keys = NDArray[np.uint64]
 
 def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
     """Check the rows, and sort them along a Hilbert curve, to store near rows together."""
-    keys = check_unique(rows.ids, spec)
+    keys = check_unique(rows.all_ids, spec)[: len(rows)]
+    if rows.weights is not None and rows.weights.min() < 0:
+        raise DataError(
+            f'Row {rows.ids[rows.weights.argmin()].decode()} has a negative "{spec.weight}".',
+            "Weights must not be negative. Leave such rows out with --where.",
+        )
     check_weights(rows.weights, len(rows))
     if spec.space == "geodesic":
         check_degrees(rows.locations, rows.ids)

@@ -13,13 +13,19 @@ from kmeans_pg.store.connection import borrowed_role, driver, transaction
 
 # Runs a query whose columns, of the given number, are all bytea.
 Ask = Callable[[Composable, int], list[tuple[Any, ...]]]
+Settings = dict[str, str]
 
 # SET ROLE alone is no boundary, as a filter can call a function that resets it. Inside a SECURITY
 # DEFINER function it cannot. This one is never committed, so nobody else can see or alter it.
 _CELL = """
 CREATE FUNCTION pg_temp.kmeans_pg_ask(query pg_catalog.text) RETURNS SETOF pg_catalog.record
-LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT
-AS 'BEGIN RETURN QUERY EXECUTE query; END'
+LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
+"""
+_APPLY = """
+SELECT set_config('search_path',
+                  concat_ws(', ', nullif(%s::text, ''), extnamespace::regnamespace), true),
+       set_config('TimeZone', %s, true)
+FROM pg_extension WHERE extname = 'postgis'
 """
 
 
@@ -38,6 +44,21 @@ def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
             # Prepared statements and session locks outlive a rollback, so the session ends too.
             connection.invalidate()
             connection.rollback()
+
+
+def settings(connection: Connection) -> Settings:
+    """Those of the session's settings that decide what a user's SQL means."""
+    [(found,)] = driver(connection).execute("SELECT kmeans_store.settings()")
+    return found
+
+
+@contextmanager
+def under(connection: Connection, settings: Settings) -> Iterator[None]:
+    """Ask under a user's settings. Nothing but asking may be done in the block."""
+    raw = driver(connection)
+    with raw.transaction(force_rollback=True):
+        raw.execute(_APPLY, [settings.get("search_path"), settings.get("TimeZone", "UTC")])
+        yield
 
 
 def directly(connection: Connection) -> Ask:

@@ -22,7 +22,7 @@ class Analysis(NamedTuple):
 
 def analysis(connection: Connection, name: str) -> Analysis | None:
     """The analysis, if there is one that this role may see."""
-    query = select(analyses, func.kmeans_store.acts_as(analyses.c.owner))
+    query = select(analyses, func.kmeans_store.owns(analyses.c.analysis))
     row = connection.execute(query.where(analyses.c.analysis == name)).first()
     return Analysis(*row) if row else None
 
@@ -44,36 +44,41 @@ def owned(connection: Connection, name: str) -> Analysis:
     if not found.is_mine:
         raise DatabaseError(
             f'Only its owner, "{found.owner}", may change {name}.',
-            f"If it was shared with you to run, use `kmeans-pg run {name} --queue`.",
+            f"If it was shared with you to run, use `kmeans-pg run {name} --queue`. "
+            f"If that role is gone, the administrator can run `kmeans-pg adopt {name}`.",
         )
     return found
 
 
 def other_owner(connection: Connection, name: str) -> str | None:
     """The role that a run must act as, where that is not the connection's own."""
-    owner = connection.scalar(
-        select(func.nullif(func.kmeans_store.owner_of(name), func.current_user()))
-    )
+    owner, me = connection.execute(
+        select(func.kmeans_store.owner_of(name), func.current_user())
+    ).one()
     if owner and not analysis(connection, name):
         raise DatabaseError(f'"{name}" is another role\'s analysis.', "Choose another name.")
-    return owner and owned(connection, name).owner
+    return owner if owner and owned(connection, name).owner != me else None
 
 
 def to_run(connection: Connection, name: str) -> Analysis | None:
     """The analysis, or None for a new one. Its filter may only ever run as its owner."""
     if other_owner(connection, name):
         raise DatabaseError(f'"{name}" has just passed to another owner.', "Try again.")
-    found = analysis(connection, name)
+    check_analyst(connection, "make analyses")
+    return analysis(connection, name)
+
+
+def check_analyst(connection: Connection, purpose: str) -> None:
+    """Refuse a role that may only read."""
     may_create = select(
         func.current_user(), func.has_table_privilege("kmeans_store.analyses", "INSERT")
     )
     role, allowed = connection.execute(may_create).one()
     if not allowed:
         raise DatabaseError(
-            f'Role "{role}" may not make analyses.',
+            f'Role "{role}" may not {purpose}.',
             f"Whoever set kmeans_pg up can run `kmeans-pg init --analyst {role}`.",
         )
-    return found
 
 
 def headers(connection: Connection, name: str | None = None) -> list[Header]:

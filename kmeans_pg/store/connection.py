@@ -1,8 +1,10 @@
 """Engines and transactions. Whatever goes wrong in one comes out as a DatabaseError."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import psycopg
@@ -21,7 +23,8 @@ SELECT set_config('search_path', pg_catalog.concat_ws(
 FROM pg_catalog.pg_extension WHERE extname = 'postgis'
 """
 _HINTS = {
-    "42501": "`kmeans-pg doctor` lists the rights that are missing.",
+    "42501": "Ask its owner for that right; `kmeans-pg doctor` says what this role may do.",
+    "42P07": "Choose another name.",
     "53100": "Free some disk space; `kmeans-pg prune` removes old versions.",
     "55P03": "Something else, such as an open QGIS layer, is reading it. Close that and try again.",
 }
@@ -39,7 +42,11 @@ def make_engine(target: str | Engine) -> Engine:
     # A pooler in transaction mode may hand each statement to a server that never prepared it.
     arguments = defaults | _parse(target) | {"client_encoding": "utf8", "prepare_threshold": None}
     return create_engine(
-        "postgresql+psycopg://", connect_args=arguments, use_native_hstore=False, pool_pre_ping=True
+        "postgresql+psycopg://",
+        connect_args=arguments,
+        json_serializer=partial(json.dumps, ensure_ascii=False),
+        use_native_hstore=False,
+        pool_pre_ping=True,
     )
 
 
@@ -53,7 +60,7 @@ def transaction(
     """
     role = borrowed_role(engine)
     opening = [
-        "SET LOCAL jit = off",
+        "SET LOCAL jit = off; SET LOCAL DateStyle = ISO",
         _FIND_POSTGIS,
         SQL("SET LOCAL ROLE {}").format(Identifier(role)).as_string() if role else "",
         first,
@@ -118,7 +125,7 @@ def explain(error: psycopg.Error) -> tuple[str, str]:
     hint = error.diag.message_hint or _HINTS.get(error.sqlstate or "", "")
     if isinstance(error, psycopg.OperationalError) and not error.sqlstate:
         hint = "Check that the server is running, and that --db or KMEANS_PG_DB names it."
-    return message[:1].upper() + message[1:].rstrip(".") + ".", hint
+    return message[:1].upper() + message[1:].rstrip(".!") + ".", hint
 
 
 def _parse(target: str) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Job(NamedTuple):
     analysis: str
     spec: Options | None
     fresh: bool
+    settings: dict[str, str]
     scheduled: bool
     submitted_by: str
     run_as: str
@@ -33,12 +34,20 @@ class Job(NamedTuple):
 def submit(connection: Connection, name: str, spec: Options | None) -> int:
     query = text("SELECT kmeans.submit(:name, CAST(:spec AS jsonb))")
     return connection.scalar(
-        query, {"name": name, "spec": None if spec is None else json.dumps(spec)}
+        query,
+        {"name": name, "spec": None if spec is None else json.dumps(spec, ensure_ascii=False)},
     )
 
 
 def cancel(connection: Connection, job: int) -> bool:
     return bool(connection.scalar(select(func.kmeans.cancel(job))))
+
+
+def cancel_all(connection: Connection, name: str, **equal: Any) -> list[int]:
+    """Cancel an analysis's unfinished jobs. Returns their ids."""
+    unfinished = update(jobs).filter_by(analysis=name, finished_at=None, **equal)
+    cancelling = unfinished.values(state="cancelled", finished_at=_NOW).returning(jobs.c.id)
+    return sorted(connection.scalars(cancelling))
 
 
 def listed(connection: Connection, name: str | None, limit: int | None) -> list[dict[str, Any]]:
@@ -104,11 +113,19 @@ def requeue(connection: Connection, job: Job, wait: timedelta, **values: Any) ->
     return change(connection, job, state="queued", run_at=_NOW + wait, progress=None, **values)
 
 
-def give_up_earlier(connection: Connection, job: Job) -> None:
-    """End the failed jobs that this one has overtaken, lest a retry undo its spec."""
-    overtaken = update(jobs).filter_by(analysis=job.analysis, state="queued", finished_at=None)
-    overtaken = overtaken.where(jobs.c.id < job.id, jobs.c.failures > 0)
-    connection.execute(overtaken.values(state="failed", finished_at=_NOW))
+def give_up_retries(connection: Connection, name: str) -> None:
+    """End the failed jobs that a new version has overtaken, lest a retry undo its spec."""
+    overtaken = update(jobs).filter_by(analysis=name, state="queued", finished_at=None)
+    connection.execute(
+        overtaken.where(jobs.c.failures > 0).values(state="failed", finished_at=_NOW)
+    )
+
+
+def queued_behind(connection: Connection, job: Job) -> int | None:
+    """The job of the same analysis that was still unfinished when this one was submitted."""
+    submitted = select(jobs.c.submitted_at).filter_by(id=job.id).scalar_subquery().correlate(None)
+    earlier = select(func.max(jobs.c.id)).filter_by(analysis=job.analysis).where(jobs.c.id < job.id)
+    return connection.scalar(earlier.where(func.coalesce(jobs.c.finished_at, _NOW) > submitted))
 
 
 def still_allowed(connection: Connection, job: Job) -> bool:

@@ -32,6 +32,10 @@ def delete_analysis(connection: Connection, name: str) -> None:
     connection.execute(delete(analyses).filter_by(analysis=name))
 
 
+def adopt(connection: Connection, name: str) -> None:
+    connection.execute(text("CALL kmeans_store.adopt(:name)"), {"name": name})
+
+
 def revoke(connection: Connection, name: str, role: str) -> bool:
     return bool(connection.execute(delete(grants).filter_by(analysis=name, role=role)).rowcount)
 

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
+from kmeans_pg.store.jobs import cancel_all
 from kmeans_pg.store.tables import analyses, jobs, schedules
 
 
@@ -28,13 +29,13 @@ def change(connection: Connection, name: str, **values: Any) -> None:
 
 def pause(connection: Connection, name: str) -> bool:
     """Returns whether the schedule was running."""
-    _cancel_jobs(connection, name)
+    cancel_all(connection, name, scheduled=True)
     running = update(schedules).filter_by(analysis=name, paused=False)
     return bool(connection.execute(running.values(paused=True)).rowcount)
 
 
 def remove(connection: Connection, name: str) -> None:
-    _cancel_jobs(connection, name)
+    cancel_all(connection, name, scheduled=True)
     connection.execute(delete(schedules).filter_by(analysis=name))
 
 
@@ -69,8 +70,3 @@ def queue(connection: Connection, name: str, owner: str) -> None:
     )
     if not connection.scalar(waiting.limit(1)):
         connection.execute(insert(jobs).values(analysis=name, run_as=owner, scheduled=True))
-
-
-def _cancel_jobs(connection: Connection, name: str) -> None:
-    unfinished = select(func.kmeans.cancel(jobs.c.id)).select_from(jobs)
-    connection.execute(unfinished.filter_by(analysis=name, scheduled=True, finished_at=None))

@@ -120,6 +120,8 @@ def _unreadable(error: psycopg.Error, spec: Spec) -> DataError:
     cause, hint = explain(error)
     if spec.where and not hint:
         hint = "--where takes one SQL condition, with text in single quotes: state = 'TX'."
+    if isinstance(error, psycopg.InternalError):  # As PostGIS raises them.
+        hint = "Check the rows' SRID and coordinates, or leave the bad ones out with --where."
     rows = f"{spec.source} where {spec.where}" if spec.where else spec.source
     return DataError(f"Cannot read {rows}: {cause}", hint)
 

@@ -219,6 +219,13 @@ class Database:
 
         keep.revoke(self.engine, name, role)
 
+    def adopt(self, name: str) -> Version:
+        """As the administrator, take over an analysis, such as one whose owner's role is gone."""
+        from kmeans_pg.workflows import keep
+
+        keep.adopt(self.engine, name)
+        return self.show(name)
+
     # Unattended work
 
     def schedule(

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import KMeansPGError, OptionError
 from kmeans_pg.spec import check_name, normalise
-from kmeans_pg.store import jobs, schedules
+from kmeans_pg.store import catalog, jobs, schedules
 from kmeans_pg.store.connection import acting_as, transaction
 from kmeans_pg.store.jobs import Job
 from kmeans_pg.workflows.inherit import Request
@@ -41,26 +41,29 @@ def attempt(engine: Engine, job: Job, dask: str | None) -> str:
 
 
 def _perform(engine: Engine, job: Job, dask: str | None) -> str:
+    request = Request(check_name(job.analysis), normalise(job.spec or {}), job.fresh)
     with transaction(engine, read_only=True) as connection:
-        if not jobs.still_allowed(connection, job):
-            raise OptionError(f'Role "{job.submitted_by}" may no longer run {job.analysis}.')
-        if job.attempts > MOST_ATTEMPTS:
-            raise OptionError(f"{MOST_ATTEMPTS} workers ended while on it.", "Is memory short?")
+        _check(connection, job, request)
         plans = schedules.listed(connection, job.analysis) if job.scheduled else []
     plan = plans[0] if plans else {}
-    request = Request(check_name(job.analysis), normalise(job.spec or {}), job.fresh)
     owner = acting_as(engine, job.run_as)
 
     def conclude(connection: Connection, number: int) -> None:
         if not jobs.finish(connection, job, "done", version=number, error=None):
             raise Withdrawn
-        jobs.give_up_earlier(connection, job)
         if plan.get("keep"):
             prune_within(connection, job.analysis, plan["keep"])
 
     if plan.get("reload"):
         load(owner, download=True)
-    if number := run(owner, request, dask=dask, only_if_changed=job.scheduled, along=conclude):
+    if number := run(
+        owner,
+        request,
+        settings=job.settings,
+        dask=dask,
+        only_if_changed=job.scheduled,
+        along=conclude,
+    ):
         progress.note(f"Job {job.id}: published {job.analysis}@{number}.")
         return "done"
     with transaction(engine) as connection:
@@ -69,6 +72,19 @@ def _perform(engine: Engine, job: Job, dask: str | None) -> str:
         f"Job {job.id}: the rows of {job.analysis} are unchanged, so there is no new version."
     )
     return "unchanged"
+
+
+def _check(connection: Connection, job: Job, request: Request) -> None:
+    """Refuse, for good, a job that no longer means what it meant when it was submitted."""
+    builds_on = not request.given.get("source") and not catalog.analysis(connection, job.analysis)
+    if builds_on and (earlier := jobs.queued_behind(connection, job)):
+        raise OptionError(
+            f"Job {earlier}, which was to make {job.analysis}, did not.", "Submit both again."
+        )
+    if not jobs.still_allowed(connection, job):
+        raise OptionError(f'Role "{job.submitted_by}" may no longer run {job.analysis}.')
+    if job.attempts > MOST_ATTEMPTS:
+        raise OptionError(f"{MOST_ATTEMPTS} workers ended while on it.", "Is memory short?")
 
 
 def _record_failure(engine: Engine, job: Job, error: Exception) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
 from kmeans_pg.spec import Ref, check_name
-from kmeans_pg.store import catalog, keeping, schedules
+from kmeans_pg.store import catalog, jobs, keeping, schedules
 from kmeans_pg.store.connection import lock, transaction
 
 
@@ -33,12 +33,24 @@ def rollback(engine: Engine, ref: Ref) -> str:
         raise OptionError("Which version?", f"Name it, as in {ref.analysis}@1.")
     with changing(engine, ref.analysis) as connection:
         keeping.make_current(connection, catalog.header(connection, ref))
-        paused = schedules.pause(connection, ref.analysis)
-    if paused:
-        progress.note(
-            f"Paused the schedule. `kmeans-pg schedule {ref.analysis} --resume` restarts it."
-        )
+        _halt(connection, ref.analysis)
     return str(ref)
+
+
+def adopt(engine: Engine, name: str) -> None:
+    with transaction(engine) as connection:
+        lock(connection, f"analysis {check_name(name)}")
+        catalog.existing(connection, name)
+        keeping.adopt(connection, name)
+        _halt(connection, name)
+
+
+def _halt(connection: Connection, name: str) -> None:
+    """Let no run that was arranged before undo what the user has just done."""
+    if cancelled := jobs.cancel_all(connection, name):
+        progress.note(f"Cancelled its unfinished jobs: {', '.join(map(str, cancelled))}.")
+    if schedules.pause(connection, name):
+        progress.note(f"Paused the schedule. `kmeans-pg schedule {name} --resume` restarts it.")
 
 
 def prune(engine: Engine, name: str, keep: int) -> list[int]:

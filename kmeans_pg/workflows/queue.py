@@ -6,15 +6,14 @@ from sqlalchemy import Engine
 
 from kmeans_pg import progress
 from kmeans_pg.spec import Options
-from kmeans_pg.store import catalog, jobs
+from kmeans_pg.store import jobs
 from kmeans_pg.store.connection import transaction
 
 
 def submit(engine: Engine, name: str, options: Options, fresh: bool) -> int:
     spec = options | {"fresh": True} if fresh else options
     with transaction(engine) as connection:
-        as_it_is = not spec and catalog.analysis(connection, name)
-        job = jobs.submit(connection, name, None if as_it_is else spec)
+        job = jobs.submit(connection, name, spec or None)
         if not jobs.listed(connection, name, 1)[0]["worker_alive"]:
             progress.note("No worker is there to take it yet. `kmeans-pg worker` starts one.")
     return job

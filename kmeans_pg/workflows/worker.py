@@ -15,7 +15,7 @@ from sqlalchemy import Engine
 from kmeans_pg import progress
 from kmeans_pg.compute.remote import on_dask
 from kmeans_pg.errors import DatabaseError
-from kmeans_pg.store import jobs, schema
+from kmeans_pg.store import catalog, jobs, schema
 from kmeans_pg.store.connection import guarded, transaction
 from kmeans_pg.workflows.job import Withdrawn, attempt
 from kmeans_pg.workflows.schedule import queue_due
@@ -27,6 +27,8 @@ _LONGEST_WAIT = 15.0  # For a database that is down.
 def work(engine: Engine, once: bool, dask: str | None) -> dict[str, int]:
     """Serve until interrupted, or if `once` until nothing is due. Returns how the jobs ended."""
     engine = guarded(engine)
+    with transaction(engine, read_only=True) as connection:
+        catalog.check_analyst(connection, "serve jobs")
     with on_dask(dask):  # A wrong address shows now, and not as failed jobs.
         worker = _Worker(engine, dask)
     with worker.alive(), suppress(KeyboardInterrupt):

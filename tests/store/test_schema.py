@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,32 @@ def test_an_empty_database_asks_for_init(server):
         with pytest.raises(DatabaseError, match="kmeans-pg init"):
             db.versions()
         assert [finding.mend for finding in db.doctor()] == ["Run `kmeans-pg init`."]
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_other_encodings_and_date_styles_work(server, encoding):
+    name = f"test_{uuid.uuid4().hex}"
+    with Sql(server) as admin:
+        locale = "LOCALE 'C' LOCALE_PROVIDER libc"
+        admin(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING {encoding} {locale}")
+        try:
+            admin(f"ALTER DATABASE {name} SET DateStyle = German")
+            url = url_with(server, dbname=name, client_encoding="utf8")
+            with kmeans_pg.connect(url) as db, Sql(url) as sql:
+                db.init()
+                sql.points("t", SQUARE, name=["é", "ü", "ß", "x"])
+                version = db.run("a", source="t", id="name", where="name <> 'ß'", k=2)
+                assert version.created_at.year > 2000
+                assert db.predict("a", "t", id="name").keys() == {"é", "ü", "ß", "x"}
+        finally:
+            admin(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def test_the_sql_is_ascii_so_that_it_suits_every_encoding():
+    scripts = list((Path(kmeans_pg.__file__).parent / "sql").glob("*.sql"))
+    assert (
+        scripts and [script.name for script in scripts if not script.read_bytes().isascii()] == []
+    )
 
 
 def test_everything_public_has_a_comment(db, sql, blobs):

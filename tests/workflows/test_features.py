@@ -64,6 +64,13 @@ def test_a_constant_attribute_is_named_and_eps_explained(db, sql, blobs):
     assert "a difference of 1 in height counts as" in notes
 
 
+@pytest.mark.parametrize(("factor", "share"), [(1e-200, 0.5), (1e90, 0.5), (1, 1e-300)])
+def test_extreme_scales_overflow_nothing(db, sql, blobs, factor, share):
+    sql("UPDATE blobs SET height = height * %s", factor)
+    version = db.run("a", source="blobs", k=4, features="height", location_share=share)
+    assert 0.5 < version.metrics["kmeans"]["explained_variation"] < 1
+
+
 def test_a_weight_of_3_is_three_copies(db, sql, blobs):
     sql("ALTER TABLE blobs ADD w int; UPDATE blobs SET w = id % 4")
     sql(

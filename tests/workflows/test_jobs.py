@@ -6,6 +6,8 @@ import signal
 import psycopg
 import pytest
 
+from kmeans_pg import KMeansPGError
+from kmeans_pg.workflows import run
 from tests.processes import finish, until
 
 SLOW = {"source": "blobs", "k": 3, "where": "(SELECT pg_advisory_xact_lock_shared(7)) IS NOT NULL"}
@@ -83,6 +85,31 @@ def test_a_retry_never_undoes_a_later_job(db, sql, blobs):
     assert job(sql, first) == "failed"
 
 
+def test_a_retry_never_undoes_a_run_or_a_rollback(db, sql, blobs):
+    first = db.run("a", source="blobs", k=3)
+    failing = submit(sql, "a", k=5000)
+    db.worker(once=True)
+    db.run("a", k=4)
+    waiting = submit(sql, "a")
+    db.rollback(first)
+    assert (job(sql, failing), job(sql, waiting)) == ("failed", "cancelled")
+
+
+def test_a_change_does_not_make_the_analysis_that_the_job_before_it_could_not(db, sql):
+    first, second = submit(sql, "a", source="later"), submit(sql, "a", eps="9km")
+    assert db.worker(once=True) == {"failed": 2}
+    assert job(sql, second, "error").startswith(f"Job {first}, which was to make a, did not.")
+
+
+def test_a_run_does_not_bring_back_an_analysis_that_was_dropped(db, blobs, monkeypatch):
+    db.run("a", source="blobs", k=3)
+    solve = run.solve
+    monkeypatch.setattr(run, "solve", lambda *given: db.drop("a") and solve(*given))
+    with pytest.raises(KMeansPGError, match="dropped during the run"):
+        db.run("a")
+    assert db.versions() == []
+
+
 def test_a_queued_job_can_be_cancelled_once(db, sql, blobs):
     id_ = db.submit("a", source="blobs", k=3)
     assert (db.cancel(id_), db.cancel(id_), db.worker(once=True)) == (True, False, {})
@@ -136,8 +163,8 @@ def test_eight_simultaneous_runs_make_eight_whole_consecutive_versions(db, sql, 
     ]
     until(lambda: sql.value("SELECT count(*) FROM pg_locks WHERE objid = 7 AND NOT granted") >= 8)
     release(sql)
-    for run in runs:
-        finish(run)
+    for process in runs:
+        finish(process)
     assert [(v.number, v.previous) for v in db.versions()] == [(n + 1, n or None) for n in range(8)]
     assert sorted(v.spec["k"] for v in db.versions()) == list(range(2, 10))
     counts = """SELECT count(cluster_id) FROM kmeans.assignments WHERE algorithm = 'kmeans'

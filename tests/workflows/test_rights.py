@@ -1,5 +1,6 @@
 """An analysis is private until it is shared, and a worker lends nobody its rights."""
 
+import json
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -189,6 +190,38 @@ def test_no_function_of_a_users_stands_in_for_a_built_in_one(db, sql, people, sc
     assert db.run("bobs").number == 3
     assert sql.value("SELECT count(fid) + count(geom) FROM kmeans_layers.new_kmeans_outlines") == 4
     assert sql.value("SELECT count(fid) FROM kmeans_layers.new_kmeans_history") > 0
+
+
+def test_a_new_role_of_an_old_name_gains_nothing_and_the_administrator_adopts(db, sql, people):
+    ann, bob, cy = people
+    ann.db.grant("anns", cy.name)
+    bob.db.run("bobs", source="own", k=2)
+    for person in (ann, cy):
+        sql(f"DROP OWNED BY {person.name}")  # What is left is a namesake with no privileges.
+        bob.db.grant("bobs", person.name)
+        assert visible(sql, person) == {"bobs"}
+    with pytest.raises(KMeansPGError, match="kmeans-pg adopt anns"):
+        db.run("anns")
+    with pytest.raises(KMeansPGError, match="denied"):
+        cy.db.adopt("bobs")
+    db.adopt("anns")
+    assert db.run("anns").number == 2
+
+
+def test_a_worker_reads_the_rows_that_the_owner_would(db, sql, people):
+    ann, _, _ = people
+    sql(f"""CREATE SCHEMA gis; GRANT USAGE ON SCHEMA gis TO {ann.name};
+            CREATE VIEW gis.bound AS SELECT 10 AS n; CREATE VIEW public.bound AS SELECT 99 AS n;
+            CREATE VIEW gis.timed AS
+                SELECT timestamptz '2020-01-01' + id * interval '1 hour' AS id, id AS i, geom
+                FROM blobs;
+            GRANT SELECT ON gis.bound, public.bound, gis.timed TO {ann.name}""")
+    ann.sql("SET search_path = gis, public; SET TimeZone = 'Asia/Tokyo'")
+    spec = {"from": "timed", "where": "i < (SELECT n FROM bound)", "k": 2}
+    ann.sql("SELECT kmeans.submit('timed', %s)", json.dumps(spec))
+    assert db.worker(once=True) == {"done": 1}
+    again = db.run("timed")
+    assert (again.n_points, again.metrics["kmeans"]["points_added"]) == (10, 0)
 
 
 def test_only_a_role_that_may_load_can_schedule_a_reload(people):

@@ -190,7 +190,8 @@ def test_odd_names_stay_names(db, sql):
         ("nullif(id, 7) AS id, geom", {}, DataError, "is NULL in 1"),
         ("repeat('x', 300) || id AS id, geom", {}, DataError, "over 255 bytes"),
         ("id, geom, geom AS other", {}, DataError, "--geometry: geom, other"),
-        ("id, geom, id - 1 AS w", {"weight": "w"}, DataError, "not negative"),
+        ("id, geom, id - 1 AS w", {"weight": "w"}, DataError, 'Row 0 has a negative "w"'),
+        ("id, geom FROM blobs UNION ALL SELECT 1, NULL", {}, DataError, "not unique"),
         ("*", {"metric": "manhattan"}, OptionError, "planar"),
     ],
 )

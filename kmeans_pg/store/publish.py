@@ -144,7 +144,7 @@ def _iterations(history: CentroidHistory, clusters: Clusters) -> Iterable[dict[s
 
 def _insert(connection: Connection, name: str, key: Key, rows: Iterable[dict[str, Any]]) -> None:
     """Insert rows that share a key. NumPy arrays go as they are, which Core would not allow."""
-    table = tables.metadata.tables[f"{STORE}.{name}"]
+    table = getattr(tables, name)
     keyed = [row | key for row in rows]
     if not keyed:
         return

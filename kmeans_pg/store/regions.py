@@ -13,6 +13,7 @@ from sqlalchemy import Connection, Table
 from kmeans_pg.records import Header
 from kmeans_pg.store import stored, tables
 from kmeans_pg.store.connection import driver
+from kmeans_pg.store.tables import regions as region_tables
 
 Row = dict[str, Any]
 
@@ -47,11 +48,11 @@ def write(connection: Connection, version: Header, algorithm: str, regions: list
     stations = [station | {"station": number} for number, station in enumerate(stations)]
     key = {"analysis": version.analysis, "version": version.number, "algorithm": algorithm}
     for table, rows in (
-        (tables.regions, regions),
-        (tables.region_fits, _children(regions, "fits", "cluster_id")),
-        (tables.growth_curves, _children(regions, "growth_curve", "cluster_id")),
-        (tables.region_stations, stations),
-        (tables.return_levels, _children(stations, "return_levels", "station")),
+        (region_tables.regions, regions),
+        (region_tables.region_fits, _children(regions, "fits", "cluster_id")),
+        (region_tables.growth_curves, _children(regions, "growth_curve", "cluster_id")),
+        (region_tables.region_stations, stations),
+        (region_tables.return_levels, _children(stations, "return_levels", "station")),
     ):
         names = [column.name for column in table.c if column.server_default is None]
         if rows:
@@ -68,13 +69,13 @@ def read(connection: Connection, version: Header) -> list[Row]:
             groups[row.pop("algorithm"), row.pop(parent)].append(row)
         return groups
 
-    regions = stored.rows(connection, version, tables.regions)
+    regions = stored.rows(connection, version, region_tables.regions)
     clusters = stored.rows(connection, version, tables.clusters, "algorithm", "cluster_id", "name")
     names = {(row["algorithm"], row["cluster_id"]): row["name"] for row in clusters}
-    fits = grouped(tables.region_fits, "cluster_id")
-    curves = grouped(tables.growth_curves, "cluster_id")
-    stations = grouped(tables.region_stations, "cluster_id")
-    levels = grouped(tables.return_levels, "station")
+    fits = grouped(region_tables.region_fits, "cluster_id")
+    curves = grouped(region_tables.growth_curves, "cluster_id")
+    stations = grouped(region_tables.region_stations, "cluster_id")
+    levels = grouped(region_tables.return_levels, "station")
     for region in regions:
         key = region["algorithm"], region["cluster_id"]
         region["name"] = names[key]

@@ -7,9 +7,10 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, func, select
 
 from kmeans_pg.records import Floats, Header
-from kmeans_pg.store import bulk, tables
+from kmeans_pg.store import bulk
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.schema import STORE
+from kmeans_pg.store.tables import shapes
 
 _PIECE = 2**19  # Points packed together. One value cannot pass 1 GB.
 
@@ -38,7 +39,7 @@ def locations(connection: Connection, version: Header) -> Floats:
 
 def clusters(connection: Connection, version: Header, algorithm: str) -> list[dict[str, Any]]:
     """One algorithm's clusters, the largest first, with each centroid as `x` and `y`."""
-    c = tables.clusters.c
+    c = shapes.clusters.c
     query = (
         select(c.cluster_id, c.name, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
         .add_columns(c.features, func.ST_X(c.geom).label("x"), func.ST_Y(c.geom).label("y"))

@@ -41,7 +41,7 @@ def analyse(engine: Engine, ref: Ref) -> list[Row]:
     }
     with keep.changing(engine, ref.analysis) as connection:
         catalog.header(connection, Ref(version.analysis, version.number))  # It may be pruned.
-        meanwhile = {row["algorithm"] for row in stored.rows(connection, version, tables.regions)}
+        meanwhile = {row["algorithm"] for row in regions.read(connection, version)}
         for name in studied.keys() - meanwhile:
             regions.write(connection, version, name, studied[name])
         return [row for row in regions.read(connection, version) if row["algorithm"] in wanted]

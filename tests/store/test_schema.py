@@ -10,8 +10,8 @@ from geoalchemy2 import Geometry
 
 import kmeans_pg
 from kmeans_pg.errors import DatabaseError
-from kmeans_pg.store import tables
 from kmeans_pg.store.connection import transaction
+from kmeans_pg.store.tables import ghcnd, parts, regions  # noqa: F401
 from tests.databases import Sql
 from tests.servers import embedded_server, new_database, url_with
 
@@ -27,7 +27,7 @@ def test_the_migrations_add_up_to_the_declared_tables(db):
     }
     with transaction(db.engine) as connection:
         context = MigrationContext.configure(connection, opts=options)
-        differences = compare_metadata(context, tables.metadata)
+        differences = compare_metadata(context, parts.metadata)
     # Comments are sql/'s to make.
     flat = [one for found in differences for one in (found if isinstance(found, list) else [found])]
     assert [one for one in flat if "comment" not in one[0]] == []

@@ -1,0 +1,223 @@
+"""The tables as they are today. A test checks that the migrations add up to this package.
+
+`kmeans_store` is private: the views and functions in sql/ are its face. Geometry is declared in the
+other modules, since a run moves it as bytes and GeoAlchemy2 would be a tenth of its time.
+"""
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Identity,
+    Index,
+    Integer,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+from kmeans_pg.store.tables.parts import belongs_to, key, metadata, of_result, of_version, required
+
+BLOCK = 32  # Points in a row of `labels`. sql/ has the same number.
+
+
+analyses = Table(
+    "analyses",
+    metadata,
+    key("analysis", Text),
+    required("owner", Text, "CURRENT_USER"),
+    required("current_version", Integer),
+    required("last_version", Integer),
+    required("next_cluster_ids", JSONB),
+    CheckConstraint("analysis ~ '^[a-z_][a-z0-9_]{0,29}$'", name="analysis_name"),
+    ForeignKeyConstraint(
+        ["analysis", "current_version"],
+        ["versions.analysis", "versions.version"],
+        name="current_version_exists",
+        deferrable=True,
+        initially="DEFERRED",
+        use_alter=True,
+    ),
+)
+versions = Table(
+    "versions",
+    metadata,
+    Column("analysis", Text, ForeignKey("analyses.analysis", ondelete="CASCADE"), primary_key=True),
+    key("version"),
+    required("created_at", DateTime(timezone=True), "clock_timestamp()"),
+    required("n_points", Integer),
+    required("n_skipped", Integer),
+    required("srid", Integer),
+    required("spec", JSONB),
+    required("options", JSONB),
+    required("settings", JSONB),
+    required("frame", JSONB),
+    required("software", JSONB),
+    required("notes", ARRAY(Text)),
+    Column("previous", Integer),
+    Column("parent", Integer),
+    required("snapshot", Integer),
+    required("digest", Text),
+)
+pins = Table(
+    "pins",
+    metadata,
+    key("analysis", Text),
+    key("version"),
+    ForeignKeyConstraint(["analysis", "version"], ["versions.analysis", "versions.version"]),
+)
+grants = Table(
+    "grants",
+    metadata,
+    key("analysis", Text),
+    key("role", Text),
+    required("may_run", Boolean),
+    belongs_to("analyses", "analysis"),
+)
+schedules = Table(
+    "schedules",
+    metadata,
+    key("analysis", Text),
+    required("cron", Text),
+    required("timezone", Text),
+    Column("keep", Integer),
+    required("reload", Boolean),
+    required("paused", Boolean),
+    required("next_run", DateTime(timezone=True)),
+    belongs_to("analyses", "analysis"),
+)
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", BigInteger, Identity(always=True), primary_key=True),
+    required("analysis", Text),
+    Column("spec", JSONB(none_as_null=True)),
+    required("fresh", Boolean, "false"),
+    required("settings", JSONB, "'{}'"),
+    required("scheduled", Boolean, "false"),
+    required("submitted_by", Text, "CURRENT_USER"),
+    required("run_as", Text),
+    required("state", Text, "'queued'"),
+    required("attempts", Integer, "0"),
+    required("failures", Integer, "0"),
+    required("submitted_at", DateTime(timezone=True), "clock_timestamp()"),
+    required("run_at", DateTime(timezone=True), "clock_timestamp()"),
+    Column("started_at", DateTime(timezone=True)),
+    Column("finished_at", DateTime(timezone=True)),
+    Column("worker", Text),
+    Column("progress", Text),
+    Column("error", Text),
+    Column("version", Integer),
+    CheckConstraint(
+        "state IN ('queued', 'running', 'done', 'unchanged', 'failed', 'cancelled')", name="state"
+    ),
+    CheckConstraint("(finished_at IS NULL) = (state IN ('queued', 'running'))", name="finished"),
+    Index("jobs_unfinished", "analysis", "id", postgresql_where=text("finished_at IS NULL")),
+)
+workers = Table(
+    "workers",
+    metadata,
+    key("name", Text),
+    required("role", Text, "CURRENT_USER"),
+    required("seen_at", DateTime(timezone=True)),
+)
+layer_kinds = Table(
+    "layer_kinds",
+    metadata,
+    key("kind", Text),
+    *(required(name, Text) for name in ("geometry_type", "summary", "query", "condition")),
+)
+layers = Table(
+    "layers",
+    metadata,
+    *(key(name, Text) for name in ("analysis", "algorithm", "kind")),
+    required("name", Text),
+    required("srid", Integer),
+    belongs_to("analyses", "analysis"),
+)
+skipped = of_version("skipped", key("reason", Text), required("source_ids", ARRAY(Text)))
+results = of_version("results", key("algorithm", Text))
+
+# This and `points` have a partition for each analysis, and no foreign key: one would make
+# writing ten times as slow. Triggers in sql/ keep them in step with `versions`.
+labels = Table(
+    "labels",
+    metadata,
+    key("analysis", Text),
+    key("version"),
+    key("block"),
+    key("algorithm", Text),
+    required("cluster_id", ARRAY(Integer)),
+    required("distance", ARRAY(Double)),
+    required("silhouette", ARRAY(Double)),
+    Column("core", ARRAY(Boolean)),
+    Column("confidence", ARRAY(Double)),
+    Column("previous_cluster_id", ARRAY(Integer)),
+    postgresql_partition_by="LIST (analysis)",
+)
+
+clusters = of_result(
+    "clusters",
+    key("cluster_id"),
+    required("position", Integer),  # Among the fit's centroids: the first wins a tie.
+    Column("name", Text),
+    Column("group_name", Text),
+    required("size", Integer),
+    required("weight", Double),
+    required("radius", Double),
+    required("wcss", Double),
+    Column("silhouette", Double),
+    Column("jaccard", Double),
+    Column("drift", Double),
+    required("color", Text),
+    required("center", ARRAY(Double)),
+    Column("features", ARRAY(Double)),
+)
+history = of_result(
+    "history",
+    key("iteration"),
+    required("step", Text),
+    required("cluster_id", ARRAY(Integer)),
+    required("size", ARRAY(Integer)),
+    required("wcss", ARRAY(Double)),
+    required("shift", ARRAY(Double)),
+    required("x", ARRAY(Double)),
+    required("y", ARRAY(Double)),
+    Column("features", ARRAY(Double)),
+)
+metrics = of_result("metrics", key("name", Text), Column("value", Double))
+groups = of_result(
+    "groups",
+    key("group_name", Text),  # Empty for the rows that have NULL.
+    required("resolved", JSONB),
+    required("metrics", JSONB),
+)
+candidates = of_result(
+    "candidates",
+    key("k"),
+    required("wcss", Double),
+    Column("silhouette", Double),
+    Column("gap", Double),
+    Column("gap_se", Double),
+    required("chosen", Boolean),
+    required("picked_by", ARRAY(Text)),
+)
+k_distances = of_result(
+    "k_distances", required("share", ARRAY(Double)), required("distance", ARRAY(Double))
+)
+agreements = of_result(
+    "agreements",
+    key("other_algorithm", Text),
+    Column("adjusted_rand", Double),
+    Column("mutual_information", Double),
+    required("cluster_id", ARRAY(Integer)),
+    required("other_cluster_id", ARRAY(Integer)),
+    required("n_points", ARRAY(Integer)),
+)

@@ -2,17 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from kmeans_pg.compute.arrays import Flags, Floats, Ints
 from kmeans_pg.compute.kmeans.places import unrolled
-from kmeans_pg.compute.limits.costs import Blocks, Tariff, choose
+from kmeans_pg.compute.limits.costs import BLOCK, REGION, Balls, Tariff, choose
 from kmeans_pg.compute.runtime import in_threads
 
 FEATHER = 1e-9  # Of the mean weight: enough to draw a row of weight 0 to its nearest centroid.
-COSTS_A_CALL = 200_000  # Blocks times centroids.
+COSTS_A_CALL = 50_000  # Regions times centroids.
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +38,9 @@ class Case:
         return np.where(self.weights > 0, self.weights, FEATHER * (self.weights.mean() or 1))
 
     @cached_property
-    def blocks(self) -> Blocks:
-        return Blocks.of(self.points, self.pulls, self.manhattan)
+    def balls(self) -> tuple[Balls, Balls]:
+        around = partial(Balls.of, self.points, self.pulls, self.manhattan)
+        return around(REGION), around(BLOCK)
 
     @cached_property
     def tariff(self) -> Tariff:
@@ -57,14 +58,12 @@ class Case:
     ) -> Ints:
         """Each row's cluster at these prices. A row leaves its guess to save over `inertia`."""
         labels = np.zeros(len(self), np.int32) if guess is None else guess.copy()
-        blocks, tariff, count = self.blocks, self.tariff, len(self.blocks.radii)
-        step = 1 + COSTS_A_CALL // max(len(centroids), 100)
+        rows, tariff = (self.points, self.pulls, *self.balls), self.tariff
+        count, step = -(-len(self) // REGION), 1 + COSTS_A_CALL // max(len(centroids), 500)
 
         def run(first: int) -> None:
             span = first, min(first + step, count)
-            choose(
-                self.points, self.pulls, blocks, *span, centroids, prices, tariff, inertia, labels
-            )
+            choose(*rows, span, centroids, prices, tariff, inertia, labels)
 
         in_threads(run, range(0, count, step))
         return labels
@@ -77,8 +76,13 @@ class Case:
         return broken[labels] | ~(np.square(gaps).sum(axis=1) <= self.reach**2)
 
     def sample(self, size: int) -> "Case":
-        """Evenly spaced rows, each with the mean weight of its stretch, under limits to scale."""
+        """About `size` even rows, each with the mean weight of its stretch, and limits to scale."""
         n = len(self)
+        # A limit that had to be rounded would bind less, and mislead.
+        if self.most < n:
+            size = self.most * size // n * n // self.most
+        elif least := self.least * size // n:
+            size = -(-least * n // self.least)
         edges = np.arange(size + 1) * n // size
         return replace(
             self,

@@ -9,7 +9,10 @@ from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.kmeans.places import Axes
 from kmeans_pg.compute.runtime import inline, kernel
 
-BLOCK = 32  # Rows, side by side on the curve, that rule out far centroids together.
+# Rows that lie side by side on the curve rule out far centroids together: first a region of them,
+# and then each of its blocks.
+REGION = 256
+BLOCK = 16
 
 
 class Tariff(NamedTuple):
@@ -25,14 +28,16 @@ class Tariff(NamedTuple):
     fine: float
 
 
-class Blocks(NamedTuple):
+class Balls(NamedTuple):
+    """One round each stretch of rows."""
+
     middles: Floats  # (b, d)
     radii: Floats  # (b,), in the metric
     lightest: Floats  # (b,)
 
     @classmethod
-    def of(cls, points: Floats, weights: Floats, manhattan: bool) -> "Blocks":
-        starts = np.arange(0, len(points), BLOCK)
+    def of(cls, points: Floats, weights: Floats, manhattan: bool, rows: int) -> "Balls":
+        starts = np.arange(0, len(points), rows)
         low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
         radii = np.linalg.norm(high - low, 1 if manhattan else 2, axis=1) / 2
         return cls((low + high) / 2, radii * (1 + 1e-6), np.minimum.reduceat(weights, starts))
@@ -61,8 +66,9 @@ def on_map(a: Floats, i: int, b: Floats, j: int, located: int) -> float:
 def cost(
     points: Floats, weights: Floats, row: int, centroids: Floats, cluster: int, tariff: Tariff
 ) -> float:
-    total = weights[row] * separation(points, row, centroids, cluster, tariff)
-    if tariff.located:
+    apart = separation(points, row, centroids, cluster, tariff)
+    total = weights[row] * apart
+    if tariff.located and apart > (tariff.reach * 0.99 if tariff.manhattan else tariff.reach**2):
         squared = on_map(points, row, centroids, cluster, tariff.located)
         if squared > tariff.reach**2:
             total += tariff.fine * math.sqrt(squared) / tariff.reach
@@ -73,39 +79,49 @@ def cost(
 def choose(
     points: Floats,
     weights: Floats,
-    blocks: Blocks,
-    first: int,
-    last: int,
+    regions: Balls,
+    blocks: Balls,
+    span: tuple[int, int],
     centroids: Floats,
     prices: Floats,
     tariff: Tariff,
     inertia: float,
     labels: Ints,
 ) -> None:
-    """Move rows of some blocks to where its cost plus the price is least, if that saves enough."""
-    middles, radii, lightest = blocks
-    paid, floors = np.empty(BLOCK), np.empty(len(centroids))
-    for block in range(first, last):
-        start = block * BLOCK
-        size = min(BLOCK, len(points) - start)
-        dearest, owner = -np.inf, labels[start]
+    """Move the rows of some regions to where cost plus price is least, if that saves enough."""
+    paid, rivals = np.empty(REGION), np.empty(len(centroids), np.int64)
+    for region in range(span[0], span[1]):
+        start = region * REGION
+        size, count = min(REGION, len(points) - start), 0
         for i in range(size):
             own = labels[start + i]
-            paid[i] = (
-                cost(points, weights, start + i, centroids, own, tariff) + prices[own] - inertia
-            )
-            dearest = max(dearest, paid[i])
-            owner = owner if own == owner else -1
+            paid[i] = cost(points, weights, start + i, centroids, own, tariff) + prices[own]
+            paid[i] -= inertia
+        dearest = paid[:size].max()
         for cluster in range(len(centroids)):
-            apart = separation(middles, block, centroids, cluster, tariff)
-            gap = max((apart if tariff.manhattan else math.sqrt(apart)) - radii[block], 0.0)
-            floors[cluster] = lightest[block] * gap * (1.0 if tariff.manhattan else gap)
-        for cluster in range(len(centroids)):
-            if floors[cluster] + prices[cluster] >= dearest or cluster == owner:
-                continue
-            dearest = -np.inf
-            for i in range(size):
-                offer = cost(points, weights, start + i, centroids, cluster, tariff)
-                if offer + prices[cluster] < paid[i]:
-                    paid[i], labels[start + i] = offer + prices[cluster], cluster
-                dearest = max(dearest, paid[i])
+            rivals[count] = cluster
+            count += _floor(regions, region, centroids, cluster, tariff) + prices[cluster] < dearest
+        for first in range(0, size, BLOCK):
+            last, block = min(first + BLOCK, size), (start + first) // BLOCK
+            dearest, owner = -np.inf, labels[start + first]
+            for i in range(first, last):
+                dearest, owner = max(dearest, paid[i]), owner if labels[start + i] == owner else -1
+            for cluster in rivals[:count]:
+                price = prices[cluster]
+                floor = _floor(blocks, block, centroids, cluster, tariff)
+                if floor + price >= dearest or cluster == owner:
+                    continue
+                dearest = -np.inf
+                for i in range(first, last):
+                    offer = cost(points, weights, start + i, centroids, cluster, tariff) + price
+                    if offer < paid[i]:
+                        paid[i], labels[start + i] = offer, cluster
+                    dearest = max(dearest, paid[i])
+
+
+@inline
+def _floor(balls: Balls, ball: int, centroids: Floats, cluster: int, tariff: Tariff) -> float:
+    """The least that a row in a ball can cost in a cluster."""
+    apart = separation(balls.middles, ball, centroids, cluster, tariff)
+    gap = max((apart if tariff.manhattan else math.sqrt(apart)) - balls.radii[ball], 0.0)
+    return balls.lightest[ball] * gap * (1.0 if tariff.manhattan else gap)

@@ -9,7 +9,7 @@ from kmeans_pg.compute.kmeans.tally import PACE
 from kmeans_pg.compute.limits.case import Case
 from kmeans_pg.compute.limits.centres import centres, errors, to_surface
 from kmeans_pg.compute.limits.packing import Packing
-from kmeans_pg.compute.limits.transport import Transport
+from kmeans_pg.compute.limits.transport import Hints, Transport
 
 HOPELESS_STEPS = 4  # In a row that break a limit, and by no less than before.
 
@@ -29,7 +29,7 @@ class State(NamedTuple):
 class Outcome(NamedTuple):
     path: list[State]
     labels: Ints
-    prices: Floats
+    hints: Hints
     converged: bool
 
     @property
@@ -74,7 +74,7 @@ def descend(assigner: Transport | Packing, start: Floats, stop: Stop) -> Outcome
         settled = stalled or shift < (stop.tol or 0) or np.array_equal(labels, earlier_labels)
         converged = plain and settled
         plain = settled or not stop.hurry or bool(case.located) or case.manhattan
-    return Outcome(path, labels, assigner.prices, converged)
+    return Outcome(path, labels, assigner.hints, converged)
 
 
 def _run_on(case: Case, centroids: Floats, earlier_means: Floats, means: Floats) -> Floats:

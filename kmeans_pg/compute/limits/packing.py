@@ -13,6 +13,7 @@ from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.limits.case import Case
 from kmeans_pg.compute.limits.costs import Tariff, cost
 from kmeans_pg.compute.limits.graph import NOBODY, Links, Rosters, move, neighbours
+from kmeans_pg.compute.limits.transport import Hints
 from kmeans_pg.compute.runtime import checkpoint, inline, kernel
 
 NEIGHBOURS = 8
@@ -32,11 +33,11 @@ class Bins(NamedTuple):
 
 
 class Packing:
-    """Serves one descent, from labels that are nearly right."""
+    """Serves one descent, from labels that are nearly right and prices for a unit of weight."""
 
-    def __init__(self, case: Case, labels: Ints, prices: Floats, seed: int) -> None:
-        self.case, self.labels, self.prices = case, labels, prices
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, case: Case, labels: Ints, hints: Hints) -> None:
+        self.case, self.labels, self.hints = case, labels, hints
+        self.rng = np.random.default_rng(0)
 
     def assign(self, centroids: Floats) -> Ints:
         case, k = self.case, len(centroids)
@@ -60,7 +61,7 @@ class Packing:
             idle = 0 if excess.sum() < record * 0.999 else idle + 1
             record, over = min(record, excess.sum()), np.flatnonzero(excess)
             steps[over] = np.minimum(steps[over] * GROWTH, FORBIDDING)
-            bins.penalties[:] = np.abs(self.prices) * bins.unit + steps
+            bins.penalties[:] = np.abs(self.hints.prices) * bins.unit + steps
             # The only room that fits may be far away.
             room = (bins.capacity - bins.loads).clip(0) + 1e-9 * bins.capacity
             far = self.rng.choice(k, len(over), p=room / room.sum())

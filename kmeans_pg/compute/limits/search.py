@@ -12,31 +12,32 @@ from kmeans_pg.compute.limits.case import Case
 from kmeans_pg.compute.limits.cover import cover
 from kmeans_pg.compute.limits.descent import Outcome, Stop, descend
 from kmeans_pg.compute.limits.packing import Packing
-from kmeans_pg.compute.limits.transport import Transport
+from kmeans_pg.compute.limits.transport import Hints, Transport
 from kmeans_pg.compute.runtime import in_threads
 
 ROWS_A_CLUSTER = 24  # In the coarsest sample. Each of the next is FINER times as large.
-FEWEST_ROWS = 400
+FEWEST_ROWS = 1000
 FINER = 4
 ROUGH = Stop(60, gain=3e-4)
 BRIEF = Stop(25, gain=1e-2)
 MOST_RIVALS = 24
+FEW_CENTROIDS = 100
 CENTROIDS_IN_ALL = 600  # Luck averages out over many clusters, so a large k needs fewer rivals.
 
 
-def follow(case: Case, start: Floats, stop: Stop, prices: Floats | None = None) -> Outcome:
-    """Descend from given centroids. Any `prices` are those of the case's first guide."""
+def follow(case: Case, start: Floats, stop: Stop, hints: Hints | None = None) -> Outcome:
+    """Descend from given centroids. Any `hints` are those of the case's first guide."""
     outcomes: list[Outcome] = []
     for guide in _guides(case, len(start)):
-        known = _prices(guide, start) if prices is None or outcomes else prices
+        known = _hints(guide, start) if hints is None or outcomes else hints
         if guide is case:
             return descend(Transport(case, known), start, stop)
         transport = Transport(guide, known)
         labels = transport.assign(start)
-        known = transport.prices / guide.pulls.mean()
+        known = known._replace(prices=transport.hints.prices / guide.pulls.mean())
         if guide.points is not case.points:  # Tokens: all of a row pays the price of one.
-            labels = replace(case, weights=np.ones(len(case))).cheapest(start, known)
-        outcomes.append(descend(Packing(case, _fill(labels, len(start)), known, 0), start, stop))
+            labels = replace(case, weights=np.ones(len(case))).cheapest(start, known.prices)
+        outcomes.append(descend(Packing(case, _fill(labels, len(start)), known), start, stop))
     return min(outcomes, key=lambda outcome: outcome.rank)
 
 
@@ -50,8 +51,8 @@ def search(case: Case, free: Floats, k: int, stop: Stop, rng: Generator) -> Outc
         return min(outcomes, key=lambda outcome: outcome.rank)
     outcomes = []
     for guide in _guides(case, k):
-        start, prices = _explore(guide, free, rng)
-        outcomes.append(follow(case, start, stop, None if outcomes else prices))
+        start, hints = _explore(guide, free, rng)
+        outcomes.append(follow(case, start, stop, None if outcomes else hints))
     return min(outcomes, key=lambda outcome: outcome.rank)
 
 
@@ -104,29 +105,38 @@ def _samples(case: Case, k: int) -> list[Case]:
     return samples
 
 
-def _prices(case: Case, centroids: Floats) -> Floats:
+def _hints(case: Case, centroids: Floats) -> Hints:
     """Prices that are about right, from samples: in the whole case, far more rows would move."""
-    prices = np.zeros(len(centroids))
+    hints = Hints.none(len(centroids))
     for sample in _samples(case, len(centroids)):
-        transport = Transport(sample, prices)
+        transport = Transport(sample, hints)
         transport.assign(centroids)
-        prices = transport.prices
-    return prices
+        hints = transport.hints
+    return hints
 
 
-def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Floats]:
-    """Centroids and prices: many starts descend on a coarse sample, and the best on finer ones."""
+def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
+    """Many starts descend on a coarse sample, and the best on finer ones."""
     k = len(free)
     count = min(MOST_RIVALS, 1 + CENTROIDS_IN_ALL // k)
-    starts = [free, *(_spaced(case.points, k, rng) for _ in range(count))]
-    rivals = [(start, np.zeros(k)) for start in starts]
-    for sample in _samples(case, k) or [case]:
+    starts = [_spaced(case.points, k, rng) for _ in range(count)]
+    sizes = np.bincount(case.cheapest(free, np.zeros(k)), minlength=k)
+    astray = np.abs(sizes - sizes.clip(case.least, case.most)).sum()
+    # Where limits bind hard, many centroids would have to cross the map from there.
+    if astray < len(case) * max(0.5, FEW_CENTROIDS / k) or case.most == len(case):
+        starts.insert(0, free)
+    rivals = [(start, Hints.none(k)) for start in starts]
+    for sample in _samples(case, k):
         outcomes = sorted(in_threads(partial(_rough, sample), rivals), key=lambda o: o.rank)
-        rivals = [(o.centroids, o.prices) for o in outcomes[: 1 + len(outcomes) // FINER]]
-    return rivals[0]
+        rivals = [(o.centroids, o.hints) for o in outcomes[: 1 + len(outcomes) // FINER]]
+    if len(rivals) == 1:
+        return rivals[0]
+    # The winner's start is returned, so that the history shows its way through all the rows.
+    ranks = [outcome.rank for outcome in in_threads(partial(_rough, case), rivals)]
+    return rivals[ranks.index(min(ranks))]
 
 
-def _rough(case: Case, rival: tuple[Floats, Floats]) -> Outcome:
+def _rough(case: Case, rival: tuple[Floats, Hints]) -> Outcome:
     return descend(Transport(case, rival[1]), rival[0], ROUGH)
 
 

@@ -67,7 +67,7 @@ BEGIN
         CALL kmeans_store.define_layer(shape.kind, shape.geometry_type, shape.summary, format($query$
             SELECT c.cluster_id AS fid, c.cluster_id, c.name, c.color, c.size, c.weight, c.radius,
                    c.wcss, c.silhouette, c.jaccard, c.drift,
-                   kmeans_store.named(run.spec, c.features) AS features,
+                   kmeans_store.named(run.spec, c.features) AS features, c.group_name,
                    CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1::float8)
                                  ELSE c.%1$I END AS geom
             FROM kmeans_store.clusters AS c

@@ -52,9 +52,13 @@ def _narrowed(
 ) -> Problem:
     """The group's own problem. The scaling of features and min_points are those of all the rows."""
     chosen = earlier.resolved.get(name, {}) if earlier else {}
-    parent = None
-    if problem.parent is not None and earlier and earlier.groups is not None and chosen:
-        parent = problem.parent[earlier.groups == name] if "k" in chosen else None
+    parent = heritage = None
+    if problem.parent is not None and earlier and "k" in chosen:
+        own = earlier.groups == name
+        parent = problem.parent[own]
+        if problem.heritage is not None:
+            positions = np.append(np.where(own, own.cumsum() - 1, -1), -1).astype(np.int32)
+            heritage = positions[problem.heritage[rows]]
     return replace(
         problem,
         rows=replace(problem.rows.take(rows), skipped={}),
@@ -62,6 +66,7 @@ def _narrowed(
         points=problem.points[rows],
         kept={option: chosen[option] for option in problem.kept if option in chosen},
         parent=parent,
+        heritage=heritage,
     )
 
 

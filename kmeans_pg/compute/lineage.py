@@ -23,6 +23,12 @@ class Earlier:
     groups: NDArray[np.str_] | None = None  # With --by: each cluster's,
     resolved: dict[str, Options] = field(default_factory=dict)  # and each one's k or eps.
 
+    def labels(self) -> Ints:
+        """The position of each of today's rows' clusters, or -1."""
+        positions = np.full(self.cluster_id.max(initial=0) + 3, -1, np.int32)  # And NOISE, ABSENT.
+        positions[self.cluster_id] = np.arange(len(self.cluster_id))
+        return positions[self.assigned]
+
 
 def trace(rows: Snapshot, earlier: Snapshot) -> tuple[NDArray[np.intp], dict[str, float | None]]:
     """Where each row stood in the earlier snapshot (or -1), and how many came, left and moved."""

@@ -29,6 +29,7 @@ class Problem:
     metres_per_unit: float | None = None  # None where the space's unit is not a known length.
     kept: Options = field(default_factory=dict)  # Choices to keep from the previous version.
     parent: Floats | None = None  # The previous version's centroids, if the search starts there.
+    heritage: Ints | None = None  # For a search under limits: each row's among them, or -1.
 
     @property
     def mean_weight(self) -> float:
@@ -76,8 +77,8 @@ class Clustering:
         """What maps call the clusters, if not by their ids alone."""
         if self.groups is None:
             return self.names
-        own = self.names or ids.tolist()
-        return [f"{group_title(group)}: {one}" for group, one in zip(self.groups, own, strict=True)]
+        own = self.names or [f"#{id_}" for id_ in ids]
+        return [f"{group_title(group)} {one}" for group, one in zip(self.groups, own, strict=True)]
 
 
 def pose(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Problem:

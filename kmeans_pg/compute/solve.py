@@ -1,6 +1,7 @@
 """All of a version's results: each algorithm on its own, then against the others."""
 
 import time
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -23,6 +24,8 @@ def solve(
     found, results = {}, {}
     if problem.spec.limits and len(problem.spec.algorithms) > 1:
         progress.note("The limits hold for k-means only. The other algorithms run without them.")
+    if problem.spec.limits and problem.parent is not None:
+        problem = replace(problem, heritage=earlier["kmeans"].labels())
     for name in problem.spec.algorithms:
         progress.step(f"Running {name}")
         start = time.perf_counter()

@@ -99,8 +99,8 @@ def versions(headers: Sequence[Header]) -> str:
             " ".join(["current"] * h.is_current + ["pinned"] * h.pinned),
             h.created_at,
             h.n_points,
-            h.spec["k"] if "kmeans" in h.algorithms else None,
-            h.spec["eps"] if "dbscan" in h.algorithms else None,
+            (h.spec["k"] or "by group") if "kmeans" in h.algorithms else None,
+            (h.spec["eps"] or "by group") if "dbscan" in h.algorithms else None,
             subject(h),
         )
         for h in headers

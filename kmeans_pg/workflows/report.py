@@ -25,6 +25,7 @@ def compose(version: Version) -> Report:
     """Read all that the report shows. Its figures are drawn when they are asked for."""
     progress.step(f"Reading {version.ref}")
     metrics, candidates, agreement = version.metrics, version.candidates, version.agreement
+    groups = version.groups
     with version.reading() as connection:
         siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
         findings = Findings(
@@ -37,6 +38,7 @@ def compose(version: Version) -> Report:
             },
             candidates=candidates,
             agreement=agreement,
+            groups=groups,
             regions=regions.read(connection, version),
         )
     return Report(findings)

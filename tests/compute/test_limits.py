@@ -184,6 +184,13 @@ def test_the_fewest_clusters_are_found_where_they_are_known():
     assert len(kmeans(LINE, space="planar", weights=tenths, max_weight=0.3).centroids) == 2
 
 
+def test_light_points_do_not_keep_heavy_ones_from_moving():
+    rng = np.random.default_rng(4)
+    points, weights = towns(rng, 1200), rng.integers(0, 3, 1200)
+    limits = {"max_size": 125, "max_weight": weights.sum() / 9.6}
+    assert len(kmeans(points, space="planar", weights=weights, **limits).centroids) == 10
+
+
 def test_points_at_one_place_are_parted_if_they_must_be():
     fit = kmeans(np.ones((10, 2)), space="planar", max_size=3)
     assert (len(fit.centroids), np.bincount(fit.labels).max(), fit.wcss) == (4, 3, 0)

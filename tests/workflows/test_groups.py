@@ -97,6 +97,14 @@ def test_predict_stays_within_a_points_group(db, sql, sides, algorithm):
         sql("SELECT kmeans.predict('a', ST_Point(0, 0, 4326))")
 
 
+def test_the_report_names_the_groups_and_states_the_limits(db, sides):
+    report = db.run("a", source="blobs", by="side", max_size=60).report()
+    assert "Each k-means cluster has at most 60 points." in report.summary
+    assert "Each value of “side” was clustered apart: 4 groups." in report.summary
+    (table,) = next(s.tables for s in report.sections if s.title == "The groups")
+    assert [row[0] for row in table.rows] == ["east", "west", "(none)", "o'dd"]
+
+
 def test_show_lists_the_groups(cli, sides):
     lines = cli("run", "a", "--from", "blobs", "--by", "side", "-k", 2).stdout.splitlines()
     assert ["east", "200", "2"] in [line.split()[:3] for line in lines]

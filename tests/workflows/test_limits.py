@@ -60,6 +60,18 @@ def test_the_fewest_clusters_follow_the_data_and_keep_their_ids(db, sql, blobs):
     assert clusters(sql, "cluster_id") == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("by", [None, "side"])
+@pytest.mark.parametrize(
+    "limits", [{"max_size": 22}, {"max_weight": 9000}, {"max_weight": 9000, "max_radius": "20km"}]
+)
+def test_a_rerun_on_the_same_rows_moves_no_point(db, sql, blobs, limits, by):
+    sql("UPDATE blobs SET geom = ST_SnapToGrid(geom, 0.1)")  # Ties, among points at one place.
+    db.run("a", source="blobs", algorithms="kmeans", weight="height", by=by, **limits)
+    sql("DELETE FROM blobs WHERE id % 50 = 7")
+    db.run("a")
+    assert db.run("a").metrics["kmeans"]["points_changed"] == 0
+
+
 def test_a_range_of_k_shrinks_to_what_the_limits_allow(db, blobs):
     version = db.run("a", source="blobs", k="2..9", min_size=50, max_size=150, stability=3)
     assert [candidate["k"] for candidate in version.candidates] == [3, 4, 5, 6]

@@ -23,6 +23,7 @@ from kmeans_pg.spec import Spec, spell
 def cluster(problem: Problem) -> Clustering:
     spec, frame, limits = problem.spec, problem.frame, _limits(problem)
     limited = Limited.of(problem.points, problem.rows.weights, frame, limits, spec.metric)
+    limited = replace(limited, heritage=problem.heritage)
     options = Options(k=1, parent=None, **{name: getattr(spec, name) for name in FIT_OPTIONS})
     parent, swept = problem.parent if spec.init == "search" else None, None
     if limits.has_ceiling and not spec.k:

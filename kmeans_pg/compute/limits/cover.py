@@ -17,7 +17,7 @@ from kmeans_pg.compute.limits.centres import tether
 from kmeans_pg.compute.limits.costs import on_map
 from kmeans_pg.compute.runtime import checkpoint, kernel
 
-SIGHT = 1.4  # How far a centre looks for a neighbour to lean to, in reaches.
+CROWD = 30  # A centre that alone covers more places than this cannot go far, so it looks less far.
 PATIENCE = 60  # Sweeps that drop no centre.
 MOST_SWEEPS = 600
 VISITS = 20_000_000  # Sweeps times places, beyond the first few sweeps.
@@ -83,7 +83,8 @@ def _lean(
     for centre in turns:
         here = centres[centre : centre + 1]
         duty, target, weakest = 0, -1, np.inf
-        for place in _within(tree, here, SIGHT * reach, found):
+        sight = 1.3 if duties[centre] > CROWD else 2.0
+        for place in _within(tree, here, sight * reach, found):
             squared = on_map(points, place, here, 0, width)
             if squared <= reach**2:
                 counts[place] -= 1

@@ -59,7 +59,7 @@ def descend(assigner: Transport | Packing, start: Floats, stop: Stop) -> Outcome
     """It ends on a plain step, so the centroids of a converged descent are their rows' centres."""
     case = assigner.case
     labels = assigner.assign(start)
-    path, means = [_state(case, start, labels)], start
+    path, means = [state_of(case, start, labels)], start
     plain, converged, stuck = True, False, 0
     while len(path) <= stop.max_iter and not converged and stuck < HOPELESS_STEPS:
         before, earlier_labels, earlier_means = path[-1], labels, means
@@ -67,7 +67,7 @@ def descend(assigner: Transport | Packing, start: Floats, stop: Stop) -> Outcome
         if not plain:
             centroids = _run_on(case, before.centroids, earlier_means, means)
         labels = assigner.assign(centroids)
-        path.append(after := _state(case, centroids, labels))
+        path.append(after := state_of(case, centroids, labels))
         stuck = stuck + 1 if after.breach > 0.99 * before.breach > 0 else 0
         shift = np.linalg.norm(centroids - before.centroids, axis=1).sum()
         stalled = after.rank >= (before.breach, before.cost * (1 - stop.gain))
@@ -87,7 +87,7 @@ def _run_on(case: Case, centroids: Floats, earlier_means: Floats, means: Floats)
     return ahead
 
 
-def _state(case: Case, centroids: Floats, labels: Ints) -> State:
+def state_of(case: Case, centroids: Floats, labels: Ints) -> State:
     tariff, k = case.tariff, len(centroids)
     costs, breach = wcss, _ = errors(case.points, case.weights, labels, centroids, tariff)
     if case.manhattan:

@@ -14,7 +14,7 @@ from kmeans_pg.compute.kmeans.seeding import SEEDINGS
 from kmeans_pg.compute.limits.case import Case
 from kmeans_pg.compute.limits.descent import Outcome, Stop
 from kmeans_pg.compute.limits.rules import Limits
-from kmeans_pg.compute.limits.search import fewest_in_reach, follow, make_up, search
+from kmeans_pg.compute.limits.search import fewest_in_reach, follow, make_up, resume, search
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.spec import MAX_K
 
@@ -41,6 +41,7 @@ class Limited:
     cloud: kmeans.Cloud
     case: Case
     rows: Indices  # The input rows, in the order of the case.
+    heritage: Ints | None = None  # Each input row's label beside the parent centroids, or -1.
 
     @classmethod
     def of(
@@ -130,7 +131,8 @@ class Limited:
             or (fresh.holds and len(parent) > k)
         ):
             return fresh
-        heir = follow(self.case, np.array(parent, np.float64, order="C"), _stop(options))
+        labels = np.full(len(self.rows), -1, np.int32) if self.heritage is None else self.heritage
+        heir = resume(self.case, np.array(parent, order="C"), labels[self.rows], _stop(options))
         beaten = fresh.holds and len(parent) == k
         beaten &= fresh.path[-1].cost < heir.path[-1].cost * (1 - kmeans.CLEARLY_BETTER)
         return heir if heir.holds and not beaten else fresh
@@ -144,11 +146,9 @@ class Limited:
         ks = self.possible()
         if not self.case.located:
             return self._fewest_by_trial(options, ks)
-        rngs = [np.random.default_rng([options.seed, turn]) for turn in range(options.restarts)]
-        found = filter(None, (fewest_in_reach(self.case, ks, _stop(options), rng) for rng in rngs))
-        best = min(
-            found, key=lambda one: (not one.holds, len(one.centroids), one.rank), default=None
-        )
+        rngs = (np.random.default_rng([options.seed, turn]) for turn in range(options.restarts))
+        found = [fewest_in_reach(self.case, ks[-1], _stop(options), rng) for rng in rngs]
+        best = min(filter(None, found), key=lambda o: (len(o.centroids), o.rank), default=None)
         return best and self._or_parent(best, options)
 
     def _fewest_by_trial(self, options: Options, ks: range) -> Outcome | kmeans.Fit | None:

@@ -99,26 +99,33 @@ def _trade(
     rosters: Rosters,
     bins: Bins,
 ) -> None:
-    """For each pair of clusters, shortlist the rows that are cheapest to move, and barter them."""
-    rows, tolls = np.empty((2, SHORTLIST + 1), np.int32), np.empty((2, SHORTLIST + 1))
-    first, after = rosters.first, rosters.after
+    """For each pair of clusters, shortlist some rows on each side, and barter them.
+
+    To mend a size, the rows that are cheapest to move will do. Otherwise it takes those nearest
+    the border: the cheapest are merely the lightest.
+    """
+    rows = np.empty((2, SHORTLIST + 1), np.int32)
+    tolls, keys = np.empty((2, SHORTLIST + 1)), np.empty(SHORTLIST)
+    _, sizes, first, after, _ = rosters
     for pair in pairs:
         a, b = divmod(pair, len(centroids))
-        rows[:], tolls[:] = NOBODY, np.inf
+        miscounted = min(sizes[a], sizes[b]) < bins.least or max(sizes[a], sizes[b]) > bins.most
+        tolls[:] = np.inf
         tolls[:, SHORTLIST] = 0.0  # The last place stands for giving nothing.
         for side in range(2):
             source, target = (b, a) if side else (a, b)
-            row = first[source]
+            sheds = bins.loads[source] > bins.capacity and not miscounted
+            row, keys[:] = first[source], np.inf
             while row != NOBODY:
                 toll = cost(points, pulls, row, centroids, target, tariff)
                 toll -= cost(points, pulls, row, centroids, source, tariff)
-                rank = SHORTLIST - 1
-                if toll < tolls[side, rank]:
-                    while rank and toll < tolls[side, rank - 1]:
-                        rows[side, rank] = rows[side, rank - 1]
+                key, rank = toll if miscounted else toll / pulls[row], SHORTLIST - 1
+                if key < keys[rank] and (weights[row] or not sheds):
+                    while rank and key < keys[rank - 1]:
+                        keys[rank], rows[side, rank] = keys[rank - 1], rows[side, rank - 1]
                         tolls[side, rank] = tolls[side, rank - 1]
                         rank -= 1
-                    rows[side, rank], tolls[side, rank] = row, toll
+                    keys[rank], rows[side, rank], tolls[side, rank] = key, row, toll
                 row = after[row]
         _barter(weights, a, b, rows, tolls, rosters, bins)
 

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.limits.case import Case
 from kmeans_pg.compute.limits.cover import cover
-from kmeans_pg.compute.limits.descent import Outcome, Stop, descend
+from kmeans_pg.compute.limits.descent import Outcome, Stop, descend, state_of
 from kmeans_pg.compute.limits.packing import Packing
 from kmeans_pg.compute.limits.transport import Hints, Transport
 from kmeans_pg.compute.runtime import in_threads
@@ -41,13 +41,31 @@ def follow(case: Case, start: Floats, stop: Stop, hints: Hints | None = None) ->
     return min(outcomes, key=lambda outcome: outcome.rank)
 
 
+def resume(case: Case, start: Floats, labels: Ints, stop: Stop) -> Outcome:
+    """Descend from centroids and the labels that went with them, which stay if none are better.
+
+    A label is -1 for a row that is new.
+    """
+    hints = Hints.none(len(start))
+    labels = np.where(labels < 0, case.cheapest(start, hints.prices), labels)
+    labels = _fill(labels, len(start))
+    packing = Packing(case, labels, hints)
+    outcome = descend(packing, start, stop) if case.capacity < np.inf else None
+    if outcome is None or not outcome.holds:
+        outcome = follow(case, start, stop)
+    standing = state_of(case, start, labels)
+    if standing.cost > outcome.path[-1].cost * (1 + 1e-12) or case.offenders(start, labels).any():
+        return outcome
+    return Outcome([standing], labels, hints, converged=True)
+
+
 def search(case: Case, free: Floats, k: int, stop: Stop, rng: Generator) -> Outcome:
     """The best that was found for k clusters. `free` are good centroids if nothing is limited."""
     free = make_up(case, free, k)
     if case.located:
         outcomes = [follow(case, free, stop)]
         if (few := _fewest_in_reach(case, k, k, rng)) is not None:
-            outcomes.append(follow(case, make_up(case, few.centroids, k), stop))
+            outcomes.append(resume(case, make_up(case, few.centroids, k), few.labels, stop))
         return min(outcomes, key=lambda outcome: outcome.rank)
     outcomes = []
     for guide in _guides(case, k):
@@ -56,19 +74,18 @@ def search(case: Case, free: Floats, k: int, stop: Stop, rng: Generator) -> Outc
     return min(outcomes, key=lambda outcome: outcome.rank)
 
 
-def fewest_in_reach(case: Case, ks: range, stop: Stop, rng: Generator) -> Outcome | None:
+def fewest_in_reach(case: Case, most: int, stop: Stop, rng: Generator) -> Outcome | None:
     """As few clusters as were found to keep to a radius, and to any other limits."""
-    few = _fewest_in_reach(case, ks[0], ks[-1], rng)
+    few = _fewest_in_reach(case, 1, most, rng)
     if few is None or not few.holds:
         return None
-    polished = follow(case, few.centroids, stop)
-    return polished if polished.holds else few
+    return resume(case, few.centroids, few.labels, stop)
 
 
-def _fewest_in_reach(case: Case, least: int, most: int, rng: Generator) -> Outcome | None:
+def _fewest_in_reach(case: Case, enough: int, most: int, rng: Generator) -> Outcome | None:
     """Cover the rows, and add centroids where a limit is still broken."""
     has_capacity = case.most < len(case) or case.capacity < case.weights.sum()
-    places = cover(case, 1 if has_capacity or case.least > 1 else least, most, rng)
+    places = cover(case, 1 if has_capacity or case.least > 1 else enough, most, rng)
     if places is None or len(places) > most:
         return None
     flat = replace(case, points=np.ascontiguousarray(case.points[:, : case.located]))
@@ -76,8 +93,9 @@ def _fewest_in_reach(case: Case, least: int, most: int, rng: Generator) -> Outco
     used, members = np.unique(labels, return_index=True)
     centroids = case.points[members]
     centroids[:, : case.located] = places[used]
-    needed = int(_fullness(case, labels)[used].clip(1).astype(int).sum())
-    centroids = make_up(case, centroids, min(max(needed, least), most))
+    fullness = _fullness(case, labels)[used]
+    needed = max(int(np.floor(fullness).clip(1).sum()), math.ceil(fullness.sum() - 1e-9))
+    centroids = make_up(case, centroids, min(needed, most))
     while True:
         outcome, k = follow(case, centroids, BRIEF), len(centroids)
         rows = np.flatnonzero(case.offenders(outcome.centroids, outcome.labels))

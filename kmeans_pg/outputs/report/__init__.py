@@ -14,6 +14,7 @@ from kmeans_pg.outputs import text
 from kmeans_pg.outputs.report.findings import Findings
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.sections import (
+    bounds,
     change,
     choice,
     convergence,
@@ -29,6 +30,8 @@ MOST_BYTES = 5_000_000
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[Findings], Section | None]] = [
     maps.clusters,
+    bounds.limits,
+    bounds.groups,
     regions.regions,
     tables.metrics,
     choice.of_k,

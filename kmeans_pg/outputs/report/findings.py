@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.outputs.text import Groups
 from kmeans_pg.records import NOISE, Floats, Header, Ints
 
 MOST_PATHS = 200  # More centroids' paths than this are a blur.
@@ -77,6 +78,7 @@ class Findings:
     outcomes: dict[str, Outcome]
     candidates: list[dict[str, Any]]
     agreement: list[dict[str, Any]]
+    groups: Groups
     regions: list[dict[str, Any]]
 
     @property

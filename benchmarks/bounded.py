@@ -1,0 +1,65 @@
+"""k-means under limits, against k-means-constrained and PostGIS's ST_ClusterKMeans."""
+
+import numpy as np
+from harness import header, race, row, stations
+from k_means_constrained import KMeansConstrained
+
+import kmeans_pg
+from kmeans_pg.compute.globe import to_xyz
+
+POSTGIS = """
+    SELECT count(DISTINCT cluster) FROM (
+        SELECT ST_ClusterKMeans(ST_Transform(ST_PointZ(x, y, 0, 4979), 4978), 1, %s) OVER () AS cluster
+        FROM unnest(%s::float8[], %s::float8[]) AS point(x, y)) AS clustered"""
+
+
+def sizes_against_the_peer(texas):
+    points = to_xyz(texas)
+    peer = KMeansConstrained(20, size_min=300, size_max=330, random_state=0)
+    ours = {"space": "planar", "min_size": 300, "max_size": 330}
+    theirs, fitted = race({"peer": lambda: peer.fit(points)}, rounds=1)["peer"]
+    seconds, fit = race({"ours": lambda: kmeans_pg.kmeans(points, 20, **ours)})["ours"]
+    header("Sizes", "Seconds", "k-means-constrained", "Times as fast", "WCSS over the peer's")
+    share = f"{fit.wcss / fitted.inertia_:.4f}"
+    row("Texas, k=20, 300 to 330", seconds, theirs, theirs / seconds, share)
+
+
+def sizes_against_no_limits(world, k=100):
+    mean = len(world) / k
+    limits = {"min_size": int(np.ceil(0.95 * mean)), "max_size": int(1.05 * mean)}
+    timed = race(
+        {
+            "free": lambda: kmeans_pg.kmeans(world, k, space="geodesic"),
+            "limited": lambda: kmeans_pg.kmeans(world, k, space="geodesic", **limits),
+        }
+    )
+    (free, _), (limited, _) = timed.values()
+    header("Sizes", "Seconds", "Without limits", "Times as long")
+    row(f"All stations, k={k}, within 5%", limited, free, limited / free)
+
+
+def radius_against_postgis(connection, name, points, metres):
+    timed = race(
+        {
+            "ours": lambda: kmeans_pg.kmeans(points, space="geodesic", max_radius=metres),
+            "peer": lambda: connection.execute(POSTGIS, [metres, *points.T.tolist()]).fetchone(),
+        },
+        rounds=2,
+    )
+    (seconds, fit), (theirs, (count,)) = timed.values()
+    row(f"{name}, {metres / 1000:.0f} km", len(fit.centroids), count, seconds, theirs)
+
+
+def main():
+    texas, world = stations("TX"), stations()
+    sizes_against_the_peer(texas)
+    sizes_against_no_limits(world)
+    header("Radius", "Clusters", "ST_ClusterKMeans", "Seconds", "Its seconds")
+    with kmeans_pg.connect() as db, db.engine.connect() as connection:
+        driver = connection.connection.driver_connection
+        radius_against_postgis(driver, "Texas", texas, 50_000.0)
+        radius_against_postgis(driver, "All stations", world, 500_000.0)
+
+
+if __name__ == "__main__":
+    main()

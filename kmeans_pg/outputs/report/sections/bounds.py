@@ -1,0 +1,51 @@
+"""What held the clusters back: limits, and the groups of --by."""
+
+from kmeans_pg.outputs import glossary, text
+from kmeans_pg.outputs.report.findings import Findings
+from kmeans_pg.outputs.report.parts import Row, Section, Table
+from kmeans_pg.outputs.report.style import printable
+
+MOST_ROWS = 60
+
+
+def limits(found: Findings) -> Section | None:
+    version, outcome = found.version, found.outcomes.get("kmeans")
+    if not outcome or not (words := glossary.limits(version, outcome.metrics)):
+        return None
+    sizes, weights, radii = map(outcome.column, ("size", "weight", "radius"))
+    measures = {
+        "min_size": ("Fewest points", sizes, sizes.min(), glossary.number),
+        "max_size": ("Most points", sizes, sizes.max(), glossary.number),
+        "max_weight": ("Most weight", weights, weights.max(), glossary.number),
+        "max_radius": ("Largest radius", radii, radii.max(), glossary.length),
+    }
+    rows = []
+    for name, (title, values, extreme, write) in measures.items():
+        if limit := outcome.metrics.get(name):
+            close = f"{(abs(values - limit) <= limit / 100).sum():,} of {len(values):,}"
+            rows.append(Row(title, [write(limit, version), write(extreme, version), close]))
+    said = [
+        "To keep to the limits, a point may belong to another centroid than its nearest."
+        + " A centroid leaves its points' mean where the radius demands it."
+        * bool(version.spec["max_radius"])
+        + " The other algorithms ran without limits." * (len(found.outcomes) > 1)
+    ]
+    table = Table(["", "Limit", "Found", "Clusters within 1% of it"], rows)
+    return Section("Limits", said, tables=[table], summary=[f"Each k-means cluster has {words}."])
+
+
+def groups(found: Findings) -> Section | None:
+    if not found.groups:
+        return None
+    head, rows = text.group_table(found.version, found.groups, MOST_ROWS)
+    m, by = len(found.groups), printable(head[0], 40)
+    which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
+    return Section(
+        "The groups",
+        [
+            f"{which}. Each is scored on its own here, and in kmeans.group_metrics. The other "
+            "scores take all clusters together, so they fall where groups mingle on the map."
+        ],
+        tables=[Table([by, *head[1:]], [Row(printable(name, 40), cells) for name, *cells in rows])],
+        summary=[f"Each value of “{by}” was clustered apart: {text.count(m, 'group')}."],
+    )

@@ -1,5 +1,7 @@
 """k-means under limits, against k-means-constrained and PostGIS's ST_ClusterKMeans."""
 
+from functools import partial
+
 import numpy as np
 from harness import header, race, row, stations
 from k_means_constrained import KMeansConstrained
@@ -9,7 +11,8 @@ from kmeans_pg.compute.globe import to_xyz
 
 POSTGIS = """
     SELECT count(DISTINCT cluster) FROM (
-        SELECT ST_ClusterKMeans(ST_Transform(ST_PointZ(x, y, 0, 4979), 4978), 1, %s) OVER () AS cluster
+        SELECT ST_ClusterKMeans(ST_Transform(ST_PointZ(x, y, 0, 4979), 4978), 1, %s)
+               OVER () AS cluster
         FROM unnest(%s::float8[], %s::float8[]) AS point(x, y)) AS clustered"""
 
 
@@ -39,14 +42,11 @@ def sizes_against_no_limits(world, k=100):
 
 
 def radius_against_postgis(connection, name, points, metres):
-    timed = race(
-        {
-            "ours": lambda: kmeans_pg.kmeans(points, space="geodesic", max_radius=metres),
-            "peer": lambda: connection.execute(POSTGIS, [metres, *points.T.tolist()]).fetchone(),
-        },
-        rounds=2,
-    )
-    (seconds, fit), (theirs, (count,)) = timed.values()
+    ours = partial(kmeans_pg.kmeans, points, space="geodesic", max_radius=metres)
+    peer = partial(connection.execute, POSTGIS, [metres, *points.T.tolist()])
+    seconds, fit = race({"ours": ours}, rounds=2)["ours"]
+    theirs, answer = race({"peer": peer}, rounds=1)["peer"]
+    (count,) = answer.fetchone()
     row(f"{name}, {metres / 1000:.0f} km", len(fit.centroids), count, seconds, theirs)
 
 

@@ -54,7 +54,7 @@ def _narrowed(
     chosen = earlier.resolved.get(name, {}) if earlier else {}
     parent = heritage = None
     if problem.parent is not None and earlier and "k" in chosen:
-        own = earlier.groups == name
+        own = np.asarray(earlier.groups) == name
         parent = problem.parent[own]
         if problem.heritage is not None:
             positions = np.append(np.where(own, own.cumsum() - 1, -1), -1).astype(np.int32)

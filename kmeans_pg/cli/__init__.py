@@ -4,6 +4,7 @@ Modules here import workflows inside their commands, so that `--help` is instant
 """
 
 import gc
+import os
 import sys
 
 import click
@@ -54,6 +55,8 @@ def main() -> None:
     """The `kmeans-pg` program."""
     # Imports make most of a short run's objects, and collecting among them frees nothing.
     gc.set_threshold(200_000, 20, 20)
+    # Nothing here multiplies large matrices, and BLAS's idle threads spin on the cores we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         cli(sys.argv[1:], prog_name="kmeans-pg")
     finally:

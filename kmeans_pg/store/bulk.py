@@ -14,7 +14,7 @@ from psycopg import pq, sql
 from psycopg.adapt import Dumper
 from sqlalchemy import Connection
 
-from kmeans_pg.records import Floats, Texts
+from kmeans_pg.records import Floats
 from kmeans_pg.store.connection import driver
 
 Bytes = NDArray[np.uint8]
@@ -56,11 +56,6 @@ def execute(connection: Connection, query: str | sql.Composed, *runs: Mapping[st
 def numbers(packed: bytes | None, dtype: str) -> NDArray[Any]:
     """The values that the server packed with `string_agg(float8send(x), '')` and the like."""
     return np.frombuffer(packed or b"", np.dtype(dtype).newbyteorder(">")).astype(dtype)
-
-
-def texts(packed: bytes | None) -> Texts:
-    """The texts that the server packed with a zero byte between them."""
-    return np.array([] if packed is None else packed.split(b"\0"), np.bytes_)
 
 
 def arrays(packed: bytes, dtype: str, width: int) -> NDArray[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from psycopg.sql import SQL, Composable
 
@@ -44,12 +45,17 @@ def text(value: Composable, what: str, null: bytes = b"") -> Field:
     """`what` names it in the error for a value that is too long."""
 
     def unpack(piece: bytes) -> NDArray[Any]:
-        ends = np.flatnonzero(np.frombuffer(piece, np.uint8) == 0)
-        if np.diff(ends, prepend=-1, append=len(piece)).max() - 1 > MAX_TEXT_BYTES:
+        padded = np.frombuffer(piece + bytes(MAX_TEXT_BYTES + 1), np.uint8)
+        ends = np.flatnonzero(padded[: len(piece) + 1] == 0)
+        lengths = np.diff(ends, prepend=-1) - 1
+        width = max(1, lengths.max())
+        if width > MAX_TEXT_BYTES:
             raise DataError(
                 f"{what} has a value of over {MAX_TEXT_BYTES} bytes.", "Use a shorter column."
             )
-        return bulk.texts(piece)
+        rows = sliding_window_view(padded, width)[ends - lengths]
+        rows *= np.arange(width) < lengths[:, None]  # Blank what belongs to the next text.
+        return rows.view(f"S{width}").ravel()
 
     packed = SQL("coalesce(convert_to({}::text, 'UTF8'), {})").format(value, null)
     return Field(packed, unpack, MAX_TEXT_BYTES + 1, b"\0")

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 # The tests' container is a project of its own, so that removing it cannot touch your data.
 TEST_PORT ?= 54330
@@ -16,13 +17,13 @@ demo: $(VENV)/has-package ## Load, cluster and report; FILE=... names a station 
 	$(BIN)/kmeans-pg demo $(if $(FILE),"$(FILE)")
 
 test: $(VENV)/has-test ## Run the tests, on KMEANS_PG_TEST_DB or an embedded server; ARGS=... go to pytest
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST)
 
 test-docker: $(VENV)/has-test ## Run the tests on the PostGIS of docker-compose.yml
 	trap '$(TEST_COMPOSE) down --volumes' EXIT; \
 	$(TEST_COMPOSE) up --wait postgis && \
 	KMEANS_PG_TEST_DB=postgresql://postgres:test@127.0.0.1:$(TEST_PORT)/postgres \
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST)
 
 lint: $(VENV)/has-lint ## Check style, types and the direction of imports
 	$(BIN)/ruff check

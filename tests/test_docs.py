@@ -18,9 +18,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 # The other pages need a download, files of one's own or Docker. Their own tests try those.
 RUNNABLE = "runs sql cookbook scheduling sharing python kmeans dbscan metrics limits report qgis"
-COMMAND = re.compile(
-    r'^(?:\$ )?((?:kmeans-pg|psql "\$\S+ db url\)") (?:"[^"]*"|\\\n|.)*)', re.MULTILINE
-)
+COMMAND = re.compile(r'^(?:\$ )?((?:kmeans-pg |psql "\$)(?:"[^"\n]*"|\\\n|.)*)', re.MULTILINE)
 
 
 def examples(page):
@@ -34,9 +32,9 @@ def obey(line, cli, sql):
     return cli(*words)
 
 
-def follow(page, cli, sql):
+def follow(page, cli, sql, **names):
     """Run a page's examples in order. Returns how many steps that was."""
-    steps, names = 0, {}
+    steps = 0
     for language, code in examples(page):
         if language == "python":
             exec(code, names)
@@ -75,7 +73,7 @@ def test_the_examples_run(name, db, cli, sql):
     page = ROOT / "docs" / f"{name}.md"
     if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text()):
         db.run("texas", where="state = 'TX'", k=10)
-    assert follow(page, cli, sql) > 0
+    assert follow(page, cli, sql, db=db) > 0
 
 
 def test_the_tutorial_runs_on_the_real_stations(data, cli, sql, tmp_path):
@@ -101,7 +99,7 @@ def test_every_command_and_option_is_documented():
 
 def test_every_public_relation_function_and_method_is_documented(sql):
     names = sql.column("""
-        SELECT relname FROM pg_class
+        SELECT regexp_replace(relname, '^map_', '') FROM pg_class
         WHERE relnamespace::regnamespace::text IN ('kmeans', 'ghcnd') AND relkind IN ('r', 'v', 'm')
         UNION SELECT proname FROM pg_proc WHERE pronamespace = 'kmeans'::regnamespace""")
     names += [name for name in (*dir(kmeans_pg.Database), *kmeans_pg.__all__) if name[0] != "_"]

@@ -109,3 +109,20 @@ def test_predict_gives_a_centroid_within_the_radius_or_none(db, sql, blobs, feat
 def test_show_states_the_limits(cli, blobs):
     shown = cli("run", "a", "--from", "blobs", "--max-size", 150, "--max-radius", "400km").stdout
     assert "at most 150 points, a radius of at most 400 km" in shown
+
+
+def test_a_radius_is_converted_to_the_planes_unit(db, sql):
+    sql.points("feet", [(2e6 + 1000 * i, 1e7) for i in range(20)], srid=2277)
+    options = {"space": "planar", "metric": "manhattan", "algorithms": "kmeans"}
+    version = db.run("a", source="feet", max_radius="700m", **options)
+    assert version.metrics["kmeans"]["max_radius"] == pytest.approx(2296.58, abs=0.01)
+    assert clusters(sql, "size") == [5, 5, 5, 5]
+    assert db.predict("a", "feet") == {str(i): id_ for i, id_ in enumerate(sql.labels("a"))}
+
+
+def test_clusters_may_share_a_place_or_have_no_weight(db, sql, tmp_path):
+    sql.points("flats", [(10, 50)] * 9 + [(20, 50)], people=[1.0] * 9 + [0.0])
+    version = db.run("a", source="flats", weight="people", max_size=3, max_radius=9, stability=2)
+    assert sorted(clusters(sql, "size")) == [1, 3, 3, 3]
+    assert "at most 3 points" in version.report().html
+    assert db.run("a", k=4).metrics["kmeans"]["points_changed"] == 0

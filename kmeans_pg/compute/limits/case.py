@@ -50,7 +50,8 @@ class Case:
             sides[: self.located] = self.reach
             dearest = self.pulls.max() * (sides.sum() if self.manhattan else sides @ sides)
             fine = 1000 * float(dearest)
-        axes = unrolled(self.points.shape[1])
+        # Each unrolled width is compiled apart, which pays only for the plane and the globe.
+        axes = unrolled(self.points.shape[1]) if self.points.shape[1] <= 3 else ()
         return Tariff(axes, self.manhattan, self.located, self.reach, fine)
 
     def cheapest(

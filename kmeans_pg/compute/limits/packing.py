@@ -5,6 +5,7 @@ swap rows while that lowers the cost plus a penalty on what is over a limit, and
 grows for as long as it stays over (Morris's breakout method, AAAI 1993).
 """
 
+import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -72,6 +73,15 @@ class Packing:
         checkpoint()
         case = self.case
         _trade(case.points, case.weights, case.pulls, centroids, case.tariff, pairs, rosters, bins)
+
+
+def deal(weights: Floats, k: int) -> Ints:
+    """A last resort that ignores the map: each row, heaviest first, joins the lightest cluster."""
+    labels, clusters = np.empty(len(weights), np.int32), [(0.0, 0, i) for i in range(k)]
+    for row in np.argsort(-weights, kind="stable").tolist():
+        load, size, labels[row] = clusters[0]
+        heapq.heapreplace(clusters, (load + float(weights[row]), size + 1, clusters[0][2]))
+    return labels
 
 
 @inline

@@ -9,9 +9,10 @@ from numpy.random import Generator
 
 from kmeans_pg.compute.arrays import Floats, Ints
 from kmeans_pg.compute.limits.case import Case
+from kmeans_pg.compute.limits.centres import centres
 from kmeans_pg.compute.limits.cover import cover
 from kmeans_pg.compute.limits.descent import Outcome, Stop, descend, state_of
-from kmeans_pg.compute.limits.packing import Packing
+from kmeans_pg.compute.limits.packing import Packing, deal
 from kmeans_pg.compute.limits.transport import Hints, Transport
 from kmeans_pg.compute.runtime import in_threads
 
@@ -71,6 +72,10 @@ def search(case: Case, free: Floats, k: int, stop: Stop, rng: Generator) -> Outc
     for guide in _guides(case, k):
         start, hints = _explore(guide, free, rng)
         outcomes.append(follow(case, start, stop, None if outcomes else hints))
+    if not any(outcome.holds for outcome in outcomes):
+        labels = deal(case.weights, k)
+        packing = Packing(case, labels, Hints.none(k))
+        outcomes.append(descend(packing, centres(case, labels, free), stop))
     return min(outcomes, key=lambda outcome: outcome.rank)
 
 

@@ -107,6 +107,13 @@ def test_the_assignment_is_a_linear_programs_optimum(seed):
     assert costs[np.arange(n), fit.labels].sum() == pytest.approx(optimum, rel=1e-7, abs=1e-6)
 
 
+def test_prices_from_samples_lead_to_the_optimum_too():
+    points = towns(np.random.default_rng(5), 2400)
+    fit = kmeans(points, 4, space="planar", init=points[:4], max_iter=1, max_size=610)
+    costs = ((points[:, None] - fit.centroids) ** 2).sum(axis=2)
+    assert fit.wcss == pytest.approx(cheapest_by_linear_program(costs, 1, 610), rel=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_within_a_radius_too_the_assignment_is_optimal(seed):
     points = towns(np.random.default_rng(seed), 200)

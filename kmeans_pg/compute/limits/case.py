@@ -1,6 +1,7 @@
 """The rows to cluster under limits, and smaller stand-ins for them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -11,6 +12,9 @@ from kmeans_pg.compute.kmeans.places import unrolled
 from kmeans_pg.compute.limits.costs import BLOCK, REGION, Balls, Tariff, choose
 from kmeans_pg.compute.runtime import in_threads
 
+ROWS_A_CLUSTER = 24  # In the coarsest sample. Each of the next is FINER times as large.
+FEWEST_ROWS = 1000
+FINER = 4
 FEATHER = 1e-9  # Of the mean weight: enough to draw a row of weight 0 to its nearest centroid.
 COSTS_A_CALL = 50_000  # Regions times centroids.
 
@@ -76,7 +80,14 @@ class Case:
         gaps = self.points[:, : self.located] - centroids[labels, : self.located]
         return broken[labels] | ~(np.square(gaps).sum(axis=1) <= self.reach**2)
 
-    def sample(self, size: int) -> "Case":
+    def samples(self, k: int) -> Iterator["Case"]:
+        """Ever finer samples for k clusters, without the case itself."""
+        size = max(FEWEST_ROWS, ROWS_A_CLUSTER * k)
+        while 2 * size <= len(self):
+            yield self._sample(size)
+            size *= FINER
+
+    def _sample(self, size: int) -> "Case":
         """About `size` even rows, each with the mean weight of its stretch, and limits to scale."""
         n = len(self)
         # A limit that had to be rounded would bind less, and mislead.

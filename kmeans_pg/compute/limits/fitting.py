@@ -83,7 +83,8 @@ class Limited:
         if isinstance(outcome, kmeans.Fit):
             return outcome
         if outcome is None or self.case.offenders(outcome.centroids, outcome.labels).any():
-            raise NoSolutionError.at("any k" if fewest else f"k = {options.k:,}")
+            ks = f"k up to {self.possible()[-1]:,}" if fewest else f"k = {options.k:,}"
+            raise NoSolutionError.at(ks)
         path = outcome.path
         steps = ("start",) + ("lloyd",) * (len(path) - 1)
         centroids, sizes, wcss, *_ = map(np.array, zip(*path, strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from kmeans_pg.compute.arrays import Floats, Ints
-from kmeans_pg.compute.limits.case import Case
+from kmeans_pg.compute.limits.case import FINER, Case
 from kmeans_pg.compute.limits.centres import centres
 from kmeans_pg.compute.limits.cover import cover
 from kmeans_pg.compute.limits.descent import Outcome, Stop, descend, state_of
@@ -16,11 +16,8 @@ from kmeans_pg.compute.limits.packing import Packing, deal
 from kmeans_pg.compute.limits.transport import Hints, Transport
 from kmeans_pg.compute.runtime import in_threads
 
-ROWS_A_CLUSTER = 24  # In the coarsest sample. Each of the next is FINER times as large.
-FEWEST_ROWS = 1000
-FINER = 4
 ROUGH = Stop(60, gain=3e-4)
-BRIEF = Stop(25, gain=1e-2)
+ROWS_A_ROUND = 400_000  # Times steps, between one addition of centroids and the next.
 MOST_RIVALS = 24
 FEW_CENTROIDS = 100
 CENTROIDS_IN_ALL = 600  # Luck averages out over many clusters, so a large k needs fewer rivals.
@@ -30,7 +27,7 @@ def follow(case: Case, start: Floats, stop: Stop, hints: Hints | None = None) ->
     """Descend from given centroids. Any `hints` are those of the case's first guide."""
     outcomes: list[Outcome] = []
     for guide in _guides(case, len(start)):
-        known = _hints(guide, start) if hints is None or outcomes else hints
+        known = Hints.none(len(start)) if hints is None or outcomes else hints
         if guide is case:
             return descend(Transport(case, known), start, stop)
         transport = Transport(guide, known)
@@ -101,13 +98,16 @@ def _fewest_in_reach(case: Case, enough: int, most: int, rng: Generator) -> Outc
     fullness = _fullness(case, labels)[used]
     needed = max(int(np.floor(fullness).clip(1).sum()), math.ceil(fullness.sum() - 1e-9))
     centroids = make_up(case, centroids, min(needed, most))
+    brief = Stop(min(1 + ROWS_A_ROUND // len(case), 25), gain=1e-2)
     while True:
-        outcome, k = follow(case, centroids, BRIEF), len(centroids)
+        outcome, k = follow(case, centroids, brief), len(centroids)
         rows = np.flatnonzero(case.offenders(outcome.centroids, outcome.labels))
         if not len(rows) or k == most or not has_capacity:
             return outcome
         share = max(len(rows) / case.most, case.weights[rows].sum() / case.capacity)
-        count = min(math.ceil(max(share / 2, k / 100)), len(rows), most - k)
+        # Dear rounds take longer strides, and no round adds more than the offenders can use.
+        stride = min(max(share / 2, k / (4 * brief.max_iter)), max(share, len(rows) / 4))
+        count = min(math.ceil(stride), len(rows), most - k)
         centroids = np.vstack([outcome.centroids, _spaced(case.points[rows], count, rng)])
 
 
@@ -117,25 +117,6 @@ def _guides(case: Case, k: int) -> list[Case]:
         return [case]
     counted = case.least > 1 or case.most < len(case)
     return [case.tokens(k)] + [replace(case, capacity=np.inf)] * counted
-
-
-def _samples(case: Case, k: int) -> list[Case]:
-    """Ever finer samples, without the case itself."""
-    size, samples = max(FEWEST_ROWS, ROWS_A_CLUSTER * k), []
-    while 2 * size <= len(case):
-        samples.append(case.sample(size))
-        size *= FINER
-    return samples
-
-
-def _hints(case: Case, centroids: Floats) -> Hints:
-    """Prices that are about right, from samples: in the whole case, far more rows would move."""
-    hints = Hints.none(len(centroids))
-    for sample in _samples(case, len(centroids)):
-        transport = Transport(sample, hints)
-        transport.assign(centroids)
-        hints = transport.hints
-    return hints
 
 
 def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
@@ -149,7 +130,7 @@ def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
     if astray < len(case) * max(0.5, FEW_CENTROIDS / k) or case.most == len(case):
         starts.insert(0, free)
     rivals = [(start, Hints.none(k)) for start in starts]
-    for sample in _samples(case, k):
+    for sample in case.samples(k):
         outcomes = sorted(in_threads(partial(_rough, sample), rivals), key=lambda o: o.rank)
         rivals = [(o.centroids, o.hints) for o in outcomes[: 1 + len(outcomes) // FINER]]
     if len(rivals) == 1:

@@ -19,6 +19,7 @@ from kmeans_pg.compute.limits.graph import Links, Rosters, link, neighbours
 from kmeans_pg.compute.limits.shelves import UNKNOWN, Counts, Shelves, appraise, ship
 from kmeans_pg.compute.runtime import checkpoint, kernel
 
+FAR_OFF = 0.1  # The share of surplus rows at which prices are not worth keeping.
 NEIGHBOURS = 5
 ROUNDS_AT_A_WIDTH = 12
 ROUNDING = 1e-13  # Of the highest price.
@@ -67,29 +68,42 @@ class Transport:
         self.labels: Ints | None = None
 
     def assign(self, centroids: Floats) -> Ints:
-        case, k, (prices, learned) = self.case, len(centroids), self.hints
-        labels, rounds = case.cheapest(centroids, prices, self.labels), 0
-        while (market := Market.of(case, labels, prices)).surplus.any():
-            # More and more clusters count as neighbours, and with all of them no row is restless.
-            count = NEIGHBOURS << rounds // ROUNDS_AT_A_WIDTH
-            links, before = neighbours(centroids, count, learned), labels.copy()
-            rosters, shelves = Rosters.of(labels, k), Shelves.of(links, k, len(case))
-            # The longer a link is missed, the more rows go astray, so the first checks come early.
-            for _ in range(2 ** (rounds // 2)):
-                checkpoint()
-                _pass_on(case.points, case.pulls, centroids, case.tariff, rosters, shelves, market)
-                if cleared := not market.surplus.any():
-                    break
-            prices, rounding = market.net_prices(), ROUNDING * np.abs(market.prices).max()
-            wanted = case.cheapest(centroids, prices, labels, rounding)
-            restless = np.flatnonzero(wanted != labels)
-            if cleared and (not len(restless) or count >= k):
+        case, hints = self.case, self.hints
+        labels = case.cheapest(centroids, hints.prices, self.labels)
+        if Market.of(case, labels, hints.prices).surplus.clip(0).sum() > FAR_OFF * len(case):
+            # In a sample, far fewer rows must move to put the prices about right.
+            for turn, sample in enumerate(case.samples(len(centroids))):
+                prices = hints.prices if turn else np.zeros(len(centroids))
+                start = sample.cheapest(centroids, prices)
+                _, hints = _solve(sample, centroids, start, hints._replace(prices=prices))
+            labels = case.cheapest(centroids, hints.prices, labels)
+        self.labels, self.hints = _solve(case, centroids, labels, hints)
+        return self.labels
+
+
+def _solve(case: Case, centroids: Floats, labels: Ints, hints: Hints) -> tuple[Ints, Hints]:
+    """The optimum, from labels that are the cheapest at the hinted prices."""
+    k, rounds, (prices, learned) = len(centroids), 0, hints
+    while (market := Market.of(case, labels, prices)).surplus.any():
+        # More and more clusters count as neighbours, and with all of them no row is restless.
+        count = NEIGHBOURS << rounds // ROUNDS_AT_A_WIDTH
+        links, before = neighbours(centroids, count, learned), labels.copy()
+        rosters, shelves = Rosters.of(labels, k), Shelves.of(links, k, len(case))
+        # The longer a link is missed, the more rows go astray, so the first checks come early.
+        for _ in range(2 ** (rounds // 2)):
+            checkpoint()
+            _pass_on(case.points, case.pulls, centroids, case.tariff, rosters, shelves, market)
+            if cleared := not market.surplus.any():
                 break
-            sources = np.append(before[restless], labels[restless])
-            learned = link(sources, np.tile(wanted[restless], 2), k, learned)
-            labels, rounds = wanted, rounds + 1
-        self.labels, self.hints = labels, Hints(prices, learned)
-        return labels
+        prices, rounding = market.net_prices(), ROUNDING * np.abs(market.prices).max()
+        wanted = case.cheapest(centroids, prices, labels, rounding)
+        restless = np.flatnonzero(wanted != labels)
+        if cleared and (not len(restless) or count >= k):
+            break
+        sources = np.append(before[restless], labels[restless])
+        learned = link(sources, np.tile(wanted[restless], 2), k, learned)
+        labels, rounds = wanted, rounds + 1
+    return labels, Hints(prices, learned)
 
 
 @kernel

@@ -28,17 +28,13 @@ def cluster(problem: Problem) -> Clustering:
     parent, swept = problem.parent if spec.init == "search" else None, None
     if limits.has_ceiling and not spec.k:
         fit = limited.fit(options._replace(parent=parent), fewest=True)
-        progress.note(
-            f"The fewest clusters found within {spell(spec.limits)}: {len(fit.centroids):,}."
-        )
+        progress.note(f"The fewest clusters found for {spell(spec.limits)}: {len(fit.centroids)}.")
+    elif len(ks := _ks(problem, limited)) > 1:
+        swept, parent = _sweep(problem, limited, options, ks), None
+        fit = swept.fit
     else:
-        ks = _ks(problem, limited)
-        swept = _sweep(problem, limited, options, ks) if len(ks) > 1 else None
-        options = options._replace(k=swept.k if swept else ks[0])
-        parent = parent if parent is not None and len(parent) == options.k else None
-        fit = (
-            swept.fit if swept and parent is None else limited.fit(options._replace(parent=parent))
-        )
+        parent = parent if parent is not None and len(parent) == ks[0] else None
+        fit = limited.fit(options._replace(k=ks[0], parent=parent))
     k = len(fit.centroids)
     found = described(problem, fit, swept, warm=parent is not None and len(parent) == k)
     return replace(

@@ -52,7 +52,8 @@ def resume(case: Case, start: Floats, labels: Ints, stop: Stop) -> Outcome:
     if outcome is None or not outcome.holds:
         outcome = follow(case, start, stop)
     standing = state_of(case, start, labels)
-    if standing.cost > outcome.path[-1].cost * (1 + 1e-12) or case.offenders(start, labels).any():
+    improved = outcome.holds and outcome.path[-1].cost < standing.cost * (1 - 1e-12)
+    if improved or case.offenders(start, labels).any():
         return outcome
     return Outcome([standing], labels, hints, converged=True)
 
@@ -126,8 +127,8 @@ def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
     starts = [_spaced(case.points, k, rng) for _ in range(count)]
     sizes = np.bincount(case.cheapest(free, np.zeros(k)), minlength=k)
     astray = np.abs(sizes - sizes.clip(case.least, case.most)).sum()
-    # Where limits bind hard, many centroids would have to cross the map from there.
-    if astray < len(case) * max(0.5, FEW_CENTROIDS / k) or case.most == len(case):
+    # Where an upper limit binds hard, hundreds of free centroids would have to cross the map.
+    if k <= FEW_CENTROIDS or astray < len(case) / 2 or case.most == len(case):
         starts.insert(0, free)
     rivals = [(start, Hints.none(k)) for start in starts]
     for sample in case.samples(k):

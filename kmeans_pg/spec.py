@@ -13,6 +13,7 @@ MAX_POINTS = 50_000_000
 MAX_K = 10_000
 MAX_CANDIDATES = 200
 MAX_FEATURES = 50
+MAX_HISTORY = 5_000_000  # Centroids: k times the iterations.
 MAX_GROUPS = 10_000
 MAX_TEXT_BYTES = 255
 ALGORITHMS = ("kmeans", "dbscan", "hdbscan")
@@ -75,8 +76,8 @@ class Length(NamedTuple):
 
 
 def _text(value: object) -> str:
-    if not isinstance(value, str) or not value.strip() or "\0" in value:
-        raise ValueError("text that is not empty")
+    if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\udfff]", value):
+        raise ValueError("valid text that is not empty")
     return value.strip()
 
 
@@ -254,6 +255,11 @@ class Spec:
         if len(spec.features) > MAX_FEATURES:
             raise OptionError(
                 f"There are {len(spec.features)} features; the limit is {MAX_FEATURES}."
+            )
+        if spec.k and spec.k.high * spec.max_iter > MAX_HISTORY:
+            raise OptionError(
+                f"k times --max-iter may be at most {MAX_HISTORY:,}, as every step is stored.",
+                f"Give a --max-iter of at most {MAX_HISTORY // spec.k.high:,}.",
             )
         return spec
 

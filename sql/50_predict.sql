@@ -2,23 +2,30 @@
 -- holds the two together.
 
 -- The point that stands for a shape. On the globe it is in EPSG:4326, unless the shape has no SRID.
-CREATE OR REPLACE FUNCTION kmeans_store.place(shape geometry, geodesic boolean) RETURNS geometry
-LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path FROM CURRENT AS $$
+-- The edges of a `spherical` shape, one that was stored as geography, are great circles.
+CREATE OR REPLACE FUNCTION kmeans_store.place(shape geometry, geodesic boolean, spherical boolean)
+RETURNS geometry LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE SET search_path FROM CURRENT AS $$
 DECLARE
-    local text;
+    plain CONSTANT geometry := ST_ForceSFS(shape);
+    degrees geometry;
+    shifted geometry;
 BEGIN
-    IF geodesic AND ST_SRID(shape) <> 0 THEN
-        shape := ST_Transform(shape, 4326);
-        -- The flat centroid of a shape that crosses the antimeridian or rings a pole is far from it.
-        IF ST_XMax(shape) - ST_XMin(shape) > 180 THEN
-            -- The centroid of geography is only roughly right, but will do to centre a projection.
-            shape := ST_CollectionExtract(ST_CurveToLine(shape));
-            SELECT format('+proj=laea +datum=WGS84 +lon_0=%s +lat_0=%s', round(ST_X(c)), round(ST_Y(c)))
-            INTO local FROM geometry(ST_Centroid(shape::geography)) AS c;
-            RETURN ST_Transform(ST_Centroid(ST_Transform(shape, local)), local, 4326);
-        END IF;
+    IF NOT geodesic OR ST_SRID(plain) = 0 THEN
+        RETURN ST_Centroid(plain);
     END IF;
-    RETURN CASE GeometryType(shape) WHEN 'POINT' THEN shape ELSE ST_Centroid(shape) END;
+    degrees := ST_Transform(plain, 4326);
+    IF ST_IsEmpty(degrees) OR ST_XMax(degrees) - ST_XMin(degrees) <= 180 THEN
+        RETURN ST_Centroid(degrees);
+    END IF;
+    -- It is wide, it rings a pole, or it only seems wide because it crosses the antimeridian.
+    shifted := ST_ShiftLongitude(degrees);
+    IF ST_XMax(degrees) - ST_XMin(degrees) > 270
+       AND ST_XMax(shifted) - ST_XMin(shifted) BETWEEN 1e-9 AND 180 THEN
+        RETURN ST_Centroid(shifted);
+    ELSIF spherical OR ST_Dimension(degrees) = 0 THEN
+        RETURN ST_Centroid(ST_CollectionExtract(degrees)::geography)::geometry;
+    END IF;
+    RETURN ST_Transform(ST_Centroid(plain), 4326);
 END $$;
 
 -- A place and its attributes in the coordinates that were clustered; see compute/frame.py.
@@ -147,7 +154,7 @@ CREATE OR REPLACE FUNCTION kmeans.predict(
 DECLARE
     run CONSTANT kmeans_store.runs := kmeans_store.find_run(analysis, version, algorithm);
     geodesic CONSTANT boolean := run.frame -> 'geodesic';
-    place geometry := kmeans_store.place(geom, geodesic);
+    place geometry := kmeans_store.place(geom, geodesic, false);
     name text;
     attributes float8[];
     in_group text;
@@ -175,7 +182,11 @@ BEGIN
         END IF;
         in_group := coalesce(features ->> name, '');
     END IF;
-    IF ST_SRID(place) <> 0 AND run.srid <> 0 THEN
+    IF ST_SRID(place) <> 0 AND run.srid = 0 THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('%s has no SRID to bring SRID %s to', analysis, ST_SRID(place)),
+            HINT = 'If the coordinates are the same, pass ST_SetSRID(geom, 0).';
+    ELSIF ST_SRID(place) <> 0 THEN
         place := ST_Transform(place, run.srid);
     END IF;
     -- What a run would have skipped has no cluster. NaN is greater than every number.

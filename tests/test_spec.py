@@ -43,6 +43,8 @@ def test_lengths_keep_their_unit(typed, length):
         ({"algorithms": "kmean"}, "kmeans, dbscan"),
         ({"where": " "}, "not empty"),
         ({"features": [f"f{i}" for i in range(51)]}, "limit is 50"),
+        ({"k": 9000, "max_iter": 1000}, "at most 555"),
+        ({"where": "a = '\udce9'"}, "valid text"),
         ({"min_point": 3}, 'Did you mean "min_points"'),
     ],
 )

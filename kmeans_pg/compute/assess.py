@@ -25,24 +25,26 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
     """Describe a clustering. Clusters that continue no earlier one get ids from next_id on."""
     frame, labels = problem.frame, found.labels
     scores = scored(problem, labels, found.centroids, found.metric)
-    ids = lineage.cluster_ids(labels, len(scores.sizes), earlier, next_id)
-    centres = frame.locations(scores.centroids)
+    centres, ground = frame.locations(scores.centroids), Frame(frame.geodesic)
+    distances = _distances(problem, labels, scores.centroids)
+    radii = _largest(distances, labels, len(centres))
+    ids = lineage.cluster_ids(labels, centres, radii, ground, earlier, next_id)
     history = _on_the_map(found.history, frame) if found.history else None
     steady = found.steady or steadiness(problem, found)
     assignments = Assignments(
         cluster_id=lineage.relabel(labels, ids),
-        distance=_distances(problem, labels, scores.centroids),
+        distance=distances,
         silhouette=scores.point_silhouette,
         core=found.core,
         confidence=steady.confidence if steady else None,
         previous_cluster_id=earlier.assigned if earlier else None,
     )
-    drift = lineage.centroid_drift(frame, ids, centres, earlier)
+    drift = lineage.centroid_drift(ground, ids, centres, earlier)
     clusters = Clusters(
         cluster_id=ids,
         size=scores.sizes,
         weight=scores.weights,
-        radius=_largest(assignments.distance, labels, len(ids)),
+        radius=radii,
         wcss=scores.wcss,
         silhouette=scores.silhouette,
         color=maps.colours(centres, frame.geodesic, lineage.colors(ids, earlier), scores.sizes),

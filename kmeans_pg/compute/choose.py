@@ -67,6 +67,7 @@ def sweep(
     choose: str,
     seed: int = 0,
     metric: str = "euclidean",
+    with_gap: bool = True,
     **options: Any,
 ) -> Sweep:
     """Fit the cloud of `points` for each of the rising `ks`, with the options of `kmeans.fit`.
@@ -75,6 +76,8 @@ def sweep(
     would have given by itself.
     """
     job = _prepare(cloud, ks[-1], seed, metric, options)
+    if not with_gap:
+        job = job._replace(references=[])
     progress.step(f"Trying k from {ks[0]} to {ks[-1]}")
     # The dearest go first, so that the threads finish together.
     tried = dict(zip(ks, reversed(run_tasks(_try, job, reversed(ks))), strict=True))
@@ -132,7 +135,7 @@ def _try(job: _Job, k: int) -> tuple[Candidate, kmeans.Fit | None]:
 
 def _gap(job: _Job, k: int, wcss: float) -> tuple[float, float] | tuple[None, None]:
     """How far the log of the mean squared error lies below the references', ± its error."""
-    if not wcss or k >= min(reference.n_places for reference in job.references):
+    if not wcss or k >= min((reference.n_places for reference in job.references), default=0):
         return None, None
     rng = np.random.default_rng([job.seed, k])
     logs = np.log([descend_once(one, k, rng).wcss / one.n_rows for one in job.references])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.compute.frame import Frame
+from kmeans_pg.compute.kmeans import nearest
 from kmeans_pg.compute.rows import positions
 from kmeans_pg.compute.scores import agreement
 from kmeans_pg.records import ABSENT, NOISE, Floats, Ints, Snapshot
@@ -42,16 +43,41 @@ def trace(rows: Snapshot, earlier: Snapshot) -> tuple[NDArray[np.intp], dict[str
     }
 
 
-def cluster_ids(labels: Ints, count: int, earlier: Earlier | None, next_id: int) -> Ints:
-    """An id for each label: that of the earlier cluster that it continues, else one never used."""
-    ids = np.full(count, -1, np.int32)
+def cluster_ids(
+    labels: Ints,
+    places: Floats,
+    radii: Floats,
+    ground: Frame,
+    earlier: Earlier | None,
+    next_id: int,
+) -> Ints:
+    """An id for each label: that of the earlier cluster that it continues, else one never used.
+
+    `places` are the clusters' centroids on the map, and `radii` how far they reach.
+    """
+    ids = np.full(len(places), -1, np.int32)
     if earlier:
         stayed = earlier.assigned != ABSENT
         matches = agreement.match(agreement.cross_table(labels[stayed], earlier.assigned[stayed]))
         ids[list(matches)] = list(matches.values())
+        _match_by_place(ids, places, radii, ground, earlier)
     unmatched = ids < 0
     ids[unmatched] = next_id + np.arange(unmatched.sum())
     return ids
+
+
+def _match_by_place(
+    ids: Ints, places: Floats, radii: Floats, ground: Frame, earlier: Earlier
+) -> None:
+    """Pair the clusters that are left if they stand on the same spot, as when all keys are new."""
+    now, before = np.flatnonzero(ids < 0), np.flatnonzero(~np.isin(earlier.cluster_id, ids))
+    if earlier.locations is None or not len(now) or not len(before):
+        return
+    here, there = ground.embed(places[now]), ground.embed(earlier.locations[before])
+    partner = nearest(here, there)
+    paired = nearest(there, here)[partner] == np.arange(len(now))
+    paired &= ground.distance(here, there[partner]) <= radii[now] + 1e-6
+    ids[now[paired]] = earlier.cluster_id[before[partner[paired]]]
 
 
 def _forerunners(ids: Ints, earlier: Earlier | None) -> dict[int, int]:
@@ -69,12 +95,11 @@ def colors(ids: Ints, earlier: Earlier | None) -> dict[int, str]:
     }
 
 
-def centroid_drift(frame: Frame, ids: Ints, locations: Floats, earlier: Earlier | None) -> Floats:
+def centroid_drift(ground: Frame, ids: Ints, locations: Floats, earlier: Earlier | None) -> Floats:
     """How far each centroid lies from its forerunner, or NaN."""
     drift = np.full(len(ids), np.nan)
     pairs = _forerunners(ids, earlier)
     if pairs and earlier and earlier.locations is not None:
-        ground = Frame(frame.geodesic)
         now, before = locations[list(pairs)], earlier.locations[list(pairs.values())]
         drift[list(pairs)] = ground.distance(ground.embed(now), ground.embed(before))
     return drift

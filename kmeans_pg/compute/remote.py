@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -23,6 +24,8 @@ def on_dask(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
+    if not re.search(r":\d+$", address):
+        raise OptionError(f'--dask takes an address such as tcp://host:8786, not "{address}".')
     try:
         import dask
         from distributed import Client

@@ -13,6 +13,9 @@ def number(value: float, _: Header | None = None) -> str:
     """Four digits, with no exponent until it saves room."""
     if (float(value).is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
         return f"{value:,.0f}"
+    for word, size in (("billion", 1e9), ("trillion", 1e12)):
+        if size <= abs(value) < 999.9 * size:
+            return f"{value / size:.4g} {word}"
     return f"{value:.4g}"
 
 

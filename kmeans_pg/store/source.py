@@ -28,7 +28,7 @@ _PLACE = SQL("""
     CASE WHEN GeometryType({shape}) = 'POINT' AND (NOT {geodesic} OR ST_SRID({shape}) IN (0, 4326))
          THEN {shape}
          WHEN GeometryType({shape}) = 'POINT' THEN ST_Transform({shape}, 4326)
-         ELSE kmeans_store.place({shape}, {geodesic}) END""")
+         ELSE kmeans_store.place({shape}, {geodesic}, {spherical}) END""")
 _IN_SRID = SQL("CASE ST_SRID({place}) WHEN 0 THEN {place} ELSE ST_Transform({place}, {srid}) END")
 
 
@@ -71,8 +71,10 @@ def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, packing.Fiel
     id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
     shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
     place: Composable = shape
-    if not re.search(r"\(PointZ?M?,4326\)", relation.columns[spec.geometry or ""].spelling):
-        place = _PLACE.format(shape=shape, geodesic=spec.space != "planar")
+    kind = relation.columns[spec.geometry or ""]
+    if not re.search(r"\(PointZ?M?,4326\)", kind.spelling):
+        geodesic, spherical = spec.space != "planar", kind.base == "geography"
+        place = _PLACE.format(shape=shape, geodesic=geodesic, spherical=spherical)
     if srid and spec.space == "planar":
         place = _IN_SRID.format(place=place, srid=srid)
     fields = {

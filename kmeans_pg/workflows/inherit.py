@@ -9,7 +9,8 @@ from kmeans_pg.spec import COLUMN_OPTIONS, LIMITS, Options, Spec, spell
 # While these stay the same, an earlier k, eps and centroids mean what they meant.
 _GROUND = ("source", "space", "features", "by")
 # The options that a run may choose by itself, and those whose mention makes it choose again.
-_CHOICES = {"k": ("k", "choose", *LIMITS), "eps": ("eps", "location_share")}
+_CHOICES = {"k": ("k", "choose", *LIMITS), "eps": ("eps", "min_points", "location_share")}
+_LENGTHS = ("eps", "tol", "max_radius")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Request:
             saved = _without_columns(saved)
         elif current and source != Spec.source:
             saved["source"] = source
+        if current and (self.given.get("space") or current.spec["space"]) != current.spec["space"]:
+            # A bare length was in the unit of the old space.
+            saved = {n: v for n, v in saved.items() if n not in _LENGTHS or isinstance(v, str)}
         if current and (inherited := {n: v for n, v in saved.items() if n not in self.given}):
             progress.note(f"Inherited from {current.ref}: {spell(inherited)}")
         merged = saved | self.given | {"source": source}

@@ -11,7 +11,7 @@ from kmeans_pg.compute import predict as labelling
 from kmeans_pg.compute import rows as arranging
 from kmeans_pg.compute.arrays import check_degrees
 from kmeans_pg.compute.frame import Frame
-from kmeans_pg.errors import OptionError
+from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.records import NOISE, Flags, Floats, Header, Ints, Snapshot
 from kmeans_pg.spec import Options, Ref, Spec
 from kmeans_pg.store import catalog, predictions, relation, source, stored, tables
@@ -31,17 +31,20 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
         rows = source.read(ask, table, spec, srid=version.srid)
-        arranging.check_unique(rows.ids, spec)
+        arranging.check_unique(rows.all_ids, spec)
+        if rows.srid and not version.srid:
+            raise DataError(
+                f"{version.ref} has no SRID to bring SRID {rows.srid} to.",
+                "If the coordinates are the same, label a view that has ST_SetSRID(geom, 0).",
+            )
         if spec.space == "geodesic":
             check_degrees(rows.locations, rows.ids)
         found = _label(connection, version, algorithm, rows)
     for reason, ids in rows.skipped.items():
         progress.warn(f"No cluster for {len(ids):,} of the rows: {reason}.")
-    unplaced = [id_.encode() for ids in rows.skipped.values() for id_ in ids]
-    source_ids = np.append(rows.ids, np.array(unplaced, np.bytes_))
-    cluster_ids = np.ma.masked_equal(
-        np.pad(found, (0, len(unplaced)), constant_values=NOISE), NOISE
-    )
+    source_ids = rows.all_ids
+    found = np.pad(found, (0, len(source_ids) - len(found)), constant_values=NOISE)
+    cluster_ids = np.ma.masked_equal(found, NOISE)
     if into:
         with transaction(engine) as connection:
             predictions.write(connection, into, source_ids, cluster_ids)

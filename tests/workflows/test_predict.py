@@ -2,7 +2,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from kmeans_pg.errors import DatabaseError, OptionError
+from kmeans_pg.errors import DatabaseError, DataError, OptionError
 
 
 def in_sql(sql, table, algorithm):
@@ -46,6 +46,15 @@ def test_ties_go_as_they_did_in_the_fit(db, sql):
     for seed in range(3):
         db.run("a", source="grid", k=4 + seed, metric="manhattan", seed=seed)
         assert list(in_sql(sql, "grid", "kmeans").values()) == sql.labels("a")
+
+
+def test_a_version_with_no_srid_refuses_rows_that_have_one(db, sql, blobs):
+    sql.points("plane", [(0, 0), (9, 9)], srid=0)
+    db.run("a", source="plane", k=2)
+    with pytest.raises(DataError, match="no SRID"):
+        db.predict("a", "blobs")
+    with pytest.raises(psycopg.Error, match="no SRID"):
+        in_sql(sql, "blobs", "kmeans")
 
 
 def test_dbscan_reaches_across_the_antimeridian_and_the_pole(db, sql):

@@ -87,6 +87,20 @@ def test_ids_and_colours_survive_a_new_point_and_a_new_seed(db, sql, blobs):
         assert colours(sql, version.number) == colours(sql, 1)
 
 
+def test_ids_and_colours_survive_a_reload_with_new_keys(db, sql, blobs):
+    db.run("a", source="blobs", k=3, eps="30km")
+    before = sql.labels("a"), sql.labels("a", "dbscan")
+    sql("UPDATE blobs SET id = id + 1000")
+    db.run("a", seed=5)
+    assert (sql.labels("a"), sql.labels("a", "dbscan")) == before
+    assert colours(sql, 2) == colours(sql, 1)
+
+
+def test_a_bare_length_is_not_carried_into_another_space(db, blobs):
+    db.run("a", source="blobs", k=3, eps=30_000)
+    assert "eps" not in db.run("a", space="planar").options
+
+
 def test_a_retired_id_is_never_given_again(db, sql, blobs):
     first = db.run("a", source="blobs", where="id < 300", k=3)
     west = sql.labels("a")[0]

@@ -112,6 +112,10 @@ def test_shapes_are_clustered_by_their_centroids(db, sql):
         "LINESTRING(10 0, 10 4)": (10, 2),
         "POLYGON((20 0, 22 0, 22 2, 20 2, 20 0))": (21, 1),
         "GEOMETRYCOLLECTION(POINT(30 1))": (30, 1),
+        "POLYGON((-170 40, 30 40, 30 60, -170 60, -170 40))": (-70, 50),
+        "POLYGON((-180 -90, 180 -90, 180 -60, -180 -60, -180 -90))": (0, -75),
+        "LINESTRING(179 5, -177 5)": (-179, 5),
+        "TIN(((50 0, 53 0, 50 3, 50 0)))": (51, 1),
         "CIRCULARSTRING(39 0, 41 0, 39 0)": (40, 0),
         "MULTIPOLYGON(((178 -1, 180 -1, 180 1, 178 1, 178 -1)), "
         "((-180 -1, -179 -1, -179 1, -180 1, -180 -1)))": (179.5, 0),
@@ -119,6 +123,14 @@ def test_shapes_are_clustered_by_their_centroids(db, sql):
     shapes(sql, *(f"SRID=4326;{text}" for text in [*expected, "POLYGON EMPTY"]))
     assert db.run("a", source="t", k=2).n_skipped == 1
     np.testing.assert_allclose(places(sql), list(expected.values()), atol=0.01)
+
+
+@pytest.mark.parametrize("stored", ["ST_Transform(geom, 3413)", "geom::geography"])
+def test_a_shape_round_the_pole_stands_at_the_pole(db, sql, stored):
+    shapes(sql, "SRID=4326;POLYGON((0 80, 90 80, 180 80, -90 80, 0 80))")
+    sql(f"CREATE VIEW v AS SELECT id, {stored} AS geom FROM t")
+    db.run("a", source="v", k=1)
+    assert places(sql)[0, 1] > 87
 
 
 def test_as_many_clusters_as_places_but_no_more(db, sql):

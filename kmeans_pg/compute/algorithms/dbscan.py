@@ -19,6 +19,8 @@ def cluster(problem: Problem) -> Clustering:
     eps = problem.measure(reach)
     if problem.spec.features:
         progress.note(_meaning(problem))
+    if problem.spec.metric != "euclidean":
+        progress.note("--metric is for k-means. DBSCAN measures in straight lines.")
     straight = frame.to_straight(eps)
     fit = dbscan.fit(problem.points, straight, min_points, weights)
     if not fit.core.any():

@@ -24,7 +24,8 @@ def cluster(problem: Problem) -> Clustering:
     k, fit, swept = span.low, None, None
     if span.low < span.high:
         ks = range(span.low, span.high + 1)
-        swept = sweep(cloud, problem.points, ks, choose=spec.choose, **options)
+        with_gap = not spec.by or spec.choose == "gap"  # A group's candidates are not stored.
+        swept = sweep(cloud, problem.points, ks, choose=spec.choose, with_gap=with_gap, **options)
         k, fit = swept.k, swept.fit
     parent = problem.parent
     warm = spec.init == "search" and parent is not None and len(parent) == k

@@ -164,6 +164,7 @@ class Draft:
     options: dict[str, Any]
     settings: dict[str, str]
     frame: dict[str, Any]
+    software: dict[str, str]
     results: dict[str, Result]
     notes: list[str]
     previous: int | None

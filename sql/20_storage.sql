@@ -94,12 +94,16 @@ RETURN kmeans_store.qualified(format('ST_SetSRID(geom, %1$s)::geometry(Point, %1
 -- build, finds those of a snapshot and of a map's window.
 CREATE OR REPLACE FUNCTION kmeans_store.index_points() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET max_parallel_maintenance_workers = 0 SET default_statistics_target = 10 AS $$
+SET max_parallel_maintenance_workers = 2 SET default_statistics_target = 10 AS $$
 DECLARE
     part CONSTANT text := kmeans_store.part(NEW.analysis, 'points');
     name CONSTANT text := NEW.analysis || '_points_' || NEW.srid || '_idx';
     index CONSTANT regclass := to_regclass(format('kmeans_store.%I', name));
 BEGIN
+    -- Before 3.5.1, PostGIS cannot merge the summaries of parallel workers, and crashes.
+    IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'geom2d_brin_inclusion_merge') THEN
+        SET LOCAL max_parallel_maintenance_workers = 0;
+    END IF;
     IF index IS NULL THEN
         EXECUTE format('CREATE INDEX %I ON %s USING brin (snapshot, point, (%s))
                         WITH (pages_per_range = 16)', name, part, kmeans_store.typed_point(NEW.srid));

@@ -1,5 +1,9 @@
 """From any algorithm's labels to the result that is stored: scores, ids, colours and shapes."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from kmeans_pg.compute import lineage, maps
@@ -7,6 +11,7 @@ from kmeans_pg.compute.frame import Frame
 from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.compute.problem import Clustering, Problem, in_pieces
+from kmeans_pg.compute.runtime import in_threads
 from kmeans_pg.compute.scores import Scores, score
 from kmeans_pg.compute.stability import Stability, stability
 from kmeans_pg.records import (
@@ -24,12 +29,16 @@ from kmeans_pg.records import (
 def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id: int) -> Result:
     """Describe a clustering. Clusters that continue no earlier one get ids from next_id on."""
     frame, labels = problem.frame, found.labels
-    scores = scored(problem, labels, found.centroids, found.metric)
+    history = _on_the_map(found.history, frame) if found.history else None
+    parts: list[Callable[[], Any]] = [
+        partial(scored, problem, labels, found.centroids, found.metric),
+        partial(_shapes, problem, found, history),
+    ]
+    scores, shapes = in_threads(lambda part: part(), parts)
     centres, ground = frame.locations(scores.centroids), Frame(frame.geodesic)
     distances = _distances(problem, labels, scores.centroids)
     radii = _largest(distances, labels, len(centres))
     ids = lineage.cluster_ids(labels, centres, radii, ground, earlier, next_id)
-    history = _on_the_map(found.history, frame) if found.history else None
     steady = found.steady or steadiness(problem, found)
     assignments = Assignments(
         cluster_id=lineage.relabel(labels, ids),
@@ -55,7 +64,7 @@ def assess(problem: Problem, found: Clustering, earlier: Earlier | None, next_id
         group_name=found.groups,
         jaccard=steady.jaccard if steady else None,
         drift=drift,
-        **_shapes(problem, found, centres, history),
+        **shapes,
     )
     metrics = scores.overall | found.metrics | _extremes(clusters)
     if steady:
@@ -87,11 +96,13 @@ def steadiness(problem: Problem, found: Clustering) -> Stability | None:
 
 
 def _shapes(
-    problem: Problem, found: Clustering, centres: Floats, history: CentroidHistory | None
+    problem: Problem, found: Clustering, history: CentroidHistory | None
 ) -> dict[str, Shapes]:
     places, geodesic = problem.rows.locations, problem.frame.geodesic
-    shapes = {"outline": maps.outlines(places, found.labels, len(centres), geodesic)}
-    if found.by_nearest_centroid:
+    count = int(found.labels.max()) + 1 if found.centroids is None else len(found.centroids)
+    shapes = {"outline": maps.outlines(places, found.labels, count, geodesic)}
+    if found.by_nearest_centroid and found.centroids is not None:
+        centres = problem.frame.locations(found.centroids)
         shapes["territory"] = maps.territories(places, found.labels, centres, geodesic)
     if history:
         shapes["path"] = maps.paths(history.locations, geodesic)

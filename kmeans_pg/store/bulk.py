@@ -2,7 +2,7 @@
 
 A column's dtype must be the table's type: int16, int32, int64, float32, float64, bool, bytes
 ("S", UTF-8) for text, or what `geometry_points` returns. Two dimensions make an array in each row.
-NaN and masked entries of a one-dimensional column are NULL. A scalar fills its column.
+NaN, an array of only NaN, and a masked entry are NULL. A scalar fills its column.
 """
 
 from collections.abc import Mapping
@@ -109,8 +109,8 @@ def _field(column: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     values: NDArray[Any] = _as_arrays(column) if column.ndim == 2 else np.asarray(column)
     is_text = values.dtype.kind == "S"
     lengths = np.strings.str_len(values) if is_text else np.full(len(values), values.itemsize)
-    if values.dtype.kind == "f":
-        lengths[np.isnan(values)] = -1
+    if column.dtype.kind == "f":
+        lengths[np.isnan(np.asarray(column)).reshape(len(column), -1).all(axis=1)] = -1
     if hasattr(column, "mask"):
         lengths[np.ma.getmaskarray(column)] = -1
     return values, lengths

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from kmeans_pg.records import CentroidHistory, Clusters, Draft, Result
 from kmeans_pg.store import bulk, catalog, tables
-from kmeans_pg.store.schema import STORE
+from kmeans_pg.store.schema import STORE, server_versions
 from kmeans_pg.store.tables import BLOCK
 
 Key = dict[str, Any]
@@ -35,7 +35,7 @@ FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b
 """
 
 
-def publish(connection: Connection, draft: Draft, software: dict[str, str]) -> int:
+def publish(connection: Connection, draft: Draft) -> int:
     """Write the draft as its analysis's next version, and make that current. Returns its number."""
     number = _advance(connection, draft)
     key = {"analysis": draft.analysis, "version": number}
@@ -49,7 +49,7 @@ def publish(connection: Connection, draft: Draft, software: dict[str, str]) -> i
         "n_points": len(draft.snapshot),
         "n_skipped": sum(map(len, skipped.values())),
         "srid": draft.snapshot.srid,
-        "software": software,
+        "software": draft.software | server_versions(connection),
         "snapshot": snapshot,
     }
     _insert(connection, "versions", key, [version])

@@ -17,6 +17,7 @@ _LABELS = SQL("""
     SELECT string_agg(array_send({}), '' ORDER BY block)
     FROM {} WHERE version = %s AND algorithm = %s
     GROUP BY block / %s ORDER BY min(block)""")
+_OR_NAN = SQL("coalesce({}, array_fill('NaN'::float8, ARRAY[{}]))")
 _DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
 
 
@@ -46,13 +47,19 @@ def assigned(
     connection: Connection, version: Header, algorithm: str, column: str = "cluster_id"
 ) -> NDArray[Any] | None:
     """A field of `Assignments` for each point of the snapshot, or None if it was not stored."""
-    query = _LABELS.format(Identifier(column), Identifier(STORE, f"{version.analysis}_labels"))
+    values = (
+        Identifier(column)
+        if column in _DTYPES
+        else _OR_NAN.format(Identifier(column), tables.BLOCK)
+    )
+    query = _LABELS.format(values, Identifier(STORE, f"{version.analysis}_labels"))
     parameters = [version.number, algorithm, packing.PIECE // (16 * tables.BLOCK)]
     pieces = [row[0] for row in driver(connection).execute(query, parameters, binary=True)]
     if not pieces or pieces[0] is None:
         return None
     blocks = bulk.arrays(b"".join(pieces), _DTYPES.get(column, "f8"), tables.BLOCK)
-    return blocks.ravel()[: version.n_points]
+    found = blocks.ravel()[: version.n_points]
+    return None if column == "confidence" and np.isnan(found).all() else found
 
 
 def cluster_ids(connection: Connection, version: Header, algorithm: str) -> Ints:

@@ -36,18 +36,13 @@ class Request:
             saved = _without_columns(saved)
         elif current and source != Spec.source:
             saved["source"] = source
-        if current and (self.given.get("space") or current.spec["space"]) != current.spec["space"]:
-            # A bare length was in the unit of the old space.
-            saved = {n: v for n, v in saved.items() if n not in _LENGTHS or isinstance(v, str)}
         if current and (inherited := {n: v for n, v in saved.items() if n not in self.given}):
             progress.note(f"Inherited from {current.ref}: {spell(inherited)}")
         merged = saved | self.given | {"source": source}
         return {name: value for name, value in merged.items() if value is not None}
 
-    def kept(self, spec: Spec, current: Header | None) -> Options:
+    def kept(self, spec: Spec, current: Header) -> Options:
         """The k and eps that were chosen from the data before, so that only data make a change."""
-        if current is None or not self.continues(spec, current):
-            return {}
         chosen = {
             "k": "kmeans" in current.algorithms and spec.chooses_k,
             "eps": "dbscan" in current.algorithms and not spec.eps,
@@ -58,10 +53,21 @@ class Request:
             if chosen[name] and not self.given.keys() & rivals
         }
 
-    def continues(self, spec: Spec, current: Header) -> bool:
+    def continues(self, spec: Spec, srid: int, current: Header) -> bool:
         """Whether the run stands on the same ground as the current version, and may build on it."""
         now = spec.json()
-        return not self.fresh and all(now[name] == current.spec[name] for name in _GROUND)
+        same = srid == current.srid and all(now[name] == current.spec[name] for name in _GROUND)
+        return same and not self.fresh
+
+    def stale_lengths(self, spec: Spec, srid: int, current: Header) -> list[str]:
+        """The inherited lengths that are bare numbers, in a unit that the space no longer has."""
+        if (spec.space, srid) == (current.spec["space"], current.srid):
+            return []
+        bare = {n: current.options.get(n) for n in _LENGTHS if n not in self.given}
+        stale = {name: value for name, value in bare.items() if isinstance(value, int | float)}
+        if stale:
+            progress.warn(f"Dropped {spell(stale)}, as distances now have another unit.")
+        return list(stale)
 
 
 def _without_columns(saved: Options) -> Options:

@@ -19,11 +19,10 @@ class Past:
     drift: dict[str, float | None] = field(default_factory=dict)  # Of the rows themselves.
     frame: Frame | None = None
     centers: Floats | None = None  # Of k-means, in that frame.
-    srid_holds: bool = False
 
     def centroids(self, frame: Frame) -> Floats | None:
         """The k-means centroids in today's frame, whose scaling follows today's rows."""
-        if self.frame is None or self.centers is None or not self.srid_holds:
+        if self.frame is None or self.centers is None:
             return None
         if frame == self.frame:
             return self.centers
@@ -54,4 +53,4 @@ def recall(
             resolved = {row["group_name"]: row["resolved"] for row in rows_of}
             groups = stored.cluster_groups(connection, current, name)
             results[name] = replace(results[name], groups=groups, resolved=resolved)
-    return Past(results, drift, frame, centers.get("kmeans"), srid_holds)
+    return Past(results, drift, frame, centers.get("kmeans"))

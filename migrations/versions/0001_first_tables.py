@@ -110,7 +110,7 @@ def create_points() -> None:
         key("block"),
         key("algorithm", sa.Text),
         *required(INTEGERS, "cluster_id"),
-        *required(DOUBLES, "distance", "silhouette"),
+        *optional(DOUBLES, "distance", "silhouette"),
         *optional(sa.ARRAY(sa.Boolean), "core"),
         *optional(DOUBLES, "confidence"),
         *optional(INTEGERS, "previous_cluster_id"),

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from kmeans_pg import KMeansPGError
-from kmeans_pg.workflows import run
+from kmeans_pg.workflows import drafting
 from tests.processes import finish, until
 
 SLOW = {"source": "blobs", "k": 3, "where": "(SELECT pg_advisory_xact_lock_shared(7)) IS NOT NULL"}
@@ -103,8 +103,8 @@ def test_a_change_does_not_make_the_analysis_that_the_job_before_it_could_not(db
 
 def test_a_run_does_not_bring_back_an_analysis_that_was_dropped(db, blobs, monkeypatch):
     db.run("a", source="blobs", k=3)
-    solve = run.solve
-    monkeypatch.setattr(run, "solve", lambda *given: db.drop("a") and solve(*given))
+    solve = drafting.solve
+    monkeypatch.setattr(drafting, "solve", lambda *given: db.drop("a") and solve(*given))
     with pytest.raises(KMeansPGError, match="dropped during the run"):
         db.run("a")
     assert db.versions() == []

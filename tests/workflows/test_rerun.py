@@ -99,6 +99,8 @@ def test_ids_and_colours_survive_a_reload_with_new_keys(db, sql, blobs):
 def test_a_bare_length_is_not_carried_into_another_space(db, blobs):
     db.run("a", source="blobs", k=3, eps=30_000)
     assert "eps" not in db.run("a", space="planar").options
+    db.run("a", eps=0.5)
+    assert "eps" not in db.run("a", space=None).options
 
 
 def test_a_retired_id_is_never_given_again(db, sql, blobs):

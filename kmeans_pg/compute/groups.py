@@ -62,7 +62,7 @@ def _narrowed(
     return replace(
         problem,
         rows=replace(problem.rows.take(rows), skipped={}),
-        spec=replace(problem.spec, min_points=problem.spec.min_points or 5 * problem.mean_weight),
+        spec=replace(problem.spec, min_points=problem.min_points),
         points=problem.points[rows],
         kept={option: chosen[option] for option in problem.kept if option in chosen},
         parent=parent,
@@ -84,7 +84,15 @@ def _solve(algorithm: str, task: tuple[str, Problem]) -> Part:
     metrics = {"n_points": float(len(problem.points))} | scores.overall | found.metrics
     if found.steady:
         metrics["stability"] = found.steady.adjusted_rand
+    if _eps_is_makeshift(problem):
+        found = replace(found, resolved={n: v for n, v in found.resolved.items() if n != "eps"})
     return Part(found, len(scores.sizes), metrics)
+
+
+def _eps_is_makeshift(problem: Problem) -> bool:
+    """A group short of min_points has no knee, so the next run must not keep its eps."""
+    is_short = problem.mean_weight * len(problem.points) < problem.min_points
+    return is_short and not problem.spec.eps and "eps" not in problem.kept
 
 
 def _explain(algorithm: str, problem: Problem, parts: dict[str, Part]) -> None:

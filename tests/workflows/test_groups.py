@@ -108,3 +108,19 @@ def test_the_report_names_the_groups_and_states_the_limits(db, sides):
 def test_show_lists_the_groups(cli, sides):
     lines = cli("run", "a", "--from", "blobs", "--by", "side", "-k", 2).stdout.splitlines()
     assert ["east", "200", "2"] in [line.split()[:3] for line in lines]
+
+
+def test_a_group_that_was_too_small_to_choose_chooses_once_it_has_grown(db, sql, sides):
+    db.run("a", source="blobs", by="side")
+    sql("UPDATE blobs SET side = 'o''dd' WHERE side = 'west'")
+    db.run("a")
+    grown = metric(sql, "n_clusters")["o'dd"], metric(sql, "eps", "dbscan")["o'dd"]
+    db.run("a", fresh=True)
+    assert grown == (metric(sql, "n_clusters")["o'dd"], metric(sql, "eps", "dbscan")["o'dd"])
+
+
+def test_names_and_filters_cannot_steer_the_terminal(db, sql, cli, sides):
+    sql("UPDATE blobs SET side = %s WHERE id = 300", "x\x1b]0;title\x07")
+    ran = cli("run", "a", "--from", "blobs", "--by", "side", "-k", "3", "--where", "name <> '\x07'")
+    assert "title" in ran.stderr
+    assert not {"\x1b", "\x07"} & set(ran.stdout + ran.stderr)

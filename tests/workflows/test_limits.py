@@ -126,3 +126,15 @@ def test_clusters_may_share_a_place_or_have_no_weight(db, sql, tmp_path):
     assert sorted(clusters(sql, "size")) == [1, 3, 3, 3]
     assert "at most 3 points" in version.report().html
     assert db.run("a", k=4).metrics["kmeans"]["points_changed"] == 0
+
+
+def test_a_kept_k_that_no_longer_meets_the_limits_is_chosen_again(db, sql):
+    sql.points("line", [(x + d, 0) for x in (0, 100) for d in range(4)], srid=0)
+    assert (
+        db.run(
+            "a", source="line", algorithms="kmeans", k="2..4", max_radius=5, choose="silhouette"
+        ).spec["k"]
+        == 2
+    )
+    sql("INSERT INTO line (id, geom) VALUES (99, ST_Point(500, 0))")
+    assert db.run("a").spec["k"] == 3

@@ -65,10 +65,11 @@ def _places(problem: Problem, cloud: kmeans.Cloud) -> int:
 
 def span_of(problem: Problem, places: int) -> Span:
     """The values of k to try. A range, and the k of a small group, are clipped to the data."""
-    if (kept := Spec.parse(problem.kept).k) and kept.low <= places:
+    low, high = problem.spec.k or DEFAULT_RANGE
+    clipped = Span(min(low, places), min(high, places))
+    if (kept := Spec.parse(problem.kept).k) and clipped.low <= kept.low <= clipped.high:
         progress.note(f"Kept k = {kept.low}, as chosen before. --fresh chooses anew.")
         return kept
-    low, high = problem.spec.k or DEFAULT_RANGE
     if problem.spec.k and low > places and not problem.spec.by:
         there_are = f"are {places:,} distinct places" if places > 1 else "is 1 distinct place"
         raise DataError(
@@ -76,7 +77,7 @@ def span_of(problem: Problem, places: int) -> Span:
         )
     if problem.spec.k and high > places:
         progress.note(f"There are {places:,} distinct places, so k goes no higher.")
-    return Span(min(low, places), min(high, places))
+    return clipped
 
 
 def _candidates(swept: Sweep) -> list[dict[str, Any]]:

@@ -34,7 +34,13 @@ def cluster(problem: Problem) -> Clustering:
         fit = swept.fit
     else:
         parent = parent if parent is not None and len(parent) == ks[0] else None
-        fit = limited.fit(options._replace(k=ks[0], parent=parent))
+        try:
+            fit = limited.fit(options._replace(k=ks[0], parent=parent))
+        except NoSolutionError:
+            if "k" not in problem.kept:
+                raise
+            progress.note(f"k = {ks[0]:,} no longer meets the limits, so k is chosen again.")
+            return cluster(replace(problem, kept={}))
     k = len(fit.centroids)
     found = described(problem, fit, swept, warm=parent is not None and len(parent) == k)
     return replace(

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from array import array
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -23,6 +23,7 @@ MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\
 
 _SEPARATORS = ",;\t| "
 _CELLS_AT_ONCE = 100_000
+_MOST_HEADER_LINES = 50
 _DEGREES = r"(_?(dd|deg|degs|degrees|decimal|decimal_degrees|wgs_?84|n|e))*"
 _OWNER = r"((decimal|dec|station|stn|site|geo|gps|point)_?)?"
 LONGITUDE = re.compile(rf"{_OWNER}(lon|lng|long|longitude|longitud|längengrad){_DEGREES}")
@@ -32,7 +33,7 @@ ELEVATION = re.compile(rf"{_OWNER}(elev|elevation|alt|altitude)(_?(m|meters|metr
 
 @dataclass(frozen=True)
 class Header:
-    line: int  # From 1.
+    line: int  # Its last, from 1.
     separator: str
     names: list[str]  # As `column_name` spells them.
 
@@ -41,6 +42,13 @@ def column_name(title: str) -> str:
     """A title as a name that needs no quotes in SQL: "Elevation (m)" is elevation_m."""
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", title).lower())
     return "_".join(words).encode()[:60].decode(errors="ignore")
+
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """The name, with underscores added until it is not taken."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def header_with(file: File, *spellings: re.Pattern[str]) -> Header | None:
@@ -100,7 +108,7 @@ def read(file: File, header: Header) -> Sheet:
         if name in columns:
             raise file.error(header.line, f'two columns are named "{name}"', "Rename one.")
         if name or is_filled(cells).any():
-            columns[name or f"column_{index + 1}"] = cells
+            columns[name or free_name(f"column_{index + 1}", header.names)] = cells
     if not content.endswith((b"\n", b"\r", b'"')) and ends_too_soon(np.strings.str_len(cells)):
         raise file.cut_off(lines[-1])
     return Sheet(file, np.asarray(lines), columns)
@@ -133,14 +141,22 @@ def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
 
 
 def _possible_headers(file: File) -> Iterator[Header]:
+    lines = [line.decode(errors="replace") + "\n" for line in file.first_lines]
     for separator in _SEPARATORS:
-        for number, line in enumerate(file.first_lines, 1):
-            text = line.decode(errors="replace")
-            titles = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            names = list(map(column_name, titles))
-            while names and not names[-1]:
-                names.pop()
-            yield Header(number, separator, names)
+        for start in range(len(lines)):
+            titles, length = _titles(lines[start : start + _MOST_HEADER_LINES], separator)
+            while titles and not titles[-1].strip():
+                titles.pop()
+            yield Header(start + length, separator, list(map(column_name, titles)))
+
+
+def _titles(lines: list[str], separator: str) -> tuple[list[str], int]:
+    """The cells of the first row, and how many lines it takes."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return next(reader), reader.line_num
+    except csv.Error:  # A stray quotation mark must not swallow the lines below.
+        return next(csv.reader(lines[:1], delimiter=separator, skipinitialspace=True)), 1
 
 
 def _records(
@@ -161,6 +177,10 @@ def _records(
             if not line % 65_536:
                 progress.step(f"Reading {file.name}", stream.tell(), len(content))
     except csv.Error as error:
+        if "field limit" in str(error):
+            problem = f"a cell has over {csv.field_size_limit():,} characters"
+            hint = "Remove that column, or close the quotation mark if one is open."
+            raise file.error(line, problem, hint) from None
         hint = "Is a quotation mark unclosed, or the file cut off?"
         raise file.error(line, f"it is not valid CSV ({error})", hint) from None
 

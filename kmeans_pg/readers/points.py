@@ -20,6 +20,7 @@ _PLAIN_AXES = tuple(
     for axis, word in (("x", "easting"), ("y", "northing"))
 )
 _ID = re.compile(r"(.+_|f|g|site|station|object)?id")
+_THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TAKEN = {"geom", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.
 _NAME_THEM = "Name the columns of coordinates with --x and --y."
 
@@ -42,6 +43,8 @@ def read(
     sheet = delimited.read(file, header)
     decimal_comma = delimited.has_commas(sheet[x], sheet[y])
     srid = _checked_srid(file, x, y, srid)
+    if decimal_comma and srid != 4326:
+        _check_commas(sheet, x, y)
     axes = {name: delimited.plain_numbers(sheet, name, decimal_comma) for name in (x, y)}
     locations = _locations(sheet.with_columns(axes), x, y, srid)
     others = [name for name in sheet.columns if name not in axes]
@@ -76,6 +79,18 @@ def _checked_srid(file: File, x: str, y: str, srid: int | None) -> int:
     return 4326 if srid is None else srid
 
 
+def _check_commas(sheet: Sheet, x: str, y: str) -> None:
+    """Refuse coordinates in which every comma could as well set off thousands."""
+    cells = np.concatenate([sheet[x], sheet[y]])
+    cells = cells[np.strings.find(cells, ",") >= 0]
+    if all(map(_THOUSANDS.fullmatch, cells)):
+        raise DataError(
+            f"{sheet.file.name} is ambiguous: in coordinates such as {quoted(cells[0])}, "
+            "a comma may set off thousands or decimals.",
+            "Save them with no thousands separator, and with a point for decimals.",
+        )
+
+
 def _locations(sheet: Sheet, x: str, y: str, srid: int) -> Floats:
     """(n, 2), with NaN for rows that lack a coordinate."""
     if srid == 4326:
@@ -95,10 +110,7 @@ def _locations(sheet: Sheet, x: str, y: str, srid: int) -> Floats:
 
 def _free_name(name: str, names: list[str]) -> str:
     """The name, with underscores added if a table cannot have it."""
-    free = name
-    while free in _TAKEN or (free != name and free in names):
-        free += "_"
-    return free
+    return delimited.free_name(name, {*_TAKEN, *names}) if name in _TAKEN else name
 
 
 def _key(sheet: Sheet, chosen: str | None) -> str:

@@ -94,9 +94,27 @@ def test_noaas_format_gives_the_columns_of_ghcnd_stations(read, read_points):
         ("lat,lon\n1_0,2\n", {}, "not a number"),
         ("lat,lon\n" + "30.1234,-97.1234\n" * 30 + "30.1234,-9", {}, "line 32: .*cut off"),
         ("lat,lon\n", {}, "no rows"),
+        ('x,y\n"530,123","1,180,456"\n', {"srid": 27700}, "thousands or decimals"),
+        pytest.param(f"lat,lon,a\n1,2,{'a' * 140_000}\n", {}, "line 2: a cell has over", id="long"),
         ("code,lat,lon\n1,2,3\n", {"id": "cod"}, 'Did you mean "code"'),
     ],
 )
 def test_an_unclear_file_is_refused_with_its_cause(read_points, content, options, cause):
     with pytest.raises(KMeansPGError, match=cause):
         read_points(content, **options)
+
+
+def test_a_comma_that_cannot_set_off_thousands_is_decimal(read_points):
+    assert read_points("x;y\n530123,456;180,250\n", srid=27700)["geom"] == [(530123.456, 180.25)]
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("Column 2,,lat,lon", ["column_2", "column_2_"]),
+        ('"Shop\nname",lat,lon,"Sales\r\n(net)"', ["shop_name", "sales_net"]),
+        ("a,lat,lon,%", ["a", "column_4"]),
+    ],
+)
+def test_no_column_is_lost_to_an_odd_title(read_points, header, names):
+    assert list(read_points(f"{header}\n1,2,3,4\n")) == ["id", *names, "geom"]

@@ -117,5 +117,5 @@ def store_styles(connection: Connection, styles: dict[str, str]) -> None:
     except errors.InsufficientPrivilege:
         raise DatabaseError(
             "This role may not create or change public.layer_styles.",
-            "Have an administrator store the styles. The project has its own without them.",
+            "Have an administrator store the styles, or leave out --store-styles.",
         ) from None

@@ -12,7 +12,12 @@ _OUR_SCHEMAS = {"ghcnd", "kmeans", "kmeans_store", "kmeans_layers"}
 _MAX_NAME_BYTES = 63
 
 
-def check_name(connection: Connection, name: str, replace: bool) -> tuple[str, str]:
+def check_name(
+    connection: Connection,
+    name: str,
+    replace: bool,
+    if_taken: str = "Choose another name, or add --replace.",
+) -> tuple[str, str]:
     """The schema and table that a name such as `shops` or `gis."My Shops"` stands for."""
     query = driver(connection).execute
     try:
@@ -26,14 +31,9 @@ def check_name(connection: Connection, name: str, replace: bool) -> tuple[str, s
         )
     schema, table = [current_schema or "public", *parts][-2:]
     if schema in _OUR_SCHEMAS:
-        raise OptionError(
-            f'Schema "{schema}" belongs to kmeans_pg.',
-            f"Use --into public.{table}, or leave --into out to load GHCND stations.",
-        )
+        raise OptionError(f'Schema "{schema}" belongs to kmeans_pg.', f"Use --into public.{table}.")
     if not replace and _exists(connection, schema, table):
-        raise DataError(
-            f"Table {schema}.{table} already exists.", "Choose another name, or add --replace."
-        )
+        raise DataError(f"Table {schema}.{table} already exists.", if_taken)
     return schema, table
 
 

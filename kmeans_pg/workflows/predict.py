@@ -26,6 +26,8 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
         algorithm = ref.algorithm or version.main_algorithm
         if algorithm not in ("kmeans", "dbscan"):
             raise OptionError(f"{algorithm} cannot label new points.", "Use kmeans or dbscan.")
+        if into:
+            predictions.check_name(connection, into)  # Before the long work.
         same = {name: version.spec[name] for name in ("space", "features", "by")}
         spec = Spec.parse(rows_of | same)
         table = relation.find(ask, spec.source)

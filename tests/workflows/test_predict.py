@@ -2,7 +2,7 @@ import numpy as np
 import psycopg
 import pytest
 
-from kmeans_pg.errors import DatabaseError, DataError, OptionError
+from kmeans_pg.errors import DataError, OptionError
 
 
 def in_sql(sql, table, algorithm):
@@ -76,8 +76,8 @@ def test_what_cannot_be_placed_is_null_and_a_table_is_never_replaced(db, sql, bl
         == in_sql(sql, "(SELECT * FROM blobs WHERE id < 3)", "kmeans")
     )
     assert (found["0"], found["1"], found["2"]) == (None, None, sql.labels("a")[2])
-    with pytest.raises(DatabaseError, match="already exists"):
-        db.predict("a", "blobs", into="labelled")
+    with pytest.raises(DataError, match=r"already exists.*drop it"):
+        db.predict("a", "not_even_read", into="labelled")
     with pytest.raises(OptionError, match="cannot label"):
         db.predict("a:column:side", "blobs")
     with pytest.raises(psycopg.Error, match='also clusters by "height"'):

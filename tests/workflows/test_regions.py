@@ -145,3 +145,10 @@ def test_regions_drawn_by_hand_go_by_their_names(db, cli, storms):
     [region] = db.regions("named")
     assert (region["name"], region["n_stations"], region["n_left_out"]) == ("US", 16, 1)
     assert f"US  {region['verdict']}" in cli("regions", "named").stdout
+
+
+def test_an_earlier_version_gets_its_rainfall_layer(db, storms, tmp_path):
+    db.run("towns", k=2, algorithms="kmeans")
+    db.regions("towns@1")
+    counts = db.export("towns@1", tmp_path / "a.gpkg")
+    assert (counts["towns_kmeans_rainfall"], counts["towns_dbscan_rainfall"]) == (16, 13)

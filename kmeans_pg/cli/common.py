@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kmeans_pg.errors import KMeansPGError, OptionError
+from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
     from kmeans_pg.workflows.database import Database
@@ -36,7 +37,7 @@ class Sections(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly, as `| head` expects.
         except (KMeansPGError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo("\n".join(map(printable, f"Error: {error}".split("\n"))), err=True)
             ctx.exit(2 if isinstance(error, OptionError) else 1)
         except MemoryError:
             raise click.ClickException("Out of memory. Cluster fewer rows with --where.") from None

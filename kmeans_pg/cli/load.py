@@ -32,7 +32,8 @@ def load(db: Database, files: tuple[str, ...], **options: Any) -> None:
     """Load GHCND lists and daily records, or a CSV of points.
 
     Files may be plain or gzipped, and a folder stands for the files in it. Each is recognised by
-    its content. If any line is bad, nothing is loaded.
+    its content. If any line is bad, nothing is loaded; but with --download --where, the lists
+    stay if a daily record fails.
     """
     report = db.load(*files, **options)
     emit(report, str(report))

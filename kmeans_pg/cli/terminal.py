@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kmeans_pg.progress import in_words, log
+from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -27,7 +28,7 @@ class _Terminal(logging.Handler):
         self.since = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message, step = record.getMessage(), getattr(record, "step", None)
+        message, step = printable(record.getMessage()), getattr(record, "step", None)
         waited = time.monotonic() - self.since
         if self.as_log:
             if step is None:

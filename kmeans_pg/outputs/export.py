@@ -45,7 +45,7 @@ def write_geojson(path: Path, layer: Layer, frame: GeoDataFrame) -> None:
             "GeoJSON holds longitude and latitude, and these points have no SRID.",
             "Write a .gpkg or a .csv.",
         )
-    options = {"RFC7946": "YES", "COORDINATE_PRECISION": 9}
+    options = {"RFC7946": "YES", "COORDINATE_PRECISION": 9, "AUTODETECT_JSON_STRINGS": "NO"}
     _write(frame, path, layer=layer.name, driver="GeoJSON", layer_options=options)
 
 

@@ -12,12 +12,13 @@ from kmeans_pg.errors import DataError, OptionError
 @contextmanager
 def writing(path: str | os.PathLike[str], overwrite: bool) -> Iterator[Path]:
     """A temporary path of the same name, whose file takes the place of `path` if all goes well."""
-    _check(Path(path), overwrite)
-    target = Path(path).resolve()  # A link stays a link.
+    path = Path(path).expanduser()
+    _check(path, overwrite)
+    target = path.resolve()  # A link stays a link.
     with TemporaryDirectory(prefix=".kmeans-pg-", dir=target.parent) as folder:
-        temporary = Path(folder, Path(path).name)
+        temporary = Path(folder, path.name)
         yield temporary
-        _check(Path(path), overwrite)  # One may have appeared meanwhile.
+        _check(path, overwrite)  # One may have appeared meanwhile.
         if target.exists():
             temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
@@ -29,6 +30,13 @@ def _check(path: Path, overwrite: bool) -> None:
         raise DataError(f"{path} is not a file.", "Name the file to write.")
     if path.exists() and not overwrite:
         raise DataError(f"{path} already exists.", "Pass --overwrite to replace it.")
+    # SQLite would play the old file's log into the new one.
+    for log in (Path(f"{path.resolve()}-{ending}") for ending in ("wal", "journal")):
+        if log.exists():
+            raise DataError(
+                f"{path} seems to be open: {log.name} lies beside it.",
+                "Close it in QGIS first, or choose another name.",
+            )
     if not folder.is_dir():
         raise DataError(f"There is no folder {folder}.", "Make it first.")
     if not os.access(folder, os.W_OK):

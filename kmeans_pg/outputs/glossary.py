@@ -1,12 +1,19 @@
 """What each metric is called, how it is written, and how to read it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kmeans_pg.records import Header
 from kmeans_pg.spec import LIMITS
 
 Format = Callable[[float, Header], str]
+
+ALGORITHMS = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
+
+
+def name_of(cluster: dict[str, Any]) -> str:
+    """What to call a cluster or a region: its name, where it has one, or else its id."""
+    return cluster["name"] or str(cluster["cluster_id"])
 
 
 def number(value: float, _: Header | None = None) -> str:
@@ -19,8 +26,8 @@ def number(value: float, _: Header | None = None) -> str:
     return f"{value:.4g}"
 
 
-def score(value: float, _: Header | None = None) -> str:
-    return f"{value:.3f}"
+def score(value: float | None, _: Header | None = None) -> str:
+    return "-" if value is None else f"{value:.3f}"
 
 
 def share(value: float, _: Header | None = None) -> str:

@@ -6,6 +6,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from kmeans_pg.outputs import text
+from kmeans_pg.outputs.glossary import name_of
+from kmeans_pg.words import printable
 
 Row = dict[str, Any]
 
@@ -27,7 +29,7 @@ class Table(NamedTuple):
 def describe(regions: Sequence[Row], with_stations: bool) -> str:
     parts = []
     for algorithm, group in groupby(regions, itemgetter("algorithm")):
-        own = list(group)
+        own, algorithm = list(group), printable(algorithm)
         parts.append(f"{algorithm}: {headline(own)}\n{text.table(*verdicts(own))}")
         if (table := growth(own)).rows:
             parts.append(f"{algorithm}: {GROWTH}\n{text.table(*table)}")
@@ -36,11 +38,6 @@ def describe(regions: Sequence[Row], with_stations: bool) -> str:
         if said := cautions(own):
             parts.append("\n".join(said))
     return "\n\n".join([*parts, "\n".join(LEGEND)])
-
-
-def name_of(region: Row) -> str:
-    """A column's value, where the clusters come from one; else the cluster's id."""
-    return region["name"] or str(region["cluster_id"])
 
 
 def headline(regions: Sequence[Row]) -> str:

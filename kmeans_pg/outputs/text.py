@@ -6,6 +6,7 @@ from typing import Any
 
 from kmeans_pg.outputs import glossary
 from kmeans_pg.records import Header, group_title
+from kmeans_pg.words import printable
 
 Groups = dict[str, dict[str, dict[str, float | None]]]  # {group: {algorithm: metrics}}
 MOST_GROUPS = 20
@@ -42,10 +43,12 @@ def version(
     title = f"{header.ref} ({', '.join(marks)})" if marks else header.ref
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
     features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
-    by = f"; by {_cell(header.spec['by'])}" if header.spec["by"] else ""
+    by = f"; by {header.spec['by']}" if header.spec["by"] else ""
     parts = [
-        f"{title}: {count(header.n_points, 'point')} of {subject(header)}{skipped}; "
-        f"{header.spec['space']}{features}{by}"
+        printable(
+            f"{title}: {count(header.n_points, 'point')} of {subject(header)}{skipped}; "
+            f"{header.spec['space']}{features}{by}"
+        )
     ]
     if limits := glossary.limits(header, metrics.get("kmeans", {})):
         parts[0] += f"\nEach k-means cluster has {limits}."
@@ -65,7 +68,7 @@ def version(
     parts.append(table(["", *metrics], rows, "<"))
     if agreement:
         lines = (f"{p['algorithm']} and {p['other_algorithm']}: {_agreement(p)}" for p in agreement)
-        parts.append("\n".join(lines))
+        parts.append("\n".join(map(printable, lines)))
     return "\n\n".join(parts)
 
 
@@ -154,15 +157,12 @@ def difference(second: Header, found: dict[str, Any], most: int) -> str:
 
 
 def _candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
-    def optional(value: float | None) -> str:
-        return "-" if value is None else glossary.score(value)
-
     rows = [
         (
             c["k"],
             glossary.squares(c["wcss"], header),
-            optional(c["silhouette"]),
-            optional(c["gap"]) + (f" ± {optional(c['gap_se'])}" if c["gap_se"] else ""),
+            glossary.score(c["silhouette"]),
+            glossary.score(c["gap"]) + (f" ± {glossary.score(c['gap_se'])}" if c["gap_se"] else ""),
             ", ".join(c["picked_by"]) + " (chosen)" * c["chosen"],
         )
         for c in candidates
@@ -192,5 +192,4 @@ def _cell(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
-    # Users' text must not move the cursor or colour the terminal.
-    return "".join(c if c.isprintable() else " " for c in ("" if value is None else str(value)))
+    return "" if value is None else printable(str(value))

@@ -26,11 +26,12 @@ _SHOWCASE = {"k": "2..20", "choose": "elbow", "stability": 10}
 
 def demo(engine: Engine, file: Place | None, folder: Place) -> tuple[Version, list[Path]]:
     """Make a version of the analysis `demo`. Returns it, with its report and its QGIS project."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder = Path(folder).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
     rows = _synthetic(engine) if file is None else _real(engine, file)
     run(engine, Request("demo", dict.fromkeys(OPTIONS) | _SHOWCASE | rows, fresh=True))
     made = version.find(engine, Ref("demo"))
-    page, project = _unused_paths(Path(folder))
+    page, project = _unused_paths(folder)
     report.write(made, page, figures=None, format="png", overwrite=False)
     qgis.write_project(engine, Ref("demo"), project, overwrite=False, store_styles=False)
     return made, [page, project]

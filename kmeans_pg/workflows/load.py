@@ -53,7 +53,10 @@ def load(
     srid: int | None = None,
     id: str | None = None,
 ) -> LoadReport:
-    """Load files and folders in one transaction: if any line is bad, nothing is loaded."""
+    """Load files and folders in one transaction: if any line is bad, nothing is loaded.
+
+    The daily records that `where` picks come in a second one.
+    """
     paths = [Path(file).expanduser() for file in files]
     reading: dict[str, Any] = {"x": x, "y": y, "srid": srid, "id": id}
     if where is not None and not download:

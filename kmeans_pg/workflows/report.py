@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.outputs.files import writing
+from kmeans_pg.outputs.files import suffix_of, writing
 from kmeans_pg.outputs.report import Report
 from kmeans_pg.outputs.report.findings import MOST_PATHS, Findings, Outcome, Trail
 from kmeans_pg.store import catalog, regions, reporting, stored, tables
@@ -50,21 +50,21 @@ def write(
     """Write the page, and the figures into a folder. If one file fails, none is written."""
     if format not in FORMATS:
         raise OptionError(f'A figure cannot be saved as "{format}".', "Choose png or svg.")
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise OptionError(f"The report is HTML, and {path} does not end in .html.", "Rename it.")
-    if figures is not None and Path(figures).exists() and not Path(figures).is_dir():
+    suffix_of(path, (".html", ".htm"))
+    figures = None if figures is None else Path(figures).expanduser()
+    if figures is not None and figures.exists() and not figures.is_dir():
         raise DataError(f"{figures} is not a folder.", "Name a folder for the figures.")
     with ExitStack() as files:
         page = files.enter_context(writing(path, overwrite))
         report, charts = compose(version), {}
         if figures is not None:
-            Path(figures).mkdir(parents=True, exist_ok=True)
-            charts = {Path(figures, f"{name}.{format}"): c for name, c in report.figures.items()}
+            figures.mkdir(parents=True, exist_ok=True)
+            charts = {figures / f"{name}.{format}": c for name, c in report.figures.items()}
         drafts = [files.enter_context(writing(target, overwrite)) for target in charts]
         page.write_text(report.html, "utf-8")
         for draft, chart in zip(drafts, charts.values(), strict=True):
             draft.write_bytes(chart.image(format))
-    return [Path(path), *charts]
+    return [Path(path).expanduser(), *charts]
 
 
 def _outcome(

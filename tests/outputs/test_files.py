@@ -34,3 +34,18 @@ def test_a_file_that_appears_meanwhile_is_kept(tmp_path):
 def test_a_path_that_cannot_be_a_file_is_refused(tmp_path, name, cause):
     with pytest.raises(DataError, match=cause), writing(tmp_path / name, True):
         pass
+
+
+@pytest.mark.parametrize("log", ["wal", "journal"])
+def test_a_geopackage_that_is_open_is_not_replaced(tmp_path, log):
+    (tmp_path / "a.gpkg").touch()
+    (tmp_path / f"a.gpkg-{log}").touch()
+    with pytest.raises(DataError, match="Close it in QGIS"), writing(tmp_path / "a.gpkg", True):
+        pass
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with writing("~/a.txt", False) as temporary:
+        temporary.write_text("new")
+    assert (tmp_path / "a.txt").read_text() == "new"

@@ -108,3 +108,12 @@ def test_the_command_writes_an_empty_layer_and_overwrites_only_if_asked(
     assert "no layer" in cli(*command, "--overwrite", "--layer", "roads", status=1).stderr
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
     assert json.loads(cli(*command, "--overwrite").stdout)["layers"]["a_kmeans_points"] == 303
+
+
+def test_an_id_that_looks_like_json_stays_text(db, sql, blobs, tmp_path):
+    sql("CREATE TABLE odd AS SELECT '[' || id || ']' AS id, geom FROM blobs")
+    db.run("a", source="odd", id="id", k=2, algorithms="kmeans")
+    db.export("a", path := tmp_path / "a.geojson")
+    assert "[12]" in [
+        f["properties"]["source_id"] for f in json.loads(path.read_text())["features"]
+    ]

@@ -54,7 +54,10 @@ def test_the_tutorial_goes_from_files_to_return_levels(data, cli, sql, tmp_path,
     (tmp_path / "daily").symlink_to(data / "ghcnd/daily")
     monkeypatch.chdir(tmp_path)
     shown = ""
-    for line in "".join(blocks("sh")).replace("\\\n", "").splitlines():
+    download, *steps = blocks("sh")
+    assert "--download" in download
+    from_files = re.search(r"`(kmeans-pg load ghcnd.*?)`", PAGE)[1]
+    for line in [from_files, *"".join(steps).replace("\\\n", "").splitlines()]:
         program, *arguments = shlex.split(line, comments=True)
         assert program == "kmeans-pg"
         shown += cli(*arguments).stdout

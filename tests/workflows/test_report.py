@@ -79,7 +79,7 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     assert "k-means finds 3 clusters" in report.summary[0]
     assert f"silhouette of {version.metrics['kmeans']['silhouette']:.3f}" in page.text
     assert "which had other options" in report.summary[-1]
-    assert "-k from 2 to 3" in page.text
+    assert "-k from 2 to 1..6" in page.text
     assert "Synthetic" not in page.text
 
 
@@ -261,3 +261,11 @@ def test_bad_targets_are_named_and_leave_nothing_behind(db, blobs, tmp_path):
     with pytest.raises(OptionError, match="HTML"):
         db.report("a", tmp_path / "a.pdf")
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_what_the_data_chose_is_not_blamed_on_the_options(db, sql, blobs):
+    first = db.run("a", source="blobs", algorithms="kmeans", max_size=101)
+    sql("INSERT INTO blobs (id, geom) VALUES (1000, ST_Point(-97, 33, 4326))")
+    second = db.run("a")
+    assert second.spec["k"] != first.spec["k"]
+    assert "other options" not in " ".join(second.report().summary)

@@ -8,6 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from pyproj import CRS
 
+from kmeans_pg.outputs.glossary import ALGORITHMS
 from kmeans_pg.outputs.qgis.markup import document, fields, tag
 from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
 from kmeans_pg.outputs.qgis.view import View
@@ -15,7 +16,6 @@ from kmeans_pg.records import Layer
 
 FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begins.
 
-_TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
 # Layers of other kinds lie at 0, between the centroids and the points.
 _DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
 
@@ -61,7 +61,7 @@ def _tree(title: str, layers: list[Layer]) -> Element:
     root = tag("layer-tree-group", name=title, checked=_ticked(True), expanded=True, **exclusive)
     for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
         first = not len(root)
-        name = _TITLES.get(algorithm, algorithm)
+        name = ALGORITHMS.get(algorithm, algorithm)
         group = tag("layer-tree-group", name=name, checked=_ticked(first), expanded=first)
         ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
         tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)

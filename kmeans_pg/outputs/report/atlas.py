@@ -15,8 +15,9 @@ from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.dots import Canvas
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key
 from kmeans_pg.outputs.report.projection import Line, Projection
-from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE, printable
+from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE
 from kmeans_pg.records import Floats
+from kmeans_pg.words import printable
 
 PIXELS, FEWEST_PIXELS = 1_000_000, 100_000
 ASPECTS = (0.42, 0.86)  # The least and most height for a width of 1.

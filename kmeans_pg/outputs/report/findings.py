@@ -7,23 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kmeans_pg.outputs.glossary import ALGORITHMS
 from kmeans_pg.outputs.report.atlas import Atlas
 from kmeans_pg.outputs.text import Groups
 from kmeans_pg.records import NOISE, Floats, Header, Ints
 
 MOST_PATHS = 200  # More centroids' paths than this are a blur.
 
-_TITLES = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
-
 
 def title_of(algorithm: str) -> str:
     """What prose calls an algorithm."""
-    return _TITLES.get(algorithm) or f"column “{algorithm.removeprefix('column:')}”"
-
-
-def name_of(cluster: dict[str, Any]) -> str:
-    """What a map calls a cluster."""
-    return cluster["name"] or str(cluster["cluster_id"])
+    return ALGORITHMS.get(algorithm) or f"column “{algorithm.removeprefix('column:')}”"
 
 
 class Trail(NamedTuple):

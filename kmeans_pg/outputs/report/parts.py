@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from kmeans_pg.outputs.report.style import STYLE, printable
+from kmeans_pg.outputs.report.style import STYLE
+from kmeans_pg.words import printable
 
 WIDE, NARROW = 4.9, 3.4  # Inches, for figures that stand two and three in a row.
 AXIS_MARGINS = (0.62, 0.44, 0.12, 0.1)  # Inches left, below, right and above.
@@ -50,7 +51,7 @@ class Chart:
                 axes.set_title(printable(self.title, 200))
             if titled and self.legend:
                 marks = [Line2D([], [], color=key.color, marker="o", ls="") for key in self.legend]
-                texts = [key.text for key in self.legend]
+                texts = [printable(key.text, 80) for key in self.legend]
                 figure.legend(marks, texts, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4)
         return figure
 

@@ -42,12 +42,6 @@ STYLE: dict[str, Any] = {
 _POWERS = {0: "", 3: "thousand", 6: "million", 9: "billion", 12: "trillion"}
 
 
-def printable(text: str, most: int = 80) -> str:
-    """Users' text on one short line, with no character that XML forbids."""
-    text = "".join(c if c.isprintable() else " " for c in text)
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
 def name_axes(axes: Axes, x: str, y: str, whole_x: bool = False) -> None:
     """Name both axes, and give each a few round ticks."""
     axes.set_xlabel(x)

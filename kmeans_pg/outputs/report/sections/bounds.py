@@ -3,7 +3,7 @@
 from kmeans_pg.outputs import glossary, text
 from kmeans_pg.outputs.report.findings import Findings
 from kmeans_pg.outputs.report.parts import Row, Section, Table
-from kmeans_pg.outputs.report.style import printable
+from kmeans_pg.words import printable
 
 MOST_ROWS = 60
 

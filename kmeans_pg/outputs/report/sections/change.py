@@ -9,7 +9,7 @@ from kmeans_pg.outputs.report.parts import Chart, Key, Section
 from kmeans_pg.outputs.report.sections.tables import side_by_side
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, FAINT
 from kmeans_pg.outputs.text import count
-from kmeans_pg.records import ABSENT
+from kmeans_pg.records import ABSENT, Header
 from kmeans_pg.spec import flag
 
 _KINDS = [Key(FAINT, "As before"), Key(ALERT, "Changed cluster"), Key(ACCENT, "New")]
@@ -20,7 +20,7 @@ def change(found: Findings) -> Section | None:
     if number is None:
         return None
     maps = [_map(found.atlas, outcome) for outcome in found.outcomes.values()]
-    other = found.previous and found.previous.spec != found.version.spec
+    other = found.previous and _changes(found.previous, found.version)
     since = f"Since version {number}" + (", which had other options" if other else "")
     sentence = f"{since}, {_points(found.main)}."
     return Section(
@@ -46,12 +46,7 @@ def _points(outcome: Outcome) -> str:
 def _options(found: Findings) -> str:
     if not found.previous:
         return "That version has been pruned, so its options are not known."
-    before, now = found.previous.spec, found.version.spec
-    changes = [
-        f"{flag(name)} from {_value(before.get(name))} to {_value(value)}"
-        for name, value in now.items()
-        if value != before.get(name)
-    ]
+    changes = _changes(found.previous, found.version)
     return (
         f"Options changed: {'; '.join(changes)}."
         if changes
@@ -59,9 +54,19 @@ def _options(found: Findings) -> str:
     )
 
 
+def _changes(before: Header, now: Header) -> list[str]:
+    """Options that were asked for differently, to some effect. What the data chose is not one."""
+    return [
+        f"{flag(name)} from {_value(old)} to {_value(new)}"
+        for name in now.spec
+        if (old := before.options.get(name)) != (new := now.options.get(name))
+        and before.spec.get(name) != now.spec[name]
+    ]
+
+
 def _value(option: object) -> str:
     text = ",".join(option) if isinstance(option, list) else "" if option is None else str(option)
-    return text or "none"
+    return text or "the default"
 
 
 def _map(atlas: Atlas, outcome: Outcome) -> Chart | None:

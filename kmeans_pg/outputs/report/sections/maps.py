@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.report.atlas import Atlas
-from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
+from kmeans_pg.outputs.report.findings import Findings, Outcome
 from kmeans_pg.outputs.report.parts import Chart, Key, Section
 from kmeans_pg.outputs.report.style import GREY, INK
 from kmeans_pg.outputs.text import count

@@ -8,10 +8,12 @@ from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
+from kmeans_pg.outputs.glossary import name_of
+from kmeans_pg.outputs.report.findings import Findings, Outcome
 from kmeans_pg.outputs.report.parts import Chart, Key, Section
-from kmeans_pg.outputs.report.style import ACCENT, DASHES, GREY, INK, name_axes, printable
+from kmeans_pg.outputs.report.style import ACCENT, DASHES, GREY, INK, name_axes
 from kmeans_pg.records import NOISE, Floats
+from kmeans_pg.words import printable
 
 BARS = 600  # Across the plot. Each stands for the same number of points.
 OWN_SHARE = 0.02  # Narrower clusters would be a blur, and are drawn as one.

@@ -8,8 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from kmeans_pg.outputs import regions as words
+from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.report.atlas import Atlas
-from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of
+from kmeans_pg.outputs.report.findings import Findings, Outcome
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Row, Section, Table
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, GREY, name_axes
 

@@ -4,13 +4,14 @@ from datetime import UTC
 from typing import Any
 
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.report.findings import Findings, Outcome, name_of, title_of
+from kmeans_pg.outputs.glossary import name_of
+from kmeans_pg.outputs.report.findings import Findings, Outcome, title_of
 from kmeans_pg.outputs.report.parts import Row, Section, Table
 from kmeans_pg.outputs.report.projection import degrees
-from kmeans_pg.outputs.report.style import printable
 from kmeans_pg.outputs.text import count, subject
 from kmeans_pg.records import Header
 from kmeans_pg.spec import spell
+from kmeans_pg.words import printable
 
 MOST_ROWS = 20
 
@@ -28,7 +29,7 @@ def metrics(found: Findings) -> Section:
     pairs = [
         Row(
             f"{title_of(pair['algorithm'])} and {title_of(pair['other_algorithm'])}",
-            [_score(pair[n]) for n in ("adjusted_rand", "mutual_information")],
+            [glossary.score(pair[n]) for n in ("adjusted_rand", "mutual_information")],
             "1 means the same clusters, and 0 no more in common than chance." * (i == 0),
         )
         for i, pair in enumerate(found.agreement)
@@ -78,9 +79,9 @@ def _describe(version: Header, outcome: Outcome, cluster: dict[str, Any]) -> lis
         cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
     cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
     cells.append(("Radius", glossary.length(cluster["radius"], version)))
-    cells.append(("Silhouette", _score(cluster["silhouette"])))
+    cells.append(("Silhouette", glossary.score(cluster["silhouette"])))
     if "stability" in outcome.metrics:
-        cells.append(("Jaccard", _score(cluster["jaccard"])))
+        cells.append(("Jaccard", glossary.score(cluster["jaccard"])))
     return cells
 
 
@@ -100,7 +101,3 @@ def provenance(found: Findings) -> Section:
     rows = [Row(name, [value]) for name, value in facts.items() if value]
     summary = [f"{skipped}, and no figure counts them."] if skipped else []
     return Section("How this was made", tables=[Table([], rows)], summary=summary)
-
-
-def _score(value: float | None) -> str:
-    return "-" if value is None else glossary.score(value)

@@ -1,0 +1,10 @@
+"""Users' text, made safe to show."""
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """The text on one line of at most `most` characters.
+
+    None of them moves a terminal's cursor, colours it, or is forbidden in XML.
+    """
+    text = "".join(c if c.isprintable() else " " for c in text)
+    return text if most is None or len(text) <= most else text[: most - 1] + "…"

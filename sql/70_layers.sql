@@ -104,13 +104,14 @@ EXCEPTION
         USING ERRCODE = SQLSTATE, HINT = 'Drop that first.';
 END $$;
 
--- Makes the layers that the current version lacks. Those of another SRID are made anew.
+-- Makes the layers that any version lacks. Those not of the current version's SRID are made anew.
 CREATE OR REPLACE PROCEDURE kmeans_store.complete_layers(analysis text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     runs CONSTANT kmeans_store.runs[] := ARRAY(
-        SELECT r FROM kmeans_store.runs AS r WHERE r.analysis = analysis AND r.is_current);
+        SELECT r FROM kmeans_store.runs AS r WHERE r.analysis = analysis
+        ORDER BY r.is_current IS NOT TRUE);
     srid CONSTANT integer := runs[1].srid;
     wanted record;
     applies boolean;
@@ -122,12 +123,14 @@ BEGIN
         CALL kmeans_store.create_layer(layer);
     END LOOP;
     FOR wanted IN
-        SELECT r.algorithm, k.kind, k.condition FROM unnest(runs) AS r, kmeans_store.layer_kinds AS k
+        SELECT DISTINCT r.algorithm, k.kind, k.condition
+        FROM unnest(runs) AS r, kmeans_store.layer_kinds AS k
         WHERE NOT EXISTS (SELECT FROM kmeans_store.layers AS l
                           WHERE (l.analysis, l.algorithm, l.kind) = (analysis, r.algorithm, k.kind))
         ORDER BY r.algorithm, k.kind
     LOOP
-        EXECUTE format('SELECT %s FROM unnest($1) AS run WHERE algorithm = $2', wanted.condition)
+        EXECUTE format('SELECT bool_or(%s) FROM unnest($1) AS run WHERE algorithm = $2',
+                       wanted.condition)
         INTO applies USING runs, wanted.algorithm;
         CONTINUE WHEN applies IS NOT TRUE;
         INSERT INTO kmeans_store.layers VALUES (analysis, wanted.algorithm, wanted.kind,

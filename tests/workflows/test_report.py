@@ -258,7 +258,7 @@ def test_bad_targets_are_named_and_leave_nothing_behind(db, blobs, tmp_path):
         db.report("a", tmp_path / "a.html", figures=tmp_path / "file")
     with pytest.raises(OptionError, match="png or svg"):
         db.report("a", tmp_path / "a.html", figures=tmp_path, format="gif")
-    with pytest.raises(OptionError, match="HTML"):
+    with pytest.raises(OptionError, match=r"must end in \.html"):
         db.report("a", tmp_path / "a.pdf")
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 

@@ -172,7 +172,7 @@ class _CompileNotice(event.Listener):
         if not self.said and event.data["dispatcher"].__module__.startswith("kmeans_pg."):
             self.said = True
             # Not as a note, which a version would keep.
-            progress.log.info("Compiling for this machine. Later runs start without this wait.")
+            progress.log.info("Compiling for this machine, as each kind of run needs once.")
 
     def on_end(self, event: Any) -> None:
         pass

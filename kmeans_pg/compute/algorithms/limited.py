@@ -29,6 +29,12 @@ def cluster(problem: Problem) -> Clustering:
     if limits.has_ceiling and not spec.k:
         fit = limited.fit(options._replace(parent=parent), fewest=True)
         progress.note(f"The fewest clusters found for {spell(spec.limits)}: {len(fit.centroids)}.")
+        if (
+            spec.max_radius
+            and not spec.max_radius.unit
+            and len(fit.centroids) > len(fit.labels) / 2
+        ):
+            progress.warn("Most points are alone. Does --max-radius lack a unit, as in 100km?")
     elif len(ks := _ks(problem, limited)) > 1:
         swept, parent = _sweep(problem, limited, options, ks), None
         fit = swept.fit

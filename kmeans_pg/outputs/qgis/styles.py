@@ -55,7 +55,9 @@ def look(layer: Layer) -> Look:
         "changes": Look("Changed cluster", symbols.marker("circle", 2), "label", spacing * 30),
         "history": Look("Centroids by iteration", symbols.marker("circle", 3, PAPER)),
         "rainfall": Look(
-            "100-year rainfall", symbols.marker("circle", 2.6), "round(rain_100) || ' mm'"
+            "100-year rainfall (? in a heterogeneous region)",
+            symbols.marker("circle", 2.6),
+            "round(rain_100) || ' mm' || if(verdict = 'acceptably homogeneous', '', '?')",
         ),
         "paths": Look("Centroid paths", symbols.line(0.6)),
         "territories": Look(

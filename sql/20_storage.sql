@@ -100,7 +100,7 @@ DECLARE
     name CONSTANT text := NEW.analysis || '_points_' || NEW.srid || '_idx';
     index CONSTANT regclass := to_regclass(format('kmeans_store.%I', name));
 BEGIN
-    -- Before 3.5.1, PostGIS cannot merge the summaries of parallel workers, and crashes.
+    -- Before 3.5.2, PostGIS cannot merge the summaries of parallel workers, and crashes.
     IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'geom2d_brin_inclusion_merge') THEN
         SET LOCAL max_parallel_maintenance_workers = 0;
     END IF;
@@ -144,7 +144,7 @@ BEGIN
 EXCEPTION WHEN duplicate_object THEN
 END $$;
 
--- Before PostGIS 3.5.1 the server can crash if vacuum summarises a BRIN range that is being filled.
+-- Before PostGIS 3.5.2 the server can crash if vacuum summarises a BRIN range that is being filled.
 -- This lock keeps vacuum away while a version is written, and no reader.
 CREATE OR REPLACE FUNCTION kmeans_store.keep_vacuum_away() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

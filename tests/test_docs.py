@@ -56,7 +56,7 @@ def texas(make_database, template, tmp_path_factory):
         with db.engine.begin() as connection:
             connection.exec_driver_sql("""
                 INSERT INTO ghcnd.stations (id, name, state, country, elevation, geom)
-                SELECT id, name, state, country, elevation, geom FROM made_up""")
+                SELECT id, name, 'TX', 'US', elevation, geom FROM made_up""")
     return url
 
 

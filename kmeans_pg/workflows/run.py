@@ -31,7 +31,7 @@ def run(
 ) -> int | None:
     """Publish the analysis's next version, and do `along` in the same transaction.
 
-    `settings` are those of whoever asked, if that is not this session. Returns the new number, or
+    `settings` are those of whoever asked, if not this connection's. Returns the new number, or
     None if `only_if_changed` and the rows are those of the current version.
     """
     if settings is None:

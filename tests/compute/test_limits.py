@@ -223,6 +223,6 @@ def test_order_and_threads_change_no_bit(limit, monkeypatch):
 
 
 def test_a_run_without_limits_loads_none_of_their_kernels():
-    code = "import sys, kmeans_pg.workflows.run; print(*sys.modules)"
+    code = "import sys, kmeans_pg.workflows.drafting; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in modules if ".limits." in name] == ["kmeans_pg.compute.limits.rules"]

@@ -3,7 +3,6 @@
 import configparser
 import multiprocessing
 import os
-import pwd
 import random
 import shutil
 import signal
@@ -139,10 +138,10 @@ def pooled(url, db, sql, make_role):
     program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
     if not program:
         pytest.skip("PgBouncer is not installed")
-    if os.geteuid() == 0 and not os.environ.get("KMEANS_PG_TEST_DB"):
-        owner = pwd.getpwuid(Path(conninfo_to_dict(url)["host"]).stat().st_uid).pw_name
-    else:
-        owner = "nobody"
+    # PgBouncer refuses to run as root, and the folder of the server's socket may be private.
+    socket_folder = Path(conninfo_to_dict(url).get("host", ""))
+    is_private = socket_folder.is_absolute() and socket_folder.owner() != "root"
+    owner = socket_folder.owner() if is_private else "nobody"
     role = make_role()
     db.init(role.name)
     target = conninfo_to_dict(role.url)

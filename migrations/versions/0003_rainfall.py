@@ -1,0 +1,8 @@
+"""Changes to the tables for rainfall."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

@@ -1,7 +1,9 @@
 """A database with kmeans_pg set up in it, for each test."""
 
+import shutil
 import uuid
 from collections import namedtuple
+from pathlib import Path
 
 import numpy as np
 import psycopg
@@ -10,7 +12,7 @@ from click.testing import CliRunner
 
 import kmeans_pg
 from kmeans_pg.cli import cli as program
-from tests.servers import new_database, url_with
+from tests.servers import embedded_server, new_database, url_with
 
 Role = namedtuple("Role", "name password url")
 
@@ -73,6 +75,13 @@ class Sql:
             analysis,
             algorithm,
         )
+
+
+def postgres_program(sql, name):
+    """pg_dump or pg_restore, no older than the server."""
+    folder = Path(sql.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
+    found = shutil.which(name, path=folder) or shutil.which(name, path=embedded_server().programs)
+    return found or pytest.skip(f"{name} of the server's version is not on this machine")
 
 
 @pytest.fixture(scope="session")

@@ -29,6 +29,8 @@ jobs:
           --health-retries 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # The upgrade test installs each release from its commit.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}

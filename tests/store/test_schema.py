@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import uuid
 from pathlib import Path
@@ -13,8 +12,8 @@ from kmeans_pg.errors import DatabaseError
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.tables import ghcnd, parts, regions  # noqa: F401
-from tests.databases import Sql
-from tests.servers import embedded_server, new_database, url_with
+from tests.databases import Sql, postgres_program
+from tests.servers import new_database, url_with
 
 SQUARE = [(0, 0), (0, 0.01), (5, 0), (5, 0.01)]
 
@@ -170,13 +169,6 @@ def test_everything_public_has_a_comment(db, sql, blobs):
         WHERE pronamespace = 'kmeans'::regnamespace AND obj_description(oid) IS NULL""")
 
 
-def program(sql, name):
-    """pg_dump or pg_restore, no older than the server."""
-    folder = Path(sql.value("SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
-    found = shutil.which(name, path=folder) or shutil.which(name, path=embedded_server().programs)
-    return found or pytest.skip(f"{name} of the server's version is not on this machine")
-
-
 @pytest.mark.parametrize("schemas", [[], ["kmeans*", "ghcnd"]], ids=["whole", "our schemas alone"])
 def test_an_ordinary_role_with_postgis_elsewhere_can_work_dump_and_restore(
     server, make_role, tmp_path, schemas
@@ -202,7 +194,7 @@ def test_an_ordinary_role_with_postgis_elsewhere_can_work_dump_and_restore(
                 finding.mend for finding in db.doctor()
             ]
             before = admin("SELECT * FROM kmeans.assignments ORDER BY 1, 2, 3, 4")
-            dump, restore = program(admin, "pg_dump"), program(admin, "pg_restore")
+            dump, restore = (postgres_program(admin, name) for name in ("pg_dump", "pg_restore"))
         only = [f"--schema={name}" for name in schemas]
         subprocess.run([dump, "-Fc", *only, "-f", tmp_path / "dump", first], check=True)
 

@@ -102,6 +102,17 @@ def test_above_every_kappa_the_logistic_stands_in():
     assert integrated(distributions.fit_kappa(0.2, 0.2, 0.4)) == pytest.approx([1, 0.2, 0.2, 0.2])
 
 
+@pytest.mark.parametrize("t4", [0.18, 0.21, 0.25])  # The logistic has 0.185, and no kappa more.
+def test_z_measures_the_bias_against_the_regions_own_kurtosis(t4):
+    """Hosking and Wallis's equations 5.3 to 5.6, with SciPy's samples and L-moments."""
+    found = kmeans_pg.regional_frequency(*np.tile([50, 80, 0.2, 0.15, t4], (8, 1)).T)
+    records = scipy_quantile(found.kappa, np.random.default_rng(6).random((500, 8, 50)))
+    simulated = stats.lmoment(records.reshape(-1, 50), 4, axis=1).reshape(500, 8).mean(axis=1)
+    bias, deviation = np.mean(simulated - t4), simulated.std(ddof=1)
+    expected = {name: (curve.t4 - t4 + bias) / deviation for name, curve in found.curves.items()}
+    assert found.goodness_of_fit == pytest.approx(expected, rel=0.1, abs=0.2)
+
+
 @pytest.mark.parametrize("years", [4, 5, 120])
 def test_sample_l_moments_equal_scipys(years):
     records = rainfall(np.random.default_rng(years), 3, years)

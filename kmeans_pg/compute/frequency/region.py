@@ -103,7 +103,9 @@ def regional_frequency(
 
     curves = {family: fit(family, *regional[:2]) for family in FAMILIES}
     kurtosis = simulated[2] @ weights
-    unbiased = regional[2] - (kurtosis.mean() - kappa.t4)
+    # Equation 5.3: against the region's t4, even where the simulated curve could not match it.
+    bias = kurtosis.mean() - regional[2]
+    unbiased = regional[2] - bias
     z = {name: float((c.t4 - unbiased) / kurtosis.std(ddof=1)) for name, c in curves.items()}
     return RegionalFrequency(
         n=years,

@@ -1,8 +1,11 @@
 """A PostGIS server for the tests, and throw-away databases on it."""
 
 import os
+import subprocess
+import sys
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import psycopg
@@ -29,26 +32,37 @@ def url_with(url, **changes):
 
 
 @contextmanager
-def running_server():
-    """A superuser's URL: KMEANS_PG_TEST_DB, else that of the tests' embedded server.
+def stopped_afterwards(embedded):
+    """Use an embedded server. The last process to leave such a block stops it.
 
-    That one is stopped afterwards only if it was started here and no other run is using it.
+    A watcher in a session of its own does that, as Ctrl-C or xdist may kill this process.
     """
-    if url := os.environ.get("KMEANS_PG_TEST_DB"):
-        yield url
-        return
     import fcntl
 
-    embedded = embedded_server()
     make_open_folder(embedded.home)
     with (embedded.home / "users.lock").open("a") as users:
         fcntl.flock(users, fcntl.LOCK_SH)
-        was_running = embedded.is_running()
+        watcher = Path(__file__).with_name("server_watcher.py")
+        with subprocess.Popen(
+            [sys.executable, watcher, embedded.home, str(users.fileno())],
+            stdin=subprocess.PIPE,
+            pass_fds=[users.fileno()],
+            start_new_session=True,
+        ) as process:
+            try:
+                yield embedded
+            finally:
+                process.communicate()
+
+
+@contextmanager
+def running_server():
+    """A superuser's URL: KMEANS_PG_TEST_DB, else that of the tests' embedded server."""
+    if url := os.environ.get("KMEANS_PG_TEST_DB"):
+        yield url
+        return
+    with stopped_afterwards(embedded_server()) as embedded:
         yield embedded.start()
-        if not was_running:
-            with suppress(BlockingIOError):
-                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                embedded.stop()
 
 
 @pytest.fixture(scope="session")

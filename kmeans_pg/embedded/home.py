@@ -1,13 +1,13 @@
-"""Where the server keeps its files, and which account it runs as."""
+"""Where the server keeps its files."""
 
 import os
 import re
 import stat
 import zlib
 from pathlib import Path
-from typing import Any
 
 from kmeans_pg import progress
+from kmeans_pg.embedded.account import Account, is_root
 from kmeans_pg.errors import DatabaseError
 
 ROOTS_HOME = Path("/var/lib/kmeans-pg")
@@ -19,21 +19,11 @@ def default_home() -> Path:
     """KMEANS_PG_HOME, else the user's data folder."""
     if chosen := os.environ.get("KMEANS_PG_HOME"):
         return Path(chosen)
-    if os.geteuid() == 0:
+    if is_root():
         return ROOTS_HOME
     from platformdirs import user_data_path
 
     return user_data_path("kmeans-pg")
-
-
-def account() -> dict[str, Any]:
-    """The arguments of `subprocess.run` that pick the server's account. It refuses to be root."""
-    if os.geteuid() != 0:
-        return {}
-    import pwd
-
-    nobody = pwd.getpwnam("nobody")
-    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def files_folder(home: Path) -> Path:
@@ -51,7 +41,7 @@ def make_files_folder(home: Path) -> None:
             f"The embedded database was in {link.readlink()}, which is gone.",
             f"Restore that folder, or remove {link} to start anew.",
         )
-    if not account() or _is_open_to_all(home):
+    if not is_root() or _is_open_to_all(home):
         _check_usable(link)
         make_open_folder(link)
         return
@@ -80,29 +70,28 @@ def make_open_folder(folder: Path) -> None:
     """Make a folder and its parents so that the server's account can pass, whatever the umask."""
     for missing in reversed([path for path in (folder, *folder.parents) if not path.exists()]):
         missing.mkdir(exist_ok=True)
-        if account():
+        if is_root():
             missing.chmod(0o755)
 
 
-def make_private_folder(folder: Path) -> None:
-    """Make a folder that only the server's account can enter."""
+def make_private_folder(folder: Path, owner: Account) -> None:
+    """Make a folder that only this account can enter."""
     try:
         folder.mkdir(mode=0o700)
     except FileExistsError:
-        if not is_private(folder):
+        if not is_private(folder, owner.uid):
             raise DatabaseError(
                 f"{folder} is open to another account.", "Remove it, and try again."
             ) from None
     else:
-        if owner := account():
-            os.chown(folder, owner["user"], owner["group"])
+        if is_root():
+            os.chown(folder, *owner)
 
 
-def is_private(folder: Path) -> bool:
-    """Whether only the server's account can enter. Under /tmp, anyone could have made it."""
+def is_private(folder: Path, uid: int) -> bool:
+    """Whether only this account can enter. Under /tmp, anyone could have made the folder."""
     found = folder.lstat()
-    is_ours = found.st_uid == account().get("user", os.geteuid())
-    return is_ours and stat.S_ISDIR(found.st_mode) and not found.st_mode & 0o077
+    return found.st_uid == uid and stat.S_ISDIR(found.st_mode) and not found.st_mode & 0o077
 
 
 def _is_open_to_all(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError
 
+CHANNEL = "conda-forge"
 POSTGIS = "3.6"
 OTHER_WAYS = "Name a PostGIS server with --db or KMEANS_PG_DB; docker-compose.yml starts one."
 _PLATFORMS = {("Linux", "x86_64"), ("Darwin", "x86_64"), ("Darwin", "arm64")}
@@ -61,7 +62,7 @@ def _install(prefix: Path, specs: list[str]) -> None:
     async def solve_and_install() -> None:
         config = rattler.Config.load_from_default_locations("kmeans-pg")  # Mirrors and proxies.
         gateway, machine = rattler.Gateway.from_config(config), rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=machine)
+        records = await rattler.solve([CHANNEL], specs, gateway, virtual_packages=machine)
         reporter = Reporter()  # type: ignore[abstract]
         await rattler.install(records, prefix, reporter=reporter, config=config)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from kmeans_pg import progress
+from kmeans_pg.embedded import account
 from kmeans_pg.embedded import home as layout
 from kmeans_pg.embedded.install import OTHER_WAYS, ensure_installed
 from kmeans_pg.errors import DatabaseError
@@ -73,15 +74,18 @@ class Server:
 
     def start(self) -> str:
         """Install, create and start the server, as far as needed. Returns its URL."""
-        if not self.is_running():
+        if not self._is_ready():
             with self._in_charge():
-                if not self.is_running():
+                if not self._is_ready():
                     layout.make_files_folder(self.home)
+                    owner = account.ensure()
                     self._halt()
                     ensure_installed(self.programs.parent, self._major)
                     if not self.data.exists():
-                        self._create()
-                    self._launch()
+                        self._create(owner)
+                    elif account.is_root() and self._uid != owner.uid:
+                        self._take_over(owner)
+                    self._launch(owner)
         return self.url
 
     def stop(self) -> bool:
@@ -101,10 +105,22 @@ class Server:
     def _socket(self) -> Path:
         return layout.socket_folder(self.files) / f".s.PGSQL.{PORT}"
 
+    @property
+    def _uid(self) -> int:
+        """Who owns the data. A running server has this account, as PostgreSQL allows no other."""
+        return self.data.stat().st_uid
+
+    def _is_ready(self) -> bool:
+        """Whether it is running, and as the right account."""
+        owner = account.find()
+        return owner is not None and self.is_running() and self._uid == owner.uid
+
     def _is_listening(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
             is_answered = probe.connect_ex(str(self._socket)) == 0
-        return is_answered and layout.is_private(self._socket.parent)
+        return (
+            is_answered and self.data.exists() and layout.is_private(self._socket.parent, self._uid)
+        )
 
     @contextmanager
     def _in_charge(self) -> Iterator[None]:
@@ -112,6 +128,11 @@ class Server:
         from filelock import FileLock
 
         try:
+            if account.is_root() and self.files.exists() and self.files.stat().st_uid != 0:
+                raise DatabaseError(
+                    f"The embedded database in {self.home} belongs to another user.",
+                    "Run kmeans-pg as that user, or set KMEANS_PG_HOME to a folder of your own.",
+                )
             layout.make_open_folder(self.home)
             progress.step("Waiting for the embedded database")
             with FileLock(self.home / "start.lock"):
@@ -123,15 +144,15 @@ class Server:
                 "Set KMEANS_PG_HOME to a folder of your own on a local disk.",
             ) from error
 
-    def _create(self) -> None:
+    def _create(self, owner: account.Account) -> None:
         """Make the data folder under another name, so that it exists whole or not at all."""
         progress.step("Creating the embedded database")
         draft = self.files / "data.unfinished"
         shutil.rmtree(draft, ignore_errors=True)
-        layout.make_private_folder(draft)
+        layout.make_private_folder(draft, owner)
         self._run(
             "initdb",
-            f"--pgdata={draft}",
+            draft,
             "--username=postgres",
             "--auth=trust",  # The folder of the socket keeps other accounts out.
             "--encoding=UTF8",
@@ -140,32 +161,44 @@ class Server:
             "--builtin-locale=C.UTF-8",
             *(f"--set={name}={value}" for name, value in SETTINGS.items()),
         )
-        alone = ("--single", "-D", draft, "--exit_on_error=on", "postgres")
-        self._run("postgres", *alone, input=f"CREATE DATABASE {DATABASE}")
+        creation = f"CREATE DATABASE {DATABASE}"
+        self._run("postgres --single", draft, "--exit_on_error=on", "postgres", input=creation)
         draft.rename(self.data)
 
-    def _launch(self) -> None:
+    def _take_over(self, owner: account.Account) -> None:
+        """Give the stopped server's data to this account. It can be interrupted and run again."""
+        progress.note(f"Moving the embedded database to the account {account.NAME}.")
+        former_uid, sockets = self._uid, self._socket.parent
+        if sockets.exists() and layout.is_private(sockets, former_uid):
+            shutil.rmtree(sockets)
+        # The WAL and tablespaces may be links to other disks.
+        for folder in (self.data / "pg_wal", *self.data.glob("pg_tblspc/*"), self.data):
+            if folder.exists() and folder.stat().st_uid == former_uid:
+                account.transfer(folder.resolve(), former_uid, owner)
+
+    def _launch(self, owner: account.Account) -> None:
         progress.step("Starting the embedded database")
-        layout.make_private_folder(self._socket.parent)
+        layout.make_private_folder(self._socket.parent, owner)
         log = self.data / "server.log"
         with self._life_lock() as lock:
             # No server is alive, so these are left from a crash, and their ids may be reused.
             for stale in (self.data / "postmaster.pid", Path(f"{self._socket}.lock")):
                 stale.unlink(missing_ok=True)
             options = f"-k {self._socket.parent} -p {PORT}"
-            arguments = ("start", "-D", self.data, "-l", log, "-o", options, f"-t{PATIENCE}")
-            self._run("pg_ctl", *arguments, hint=f"{log} says why.", pass_fds=[lock.fileno()])
+            words = ("-l", log, "-o", options, f"-t{PATIENCE}")
+            hint = f"{log} says why."
+            self._run("pg_ctl start", self.data, *words, hint=hint, pass_fds=[lock.fileno()])
 
     def _halt(self) -> bool:
         """End the server's processes, even if its socket is gone. Returns whether it had any."""
         if not self._is_listening() and not self._has_processes():
             return False
-        # A socket that refuses means that the first process was killed. The others then end by
-        # themselves, and pg_ctl would signal whoever has inherited its id.
-        if self._is_listening() or not self._socket.exists():
-            self._run("pg_ctl", "stop", "-D", self.data, "-mfast", f"-t{PATIENCE}", may_fail=True)
         deadline = time.monotonic() + PATIENCE
-        while self._has_processes():
+        while self._is_listening() or self._has_processes():
+            # A socket that refuses means that the first process was killed. The others then end by
+            # themselves, and pg_ctl would signal whoever has inherited its id.
+            if self._is_listening() or not self._socket.exists():
+                self._run("pg_ctl stop", self.data, "-mfast", f"-t{PATIENCE}", may_fail=True)
             if time.monotonic() > deadline:
                 raise DatabaseError(
                     "The embedded database will not stop.",
@@ -191,9 +224,16 @@ class Server:
             return True
 
     def _run(
-        self, program: str, *words: str | Path, hint: str = "", may_fail: bool = False, **more: Any
+        self,
+        command: str,
+        data: Path,
+        *words: str | Path,
+        hint: str = "",
+        may_fail: bool = False,
+        **more: Any,
     ) -> None:
-        """Run one of the server's programs, out of reach of the user's PG* and locale variables."""
+        """Run a program on a data folder, as its owner, without the user's PG* and locale."""
+        program, *mode = command.split()
         share = self.programs.parent / "share"
         environment = {
             "PATH": os.defpath,
@@ -202,13 +242,13 @@ class Server:
             "GDAL_DATA": str(share / "gdal"),
         }
         done = subprocess.run(
-            [self.programs / program, *words],
+            [self.programs / program, *mode, "-D", data, *words],
             env=environment,
             cwd="/",
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            **layout.account(),
+            **account.as_owner_of(data),
             **more,
         )
         if done.returncode and not may_fail:

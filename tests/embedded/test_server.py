@@ -15,12 +15,14 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import rattler
 
-from kmeans_pg.embedded import Server, home, install
+from kmeans_pg.embedded import Server, account, home, install
 from kmeans_pg.errors import DatabaseError
+from tests.servers import stopped_afterwards
 
 pytestmark = pytest.mark.skipif(not install.is_supported(), reason="conda-forge has no build")
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root hands the server to nobody")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root's server has another account")
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +40,9 @@ def first_starts(folder):
     home.make_open_folder(embedded.programs)
     (embedded.programs / "postgres").write_text("half a program")
     home.make_open_folder(embedded.files / "data.unfinished" / "base")
-    commands = [command(embedded, "url") for _ in range(3)]
-    yield embedded, [(process.communicate()[0], process.returncode) for process in commands]
-    embedded.stop()
+    with stopped_afterwards(embedded):
+        commands = [command(embedded, "url") for _ in range(3)]
+        yield embedded, [(process.communicate()[0], process.returncode) for process in commands]
     shutil.rmtree(home.socket_folder(embedded.files))
 
 
@@ -74,7 +76,7 @@ def test_simultaneous_first_starts_all_get_a_url_that_psql_takes(first_starts, e
 
 
 def test_it_is_private_durable_and_knows_datums(embedded):
-    assert home.is_private(home.socket_folder(embedded.files))
+    assert home.is_private(home.socket_folder(embedded.files), account.find().uid)
     expected = dict.fromkeys(["fsync", "synchronous_commit", "full_page_writes"], "on")
     expected |= {"listen_addresses": "", "server_encoding": "UTF8", "jit": "off"}
     assert {name: ask(embedded, f"SHOW {name}") for name in expected} == expected
@@ -95,8 +97,9 @@ def test_a_crash_loses_no_commit_even_if_the_process_id_is_reused(embedded):
     ask(embedded, "CREATE TABLE kept AS SELECT 42")
     pid_file = embedded.data / "postmaster.pid"
     pid, rest = pid_file.read_bytes().split(b"\n", 1)
+    same_account = account.as_owner_of(embedded.data)
     with (
-        subprocess.Popen(["cat"], stdin=subprocess.PIPE, **home.account()) as bystander,
+        subprocess.Popen(["cat"], stdin=subprocess.PIPE, **same_account) as bystander,
         closing(psycopg.connect(embedded.url)) as session,
     ):
         straggler = session.info.backend_pid  # It outlives the crash for a while.
@@ -128,7 +131,7 @@ def test_a_socket_folder_that_others_can_enter_is_refused(folder):
     home.make_open_folder(folder / "planted")
     (folder / "planted").chmod(0o777)
     with pytest.raises(DatabaseError, match="another account"):
-        home.make_private_folder(folder / "planted")
+        home.make_private_folder(folder / "planted", account.ensure())
 
 
 @as_root
@@ -162,8 +165,10 @@ def test_the_install_asks_the_users_mirror(folder, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Empty) as mirror:
         threading.Thread(target=mirror.serve_forever, daemon=True).start()
-        (folder / "config.toml").write_text(f"""[mirrors]
-            "https://conda.anaconda.org/conda-forge" = ["http://127.0.0.1:{mirror.server_port}/m"]""")
+        channel = rattler.Channel(install.CHANNEL).base_url
+        (folder / "config.toml").write_text(
+            f'[mirrors]\n"{channel}" = ["http://127.0.0.1:{mirror.server_port}/m"]'
+        )
         with pytest.raises(DatabaseError, match="could not be installed"):
             Server(folder / "mirrored").start()
         mirror.shutdown()

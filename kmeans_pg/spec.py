@@ -15,6 +15,7 @@ MAX_CANDIDATES = 200
 MAX_FEATURES = 50
 MAX_HISTORY = 5_000_000  # Centroids: k times the iterations.
 MAX_GROUPS = 10_000
+MAX_CLUSTERS = 100_000  # In one result; or one for every five points, if that is more.
 MAX_TEXT_BYTES = 255
 ALGORITHMS = ("kmeans", "dbscan", "hdbscan")
 METRES = {"km": 1000.0, "m": 1.0, "mi": 1609.344, "ft": 0.3048}
@@ -323,6 +324,11 @@ class Spec:
 OPTIONS = {option.name: option for option in fields(Spec)}
 COLUMN_OPTIONS = ("where", "id", "geometry", "label", "features", "weight", "max_weight", "by")
 LIMITS = ("min_size", "max_size", "max_weight", "max_radius")
+
+
+def stored_spec(stored: Options) -> Options:
+    """A version's spec, with the default of each option that its release did not have."""
+    return Spec().json() | stored
 
 
 def check_sizes(least: int | None, most: int | None) -> None:

@@ -12,7 +12,9 @@ from kmeans_pg.compute.compiling import clock
 from kmeans_pg.compute.lineage import Earlier
 from kmeans_pg.compute.problem import Clustering, Problem
 from kmeans_pg.compute.scores import agreement
+from kmeans_pg.errors import DataError
 from kmeans_pg.records import NOISE, Result
+from kmeans_pg.spec import MAX_CLUSTERS
 
 _FAIR_METRICS = ("wcss", "explained_variation", "silhouette", "calinski_harabasz", "davies_bouldin")
 
@@ -36,6 +38,7 @@ def solve(
         else:
             found[name] = algorithms.cluster(name, problem)
         found[name].metrics["seconds"] = clock.now() - start
+        _check_count(name, found[name])
         for warning in found[name].warnings:
             progress.warn(warning)
         progress.step(f"Scoring {name}")
@@ -45,6 +48,16 @@ def solve(
     if "kmeans" in found and "dbscan" in found:
         results["kmeans"].metrics.update(_without_noise(problem, found["kmeans"], found["dbscan"]))
     return found, results
+
+
+def _check_count(name: str, found: Clustering) -> None:
+    """Each cluster costs as much to describe as a dozen points to cluster."""
+    n, clusters = len(found.labels), int(found.labels.max()) + 1
+    if clusters > (limit := max(MAX_CLUSTERS, n // 5)):
+        raise DataError(
+            f"{name} has {clusters:,} clusters; the limit for {n:,} points is {limit:,}.",
+            "Most of them would be single points. Use a coarser column, or other options.",
+        )
 
 
 def _record_agreement(result: Result, other_name: str, other: Result) -> None:

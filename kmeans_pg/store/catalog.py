@@ -1,13 +1,13 @@
 """Which analyses and versions there are."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, exists, func, select
 
 from kmeans_pg.errors import DatabaseError, NotFoundError, suggest
 from kmeans_pg.records import Header
-from kmeans_pg.spec import Ref
+from kmeans_pg.spec import Ref, stored_spec
 from kmeans_pg.store.tables import analyses, metrics, pins, versions
 
 
@@ -88,7 +88,7 @@ def check_analyst(connection: Connection, purpose: str) -> None:
 def headers(connection: Connection, name: str | None = None) -> list[Header]:
     """The versions of an analysis, or of all, oldest first."""
     query = _headers() if name is None else _headers().where(versions.c.analysis == name)
-    return [Header(*row) for row in connection.execute(query)]
+    return [_header(*row) for row in connection.execute(query)]
 
 
 def header(connection: Connection, ref: Ref) -> Header:
@@ -101,7 +101,7 @@ def header(connection: Connection, ref: Ref) -> Header:
             f"{ref.analysis} has no version {ref.version}.",
             f"The current one is {current}; `kmeans-pg list {ref.analysis}` shows the others.",
         )
-    found = Header(*row)
+    found = _header(*row)
     if ref.algorithm and ref.algorithm not in found.algorithms:
         raise NotFoundError(
             f'{found.ref} has no result for "{ref.algorithm}".',
@@ -118,6 +118,11 @@ def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, f
     for algorithm, name, value in connection.execute(query):
         found[algorithm][name] = value
     return found
+
+
+def _header(*row: Any) -> Header:
+    found = Header(*row)
+    return replace(found, spec=stored_spec(found.spec))
 
 
 def _headers() -> Select[*tuple[Any, ...]]:

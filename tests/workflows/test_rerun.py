@@ -159,3 +159,13 @@ def test_a_version_stores_its_drift(db, sql, blobs):
         0,
         1,
     )
+
+
+def test_a_stored_spec_that_lacks_newer_options_gets_their_defaults(db, sql, blobs):
+    before = db.run("a", source="blobs").spec
+    sql("""SET session_replication_role = replica;
+           UPDATE kmeans_store.versions SET spec = spec - '{by,metric,weight,max_size}'::text[]""")
+    assert db.show("a").spec == before
+    assert db.show("a").report().summary
+    assert len(db.predict("a", "blobs")) == 303
+    assert db.run("a", metric="euclidean").spec == before

@@ -224,3 +224,10 @@ def test_a_wrong_reference_names_the_mend(db, blobs):
     }.items():
         with pytest.raises(NotFoundError, match=words):
             db.show(ref)
+
+
+def test_a_column_of_too_many_values_is_refused_before_it_is_scored(db, sql):
+    sql("""CREATE TABLE t AS SELECT id, ST_Point(id % 400, id / 400) AS geom
+           FROM generate_series(1, 100001) AS id""")
+    with pytest.raises(DataError, match=r"column:id has 100,001 clusters; the limit .* 100,000"):
+        db.run("a", source="t", algorithms="column:id")

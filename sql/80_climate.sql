@@ -3,9 +3,10 @@
 CALL kmeans_store.describe('ghcnd.daily_years',
     'Daily records, packed by year. Read them through ghcnd.daily.', ARRAY[
     'id', 'The station.',
-    'element', 'PRCP (rain and melted snow), TMAX or TMIN.',
+    'element', 'PRCP (rain and melted snow), TMAX, TMIN, MDPR (a multi-day total of PRCP, on its '
+               'last day) or DAPR (the number of days in that total).',
     'year', 'The calendar year.',
-    'days', '31 for each month, in tenths of a mm or degrees C. -9999 is missing; -9998 is presumed zero.']);
+    'days', '31 for each month, in tenths of a mm or degrees C, or in days. -9999 is missing; -9998 is presumed zero.']);
 
 CREATE OR REPLACE VIEW ghcnd.daily WITH (security_invoker) AS
 SELECT id, element, year,
@@ -13,32 +14,36 @@ SELECT id, element, year,
        CASE tenths WHEN -9998 THEN 0 ELSE tenths / 10::float8 END AS value,
        tenths = -9998 AS presumed_zero
 FROM ghcnd.daily_years, unnest(days) WITH ORDINALITY AS day(tenths, slot)
-WHERE tenths <> -9999;
+WHERE tenths <> -9999 AND element NOT IN ('MDPR', 'DAPR');
 
 CALL kmeans_store.describe('ghcnd.daily',
     'Each daily value that passed NOAA''s checks. Filter by id, and by year.', ARRAY[
+    'element', 'PRCP (rain and melted snow), TMAX or TMIN.',
     'date', 'The day of the observation.',
     'value', 'Millimetres, or degrees Celsius.',
     'presumed_zero', 'Whether nothing was entered, and NOAA presumes that no rain fell.'],
     model => 'ghcnd.daily_years');
 
-CALL kmeans_store.describe('ghcnd.yearly', 'What each year of daily records comes to.', ARRAY[
+CALL kmeans_store.describe('ghcnd.yearly', 'The summary of each year of daily records.', ARRAY[
     'n_days', 'How many days have a value, with those presumed zero.',
     'n_presumed', 'How many of them are presumed zero.',
     'complete', 'Whether 330 days have a value, 15 in each month, and not all are presumed zero.',
-    'maximum', 'The highest value, in mm or degrees C.',
+    'maximum', 'The highest value, in mm or degrees C. NULL if multiday_total is higher.',
     'maximum_on', 'The first day that had it.',
-    'mean', 'The mean for a day, with each month at its full length. NULL unless complete.',
+    'mean', 'The mean for a day, with multi-day totals, and each month at its full length. '
+            'NULL unless complete.',
     'cosine', 'The mean of (month''s mean - year''s mean) * cos(time of year).',
-    'sine', 'The same with the sine. Together they give the strength and timing of the seasons.'],
-    model => 'ghcnd.daily_years');
+    'sine', 'The same with the sine. Together they give the strength and timing of the seasons.',
+    'multiday_total', 'The most rain in one multi-day total, less its measured days, in mm.'],
+    model => 'ghcnd.daily');
 
 CREATE OR REPLACE VIEW ghcnd.annual_maxima WITH (security_invoker) AS
 SELECT id, year, maximum AS rain, maximum_on AS date, n_days, n_presumed
-FROM ghcnd.yearly WHERE element = 'PRCP' AND complete;
+FROM ghcnd.yearly WHERE element = 'PRCP' AND complete AND maximum IS NOT NULL;
 
 CALL kmeans_store.describe('ghcnd.annual_maxima',
-    'Each station''s wettest day in each complete year: one with 330 days, and 15 in each month.',
+    'Each station''s wettest day in each complete year: one with 330 days, and 15 in each month. '
+    'A year is left out if a multi-day total could hold a wetter day.',
     ARRAY['rain', 'That day''s precipitation, in mm.', 'date', 'The first day that had so much.'],
     model => 'ghcnd.yearly');
 
@@ -48,7 +53,7 @@ SET search_path = pg_catalog, pg_temp AS $$
     DELETE FROM ghcnd.normals WHERE id IN (SELECT unnest(ids));
     INSERT INTO ghcnd.normals
     SELECT id, rain.years, rain.first_year, rain.last_year, rain.mean * 365.25, rain.maximum,
-           seasonality, rain.cosine, rain.sine, warmth.*
+           seasonality, rain.cosine, rain.sine, temperature.*
     FROM unnest(ids) AS station(id),
     LATERAL (
         SELECT count(*) AS years, min(year) AS first_year, max(year) AS last_year,
@@ -62,11 +67,11 @@ SET search_path = pg_catalog, pg_temp AS $$
                2 * sqrt(avg(high.cosine + low.cosine) ^ 2 + avg(high.sine + low.sine) ^ 2)
         FROM ghcnd.yearly AS high JOIN ghcnd.yearly AS low USING (id, year, complete)
         WHERE id = station.id AND high.element = 'TMAX' AND low.element = 'TMIN' AND complete
-    ) AS warmth
+    ) AS temperature
     WHERE EXISTS (SELECT FROM ghcnd.yearly WHERE id = station.id);
 $$;
 
-COMMENT ON PROCEDURE ghcnd.summarise IS 'Works out these stations'' rows of ghcnd.normals anew.';
+COMMENT ON PROCEDURE ghcnd.summarise IS 'Recomputes these stations'' rows of ghcnd.normals.';
 
 CALL kmeans_store.describe('ghcnd.normals',
     'Means over each station''s complete years. ghcnd.climate adds the stations'' places.', ARRAY[
@@ -75,14 +80,14 @@ CALL kmeans_store.describe('ghcnd.normals',
     'first_year', 'The first of them.',
     'last_year', 'The last of them.',
     'annual_rain', 'Mean annual precipitation, in mm.',
-    'wettest_day', 'The mean of its annual maxima, in mm.',
+    'wettest_day', 'The mean of its rows of ghcnd.annual_maxima, in mm.',
     'seasonality', 'Markham''s index: 0 if rain is even through the year, about 1 if in one month.',
     'season_cos', 'Seasonality * cos(time of the wet season): above 0 near January, below near July.',
     'season_sin', 'Seasonality * sin(time of the wet season): above 0 near April, below near October.',
     'temperature_years', 'How many years are complete in both TMAX and TMIN.',
     'temperature', 'The mean of the daily highs and lows, in degrees C.',
     'daily_range', 'The mean of the day''s high less its low, in degrees C.',
-    'annual_range', 'From trough to crest of the yearly wave that fits the monthly means, in degrees C.']);
+    'annual_range', 'The range of the annual harmonic fitted to the monthly means, in degrees C.']);
 
 CREATE OR REPLACE VIEW ghcnd.climate WITH (security_invoker) AS
 SELECT id, name, state, country, elevation, rain_years, first_year, last_year, annual_rain,
@@ -109,8 +114,8 @@ LEFT JOIN ghcnd.inventory AS high ON high.id = s.id AND high.element = 'TMAX';
 
 CALL kmeans_store.describe('ghcnd.coverage',
     'The stations, with the length of their records as the inventory gives it.', ARRAY[
-    'rain_years', 'From the first year with precipitation to the last, gaps and all.',
+    'rain_years', 'From the first year with precipitation to the last, including gaps.',
     'first_year', 'The first year with precipitation.',
     'last_year', 'The last year with precipitation.',
-    'temperature_years', 'From the first year with TMAX to the last, gaps and all.'],
+    'temperature_years', 'From the first year with TMAX to the last, including gaps.'],
     model => 'ghcnd.stations');

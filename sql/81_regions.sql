@@ -13,7 +13,7 @@ CALL kmeans_store.describe('kmeans.regions',
     'cluster_id', 'The cluster that is the region.',
     'verdict', 'acceptably homogeneous (H1 < 1), possibly heterogeneous (H1 < 2), definitely '
                'heterogeneous; or, if it cannot be tested, too few stations or too skewed.',
-    'n_stations', 'How many of its stations have 10 complete years or more.',
+    'n_stations', 'How many of its stations have 10 annual maxima or more.',
     'n_left_out', 'How many of its points do not.',
     'n_years', 'How many annual maxima were used.',
     't', 'The L-CV.',
@@ -25,7 +25,7 @@ CALL kmeans_store.describe('kmeans.regions',
     'distribution', 'The best fit, which gives the growth curve: glo, gev, gno, pe3 or gpa.',
     'z', 'The distribution''s goodness of fit. Within 1.64 of 0 is acceptable.',
     'correlation', 'The mean correlation between stations, for which the error bounds allow.',
-    'created_at', 'When it was worked out, from the records that were loaded then.']);
+    'created_at', 'When it was computed, from the records that were loaded then.']);
 
 CREATE OR REPLACE VIEW kmeans.region_fits WITH (security_invoker) AS
 SELECT analysis, version, algorithm, f.cluster_id, f.distribution, f.z, abs(f.z) <= 1.64 AS acceptable,
@@ -51,7 +51,7 @@ FROM kmeans_store.runs AS r
 JOIN kmeans_store.growth_curves AS c USING (analysis, version, algorithm);
 
 CALL kmeans_store.describe('kmeans.growth_curves', 'Each region''s growth curve.', ARRAY[
-    'return_period', 'In years: the level is passed in one year out of so many.',
+    'return_period', 'In years: the level is exceeded in one year out of so many.',
     'growth', 'The level, as a multiple of a station''s mean annual maximum.',
     'lower', 'The lower end of its 90% error bounds.',
     'upper', 'The upper end of its 90% error bounds.'],
@@ -64,12 +64,12 @@ FROM kmeans_store.runs AS r
 JOIN kmeans_store.region_stations AS s USING (analysis, version, algorithm);
 
 CALL kmeans_store.describe('kmeans.region_stations',
-    'The L-moments of each station''s annual maxima, and how they suit its region.', ARRAY[
+    'The L-moments of each station''s annual maxima, and its discordancy in its region.', ARRAY[
     'source_id', 'The station''s GHCND id.',
     'label', 'The station''s name, or else its id.',
     'mean', 'The mean of its annual maxima, in mm.',
     'discordancy', 'D: how far its L-moment ratios are from the others''. A region''s mean is 1.',
-    'discordant', 'Whether D passes the critical value: 3, and less below 15 stations.',
+    'discordant', 'Whether D exceeds the critical value: 3, and less below 15 stations.',
     'geom', 'The station as it was clustered.'],
     model => 'kmeans.regions');
 
@@ -81,8 +81,8 @@ JOIN kmeans_store.region_stations AS s USING (analysis, version, algorithm)
 JOIN kmeans_store.return_levels AS l USING (analysis, version, algorithm, station);
 
 CALL kmeans_store.describe('kmeans.return_levels',
-    'Each station''s extreme daily rainfall. See kmeans.regions for whether its region holds.', ARRAY[
-    'return_period', 'In years: the level is passed in one year out of so many.',
+    'Each station''s extreme daily rainfall. See kmeans.regions for whether its region is homogeneous.', ARRAY[
+    'return_period', 'In years: the level is exceeded in one year out of so many.',
     'rain', 'Precipitation in one observation day, in mm.',
     'lower', 'The lower end of its 90% error bounds, in mm.',
     'upper', 'The upper end of its 90% error bounds, in mm.'],

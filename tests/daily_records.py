@@ -42,3 +42,10 @@ def stormy_years(id, storms, first_year=1980):
             first_day = b"%5d" % storm if month == 6 else line[21:26]
             lines.append(b"%s%d%s%s%s\n" % (line[:11], year, line[15:21], first_day, line[26:]))
     return b"".join(lines)
+
+
+def with_total(records, last, value, n_days, id=AUSTIN, q=""):
+    """These records, with the rain of the days up to `last` reported only as one total."""
+    covered = {(id, "PRCP", last - timedelta(back)) for back in range(n_days)}
+    total = {(id, "MDPR", last): (value, "", q), (id, "DAPR", last): (n_days, "", "")}
+    return {key: cell for key, cell in records.items() if key not in covered} | total

@@ -35,8 +35,8 @@ def describe(regions: Sequence[Row], with_stations: bool) -> str:
             parts.append(f"{algorithm}: {GROWTH}\n{text.table(*table)}")
         if with_stations and (table := levels(own)).rows:
             parts.append(f"{algorithm}: {LEVELS}\n{text.table(*table)}")
-        if said := cautions(own):
-            parts.append("\n".join(said))
+        if lines := cautions(own):
+            parts.append("\n".join(lines))
     return "\n\n".join([*parts, "\n".join(LEGEND)])
 
 
@@ -89,24 +89,28 @@ def levels(regions: Sequence[Row]) -> Table:
 
 def cautions(regions: Sequence[Row]) -> list[str]:
     """What a reader should know before using the numbers."""
-    said = []
+    lines = []
     for region in regions:
         name = f"Region {name_of(region)!r}" if region["name"] else f"Region {name_of(region)}"
-        if odd := [station for station in region["stations"] if station["discordant"]]:
-            odd.sort(key=itemgetter("discordancy"), reverse=True)
-            some = ", ".join(f"{s['source_id']} (D = {s['discordancy']:.2f})" for s in odd[:5])
-            more = f" and {len(odd) - 5:,} more" * (len(odd) > 5)
-            said.append(f"{name} has {count(len(odd), 'discordant station')}: {some}{more}.")
+        if discordant := [station for station in region["stations"] if station["discordant"]]:
+            discordant.sort(key=itemgetter("discordancy"), reverse=True)
+            some = ", ".join(
+                f"{s['source_id']} (D = {s['discordancy']:.2f})" for s in discordant[:5]
+            )
+            more = f" and {len(discordant) - 5:,} more" * (len(discordant) > 5)
+            lines.append(
+                f"{name} has {count(len(discordant), 'discordant station')}: {some}{more}."
+            )
         if abs(_z(region) or 0) > GOOD_FIT:
-            said.append(f"{name} fits none of the five distributions, so the nearest is used.")
+            lines.append(f"{name} fits none of the five distributions, so the nearest is used.")
     given = {region["verdict"] for region in regions}
     if "definitely heterogeneous" in given:
-        said.append("Redraw a definitely heterogeneous region before using its return levels.")
+        lines.append("Redraw a definitely heterogeneous region before using its return levels.")
     if "too few stations" in given:
-        said.append("A region needs 5 stations to be tested. Try fewer clusters.")
+        lines.append("A region needs 5 stations to be tested. Try fewer clusters.")
     if left_out := sum(region["n_left_out"] for region in regions):
-        said.append(f"Left out for want of 10 complete years: {count(left_out, 'point')}.")
-    return said
+        lines.append(f"Left out with fewer than 10 annual maxima: {count(left_out, 'point')}.")
+    return lines
 
 
 def _z(region: Row) -> float | None:

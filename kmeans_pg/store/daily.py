@@ -1,6 +1,7 @@
 """Daily records and their summaries, in schema ghcnd."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ _KEYS = "unnest(%b::text[], %b::text[], %b::int2[]) WITH ORDINALITY AS k(id, ele
 _FIND = f"""
     SELECT string_agg(int8send(place - 1), ''), string_agg(array_send(days), '')
     FROM {_KEYS} JOIN ghcnd.daily_years USING (id, element, year)"""
+_NEAR_TOTALS = """
+    SELECT DISTINCT t.id, kept.element, t.year - back
+    FROM ghcnd.daily_years AS t,
+         (VALUES ('MDPR', 0), ('DAPR', 0), ('PRCP', 0), ('PRCP', 1)) AS kept(element, back)
+    WHERE t.id = ANY(%s) AND t.element = 'MDPR' AND t.year BETWEEN %s AND %s
+    ORDER BY t.id"""
 _DELETE = SQL(f"""
     DELETE FROM {{}} AS stored USING {_KEYS}
     WHERE (stored.id, stored.element, stored.year) = (k.id, k.element, k.year)""")
@@ -43,16 +50,28 @@ def with_records(connection: Connection, ids: Collection[str]) -> list[str]:
     return [id_ for (id_,) in driver(connection).execute(query, [list(ids)])]
 
 
-def write(
+def near_totals(connection: Connection, ids: Collection[str], first: int, last: int) -> Years:
+    """These stations' PRCP, MDPR and DAPR of the years that a multi-day total may cover.
+
+    Only totals that end in the years `first` to `last` count. The rows are sorted by station.
+    """
+    found = driver(connection).execute(_NEAR_TOTALS, [list(ids), first, last], binary=True)
+    keys = np.array(found.fetchall(), [("id", "S11"), ("element", "S4"), ("year", "i2")])
+    years = Years(keys["id"], keys["element"], keys["year"], np.empty((len(keys), SLOTS), "i2"))
+    exists, days = find(connection, years)
+    return replace(years, days=days)[exists]
+
+
+def write_days(connection: Connection, years: Years, exists: Flags) -> None:
+    """Store these rows, in place of those that exist."""
+    _write(connection, "daily_years", years, {"days": years.days}, exists)
+
+
+def write_summaries(
     connection: Connection, years: Years, summaries: Mapping[str, NDArray[Any]], exists: Flags
 ) -> None:
-    """Store these rows, in place of those that exist."""
-    key = {"id": years.id, "element": years.element, "year": years.year}
-    for name, columns in (("daily_years", {"days": years.days}), ("yearly", summaries)):
-        table = Identifier("ghcnd", name)
-        if exists.any():
-            driver(connection).execute(_DELETE.format(table), _keys(years[exists]))
-        bulk.copy(connection, table, {**key, **columns})
+    """Store the summaries of these rows, in place of those that exist."""
+    _write(connection, "yearly", years, summaries, exists)
 
 
 def summarise_stations(connection: Connection, ids: Collection[str]) -> list[str]:
@@ -68,9 +87,19 @@ def stations(ask: Ask, where: str) -> list[str]:
     try:
         return [id_.decode() for (id_,) in ask(_SELECT.format(SQL(where)), 1)]
     except (psycopg.ProgrammingError, psycopg.DataError) as error:
-        cause, mend = explain(error)
-        mend = mend or "It may use the columns of ghcnd.coverage, such as state and rain_years."
-        raise OptionError(f"--where cannot be used: {cause}", mend) from error
+        cause, hint = explain(error)
+        hint = hint or "It may use the columns of ghcnd.coverage, such as state and rain_years."
+        raise OptionError(f"--where cannot be used: {cause}", hint) from error
+
+
+def _write(
+    connection: Connection, name: str, years: Years, columns: Mapping[str, Any], exists: Flags
+) -> None:
+    table = Identifier("ghcnd", name)
+    if exists.any():
+        driver(connection).execute(_DELETE.format(table), _keys(years[exists]))
+    key = {"id": years.id, "element": years.element, "year": years.year}
+    bulk.copy(connection, table, {**key, **columns})
 
 
 def _keys(years: Years) -> list[list[Any]]:

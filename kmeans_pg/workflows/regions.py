@@ -1,4 +1,4 @@
-"""Regional frequency analysis of a version's clusters: worked out once, and kept with it."""
+"""Regional frequency analysis of a version's clusters: computed once, and stored with it."""
 
 from collections import defaultdict
 
@@ -40,20 +40,22 @@ def analyse(engine: Engine, ref: Ref) -> list[Row]:
         members = {name: regions.members(connection, version, name) for name in pending}
     if not pending:
         raise DataError(f"{ref} has no clusters: every point is noise.", "Try a larger --eps.")
-    studied = {
-        name: _study(version, members[name], [c for c in clusters if c["algorithm"] == name])
+    computed = {
+        name: _analyse_clusters(
+            version, members[name], [c for c in clusters if c["algorithm"] == name]
+        )
         for name in pending
     }
     with keep.changing(engine, ref.analysis) as connection:
         catalog.header(connection, Ref(version.analysis, version.number))  # It may be pruned.
-        meanwhile = {row["algorithm"] for row in regions.read(connection, version)}
-        for name in studied.keys() - meanwhile:
-            regions.write(connection, version, name, studied[name])
+        stored_since = {row["algorithm"] for row in regions.read(connection, version)}
+        for name in computed.keys() - stored_since:
+            regions.write(connection, version, name, computed[name])
         return [row for row in regions.read(connection, version) if row["algorithm"] in wanted]
 
 
-def _study(version: Header, members: list[Member], clusters: list[Row]) -> list[Row]:
-    from kmeans_pg.compute.frequency.study import MIN_YEARS, is_usable, study
+def _analyse_clusters(version: Header, members: list[Member], clusters: list[Row]) -> list[Row]:
+    from kmeans_pg.compute.frequency.study import MIN_YEARS, analyse_region, is_usable
 
     by_cluster = defaultdict(list)
     for member in members:
@@ -61,14 +63,16 @@ def _study(version: Header, members: list[Member], clusters: list[Row]) -> list[
             by_cluster[member.cluster_id].append(member)
     if not by_cluster:
         raise DataError(
-            f"No point of {version.ref} is a station with {MIN_YEARS} complete years of rainfall.",
+            f"No point of {version.ref} is a station with {MIN_YEARS} annual maxima of rainfall.",
             "Load daily records with `kmeans-pg load`, and cluster rows whose ids are GHCND's.",
         )
     found = []
     for done, cluster in enumerate(clusters):
         progress.step(f"Simulating the regions of {cluster['algorithm']}", done, len(clusters))
         own = by_cluster[cluster["cluster_id"]]
-        region = study([m.years for m in own], [m.maxima for m in own], version.spec["seed"])
+        region = analyse_region(
+            [m.years for m in own], [m.maxima for m in own], version.spec["seed"]
+        )
         for station, member in zip(region["stations"], own, strict=True):
             station |= {"source_id": member.source_id, "label": member.label, "geom": member.geom}
         left_out = cluster["size"] - len(own)

@@ -1,8 +1,11 @@
-"""Changes to the tables for rainfall."""
+"""A year's largest multi-day total. It is NULL until the station's records are loaded again."""
+
+import sqlalchemy as sa
+from alembic import op
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
-    pass
+    op.add_column("yearly", sa.Column("multiday_total", sa.Double), schema="ghcnd")

@@ -98,7 +98,7 @@ def test_the_kappa_matches_all_four_l_moments(t3, t4):
     assert integrated(curve) == pytest.approx([1, 0.2, t3, t4], abs=1e-4)
 
 
-def test_above_every_kappa_the_logistic_stands_in():
+def test_above_every_kappa_the_logistic_is_used():
     assert integrated(distributions.fit_kappa(0.2, 0.2, 0.4)) == pytest.approx([1, 0.2, 0.2, 0.2])
 
 

@@ -27,6 +27,7 @@ KEPT = {
     (AUSTIN, "PRCP", date(2020, 2, 28)): 1234,
     (AUSTIN, "PRCP", date(2020, 2, 29)): 0,
     (AUSTIN, "PRCP", date(2020, 3, 1)): PRESUMED_ZERO,
+    (AUSTIN, "MDPR", date(2020, 3, 9)): 5000,
     ("US1txab_0-1", "TMIN", date(1899, 12, 31)): -183,
 }
 CSV, DLY = as_csv(RECORDS), as_dly(RECORDS)
@@ -65,7 +66,7 @@ def values(tmp_path_factory):
         lambda content: content + content,
     ],
 )
-def test_only_checked_values_of_single_days_are_read(values, clean, saved):
+def test_only_values_that_passed_the_checks_are_read(values, clean, saved):
     assert values(saved(clean)) == KEPT
 
 
@@ -113,9 +114,9 @@ def test_a_fault_is_refused_with_its_line(values, content, message):
         values(content)
 
 
-def test_a_value_that_cannot_be_weather_is_left_out_aloud(values, caplog):
+def test_a_value_outside_its_valid_range_is_left_out_with_a_warning(values, caplog):
     assert 1234 not in values(CSV.replace(b"1234", b"66770")).values()  # 1234 + 2 ** 16
-    assert "line 1: 66770 tenths" in caplog.text
+    assert "line 1: 66770 is outside the valid range of PRCP" in caplog.text
 
 
 @pytest.mark.parametrize("write", [as_csv, as_dly])

@@ -53,7 +53,7 @@ def test_a_load_counts_stations_and_not_their_years(load):
         assert str(report) == f"ghcnd.daily: 1 station read, {said}."
 
 
-def test_a_later_file_changes_only_the_days_that_it_speaks_of(load, sql):
+def test_a_later_file_changes_only_the_days_that_it_covers(load, sql):
     load(as_dly(year_of(2019, 10) | year_of(2020, 20) | rain(MAY, 900)))
     assert load(as_csv(rain(date(2020, 1, 1), 500)), sync=True).changed == 1
     assert maxima(sql) == {2019: 1, 2020: 90}

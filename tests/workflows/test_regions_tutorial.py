@@ -16,11 +16,12 @@ def blocks(language):
 
 def rain_in_dly(path):
     lines = pd.read_csv(path, header=None, names=["line"]).line
-    lines = lines[lines.str[17:21] == "PRCP"]
+    lines = lines[lines.str[17:21].isin(["PRCP", "MDPR"])]
     return pd.concat(
         pd.DataFrame(
             {
                 "id": lines.str[:11],
+                "element": lines.str[17:21],
                 "date": lines.str[11:17] + f"{day:02}",
                 "value": lines.str[start : start + 5].astype(int),
                 "m": lines.str[start + 5],
@@ -34,15 +35,18 @@ def rain_in_dly(path):
 def rain_in_csv(path):
     names = ["id", "date", "element", "value", "m", "q", "s", "time"]
     table = pd.read_csv(path, names=names, dtype=dict.fromkeys(["date", *"mqs"], str))
-    return table[(table.element == "PRCP") & table.q.isna()]
+    return table[table.element.isin(["PRCP", "MDPR"]) & table.q.isna()]
 
 
-def annual_maxima(days):
-    days = days.assign(year=days.date.str[:4].astype(int), month=days.date.str[4:6])
+def annual_maxima(rain):
+    rain = rain.assign(year=rain.date.str[:4].astype(int), month=rain.date.str[4:6])
+    days = rain[rain.element == "PRCP"]
     years = days.assign(measured=days.m != "P").groupby(["id", "year"])
     months = days.groupby(["id", "year", "month"]).size().unstack(fill_value=0)
     complete = (years.size() >= 330) & (months.min(axis=1) >= 15) & years.measured.any()
-    return (years.value.max()[complete] / 10).to_dict()
+    maxima = years.value.max()
+    is_known = maxima == rain.groupby(["id", "year"]).value.max()[maxima.index]
+    return (maxima[complete & is_known] / 10).to_dict()
 
 
 def stored_maxima(sql):
@@ -74,7 +78,8 @@ def test_the_tutorial_goes_from_files_to_return_levels(data, cli, sql, tmp_path,
     rain = pd.concat(map(rain_in_dly, (data / "ghcnd/daily").iterdir()))
     assert stored_maxima(sql) == annual_maxima(rain)
     totals = rain.groupby(["id", rain.date.str[:4].astype(int)]).value.sum() / 10
-    means = totals[list(stored_maxima(sql))].groupby("id").mean().to_dict()
+    complete = sql("SELECT id, year FROM ghcnd.yearly WHERE element = 'PRCP' AND complete")
+    means = totals[list(map(tuple, complete))].groupby("id").mean().to_dict()
     assert dict(sql("SELECT id, annual_rain FROM ghcnd.climate")) == pytest.approx(means, rel=0.03)
 
 

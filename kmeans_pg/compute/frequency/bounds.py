@@ -24,11 +24,11 @@ def return_levels(
     rng = np.random.default_rng([seed, 1])
     curve = region.curves[region.distribution]
     moments = samples.simulate(curve, region.n, SIMULATIONS, rng, correlation)
-    # Stretching a curve about its mean of 1 changes its L-CV, and no other ratio.
+    # Scaling a curve about its mean of 1 changes its L-CV, and no other ratio.
     variance = np.log1p((region.spread / region.ratios[0]) ** 2)
-    stretch = rng.lognormal(-variance / 2, np.sqrt(variance), moments.shape[:2])
-    moments *= stretch[..., None]
-    moments[..., 0] += 1 - stretch
+    scaling = rng.lognormal(-variance / 2, np.sqrt(variance), moments.shape[:2])
+    moments *= scaling[..., None]
+    moments[..., 0] += 1 - scaling
     t, t3, t4 = samples.ratios(moments) @ (region.n / region.n.sum())
     refits = [fit(family, t, t3) for family in FAMILIES]
     unbiased = t4 - (t4.mean() - curve.t4)
@@ -38,7 +38,7 @@ def return_levels(
     for index, probability in enumerate(1 - 1 / periods):
         factor = curve.quantile(probability)
         estimates = np.choose(best, [refit.quantile(probability) for refit in refits])
-        errors = estimates[:, None] / (1 + stretch * (factor - 1))
+        errors = estimates[:, None] / (1 + scaling * (factor - 1))
         growth[:, index] = _bounded(factor, errors.ravel())
         levels[..., index] = _bounded(factor * region.mean, errors * moments[..., 0])
     return growth, levels

@@ -84,17 +84,17 @@ def fit(family: str, t: Any, t3: Any) -> Curve:
 def fit_kappa(t: float, t3: float, t4: float) -> Curve:
     """The kappa curve that has these ratios, or comes nearest.
 
-    Above the generalised logistic's L-kurtosis there is none, and that distribution stands in.
+    Above the generalised logistic's L-kurtosis there is none, and that distribution is used.
     """
 
-    def misfit(shapes: Floats) -> Floats:
+    def residuals(shapes: Floats) -> Floats:
         return _ratios(_kappa(_NODES, *shapes))[2:] - (t3, t4)
 
     shapes = -t3, -1.0
     if t4 < (1 + 5 * t3**2) / 6:
         start = fit("gev", t, t3).shapes[0], 0.1
         with np.errstate(all="ignore"):  # The solver backs away from shapes that overflow.
-            shapes = tuple(optimize.least_squares(misfit, start, bounds=((-0.9, -1), (8, 8))).x)
+            shapes = tuple(optimize.least_squares(residuals, start, bounds=((-0.9, -1), (8, 8))).x)
     l1, l2, _, reached = _ratios(_kappa(_NODES, *shapes))
     return Curve("kappa", 1 - t * l1 / l2, t / l2, shapes, reached)
 

@@ -46,7 +46,7 @@ class RegionalFrequency:
 
     @property
     def discordant(self) -> NDArray[np.bool_]:
-        """Which stations pass the critical value: 3, and less below 15 stations."""
+        """Which stations exceed the critical value: 3, and less below 15 stations."""
         count = len(self.n)
         f = special.fdtri(3, count - 4, 1 - 0.1 / count)
         return self.discordancy > min(3, (count - 1) * f / (count - 4 + 3 * f))
@@ -90,7 +90,7 @@ def regional_frequency(
     years, means, observed = _checked(n=n, mean=mean, t=t, t3=t3, t4=t4)
     weights = years / years.sum()
     regional = observed @ weights
-    if reason := obstacle(years, observed[1]):
+    if reason := untestable_reason(years, observed[1]):
         raise DataError(
             f"The region cannot be tested: {reason}.",
             f"It needs {MIN_STATIONS} stations or more, and an L-skewness within ±{MAX_SKEWNESS}.",
@@ -98,8 +98,8 @@ def regional_frequency(
     kappa = fit_kappa(*regional)
     rng = np.random.default_rng(seed)
     simulated = samples.ratios(samples.simulate(kappa, years, simulations, rng))
-    seen, chance = _dispersion(observed, weights), _dispersion(simulated, weights)
-    heterogeneity = (seen - chance.mean(axis=1)) / chance.std(axis=1, ddof=1)
+    v_observed, v_simulated = _dispersion(observed, weights), _dispersion(simulated, weights)
+    heterogeneity = (v_observed - v_simulated.mean(axis=1)) / v_simulated.std(axis=1, ddof=1)
 
     curves = {family: fit(family, *regional[:2]) for family in FAMILIES}
     kurtosis = simulated[2] @ weights
@@ -116,11 +116,11 @@ def regional_frequency(
         goodness_of_fit=z,
         curves=curves,
         kappa=kappa,
-        spread=float(np.sqrt(max(0, seen[0] ** 2 - np.mean(chance[0] ** 2)))),
+        spread=float(np.sqrt(max(0, v_observed[0] ** 2 - np.mean(v_simulated[0] ** 2)))),
     )
 
 
-def obstacle(n: NDArray[Any], t3: Floats) -> str | None:
+def untestable_reason(n: NDArray[Any], t3: Floats) -> str | None:
     """Why a region cannot be tested, if so."""
     if len(n) < MIN_STATIONS:
         return "too few stations"
@@ -128,7 +128,7 @@ def obstacle(n: NDArray[Any], t3: Floats) -> str | None:
 
 
 def _discordancy(ratios: Floats) -> Floats:
-    """D is a multiple of a station's leverage, which singular vectors give even for flat clouds."""
+    """D is a multiple of a station's leverage, which singular vectors give even at low rank."""
     vectors, lengths, _ = np.linalg.svd(ratios.T - ratios.mean(axis=1), full_matrices=False)
     return len(vectors) / 3 * (vectors[:, lengths > 1e-9] ** 2).sum(axis=1)
 

@@ -11,7 +11,7 @@ from kmeans_pg.compute.frequency.distributions import Curve
 from kmeans_pg.records import Floats
 
 _VALUES_AT_ONCE = 1 << 18
-_PER_UNIT, _REACH = 256, 7  # Of the normal scores at which a simulated curve is tabulated.
+_PER_UNIT, _MAX_SCORE = 256, 7  # Of the normal scores at which a simulated curve is tabulated.
 
 
 def lmoments(ordered: Floats) -> Floats:
@@ -37,7 +37,7 @@ def simulate(
     The records end in the same year, and their normal scores have this correlation. Time grows
     with count times the sum of n, and memory only as the result does.
     """
-    table = curve.at_score(np.arange(-_REACH, _REACH, 1 / _PER_UNIT) + 0.5 / _PER_UNIT)
+    table = curve.at_score(np.arange(-_MAX_SCORE, _MAX_SCORE, 1 / _PER_UNIT) + 0.5 / _PER_UNIT)
     shared = rng.normal(0, np.sqrt(correlation), (count, n.max()))
     moments = np.empty((count, len(n), 4))
     for years in np.unique(n):
@@ -46,7 +46,7 @@ def simulate(
         for stations in np.split(alike, range(step, len(alike), step)):
             scores = rng.normal(0, np.sqrt(1 - correlation), (count, len(stations), years))
             scores += shared[:, None, :years]
-            places = np.sort(((scores + _REACH) * _PER_UNIT).astype(np.int32))
+            places = np.sort(((scores + _MAX_SCORE) * _PER_UNIT).astype(np.int32))
             moments[:, stations] = lmoments(table.take(places, mode="clip"))
     return moments
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kmeans_pg.compute.frequency import bounds, samples
-from kmeans_pg.compute.frequency.region import obstacle, regional_frequency
+from kmeans_pg.compute.frequency.region import regional_frequency, untestable_reason
 from kmeans_pg.records import Floats
 
 MIN_YEARS = 10
@@ -20,7 +20,9 @@ def is_usable(maxima: Sequence[float]) -> bool:
     return len(maxima) >= MIN_YEARS and min(maxima) < max(maxima)
 
 
-def study(years: Sequence[Sequence[int]], maxima: Sequence[Sequence[float]], seed: int) -> Row:
+def analyse_region(
+    years: Sequence[Sequence[int]], maxima: Sequence[Sequence[float]], seed: int
+) -> Row:
     """A region's row, with its `fits`, its `growth_curve`, and `stations` in the order given."""
     records = [np.array(record) for record in maxima]
     n = np.array(list(map(len, records)), int)
@@ -28,7 +30,7 @@ def study(years: Sequence[Sequence[int]], maxima: Sequence[Sequence[float]], see
     mean, (t, t3, t4) = moments[:, 0], samples.ratios(moments)
     stations = {"n_years": n, "mean": mean, "t": t, "t3": t3, "t4": t4}
     counts = {"n_stations": len(n), "n_years": int(n.sum())}
-    if reason := obstacle(n, t3):
+    if reason := untestable_reason(n, t3):
         return counts | {"verdict": reason, "stations": _rows(**stations)}
 
     region = regional_frequency(n, mean, t, t3, t4, seed)

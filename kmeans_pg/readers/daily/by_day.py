@@ -11,7 +11,7 @@ from kmeans_pg.days import ELEMENTS, Years, days_in
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import delimited, noaa
 from kmeans_pg.readers.daily import lines
-from kmeans_pg.readers.daily.gathering import Entries, gather
+from kmeans_pg.readers.daily.gathering import Entries, group_by_year
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Sheet, is_code, is_filled
 
@@ -41,8 +41,8 @@ def refuse_rearranged(file: File) -> None:
 def read(file: File) -> Iterator[Years]:
     separator = next(filter(None, map(_LINE.match, file.first_lines)))[1]
     _check_header(file)
-    sheets = (_cut(block, separator) for block in lines.read(file, _LINE))
-    return gather(file, map(_entries, sheets))
+    sheets = (_split_columns(block, separator) for block in lines.read(file, _LINE))
+    return group_by_year(file, map(_entries, sheets))
 
 
 def _check_header(file: File) -> None:
@@ -53,7 +53,7 @@ def _check_header(file: File) -> None:
         raise file.error(header.line, "the quality flag is not the sixth column", _OWN_FILES)
 
 
-def _cut(block: lines.Lines, separator: bytes) -> Sheet:
+def _split_columns(block: lines.Lines, separator: bytes) -> Sheet:
     is_separator = np.frombuffer(block.block, np.uint8) == ord(separator)
     is_separator[-1] = True  # Beyond every line, for a last one that has too few.
     separators = np.flatnonzero(is_separator)

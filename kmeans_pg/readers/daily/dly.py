@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from kmeans_pg.days import ELEMENTS, MISSING, Years, days_in
 from kmeans_pg.readers import noaa
 from kmeans_pg.readers.daily import lines
-from kmeans_pg.readers.daily.gathering import Entries, gather
+from kmeans_pg.readers.daily.gathering import Entries, group_by_year
 from kmeans_pg.readers.files import FETCH_AGAIN, File
 from kmeans_pg.readers.sheet import Sheet, is_code, quoted
 from kmeans_pg.records import Flags
@@ -25,8 +25,8 @@ def recognises(file: File) -> bool:
 
 
 def read(file: File) -> Iterator[Years]:
-    """A line speaks of its whole month, so a day that it calls missing is missing."""
-    return gather(file, map(_entries, lines.read(file, _LINE)))
+    """A line covers its whole month, so a day that it marks as missing replaces a stored value."""
+    return group_by_year(file, map(_entries, lines.read(file, _LINE)))
 
 
 def _entries(block: lines.Lines) -> Entries:

@@ -1,4 +1,4 @@
-"""Gathering the values of lines into years."""
+"""Grouping the values of lines by station, element and year."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg import progress
-from kmeans_pg.days import MISSING, PRESUMED_ZERO, SLOTS, UNSAID, Days, Years
+from kmeans_pg.days import MISSING, NOT_IN_FILE, PRESUMED_ZERO, SLOTS, VALID_RANGES, Days, Years
 from kmeans_pg.readers.daily.lines import BLOCK_BYTES
 from kmeans_pg.readers.files import File
 from kmeans_pg.records import Flags, Texts
@@ -20,7 +20,7 @@ _KEY = np.dtype([("id", "S11"), ("element", "S4"), ("year", "i2")])
 
 
 class Entries(NamedTuple):
-    """n lines that each speak of w days in a row."""
+    """n lines that each cover w consecutive days."""
 
     lines: NDArray[np.intp]
     id: Texts
@@ -32,47 +32,51 @@ class Entries(NamedTuple):
     failed: Flags
 
 
-def gather(file: File, batches: Iterable[Entries]) -> Iterator[Years]:
-    """Rows for the years that the entries speak of, in whatever order those come."""
-    calendar = _Calendar(file)
+def group_by_year(file: File, batches: Iterable[Entries]) -> Iterator[Years]:
+    """Rows for the years that the entries cover. The entries may come in any order."""
+    buffer = _YearBuffer(file)
     for entries in batches:
-        calendar.enter(entries, _usable(file, entries))
-        if len(calendar.rows) >= YEARS_AT_ONCE:
-            yield calendar.years()
-            calendar = _Calendar(file)
-    if calendar.rows:
-        yield calendar.years()
+        buffer.add(entries, _usable(file, entries))
+        if len(buffer.rows) >= YEARS_AT_ONCE:
+            yield buffer.years()
+            buffer = _YearBuffer(file)
+    if buffer.rows:
+        yield buffer.years()
 
 
 def _usable(file: File, entries: Entries) -> Days:
-    """The values as they are stored. One that cannot be weather has as good as failed a check."""
+    """The values as they are stored. One outside its valid range counts as missing."""
     values, is_rain = entries.values, (entries.element == b"PRCP")[:, None]
-    possible = (values >= np.where(is_rain, 0, -1000)) & (values <= np.where(is_rain, 20_000, 1000))
-    if (odd := ~possible & ~entries.failed & (values != MISSING)).any():
+    limits = np.empty((len(values), 2), np.int16)
+    for element, valid_range in VALID_RANGES.items():
+        limits[entries.element == element] = valid_range
+    possible = (values >= limits[:, :1]) & (values <= limits[:, 1:])
+    if (invalid := ~possible & ~entries.failed & (values != MISSING)).any():
+        row = invalid.any(axis=1).argmax()
         progress.warn(
-            f"{file.name}, line {entries.lines[odd.any(axis=1)][0]}: {values[odd][0]:g} tenths "
-            f"cannot be a day's weather. Such values left out: {odd.sum():,}."
+            f"{file.name}, line {entries.lines[row]}: {values[invalid][0]:g} is outside the valid "
+            f"range of {entries.element[row].decode()}. Such values left out: {invalid.sum():,}."
         )
     days = np.where(possible & ~entries.failed, values, MISSING).astype(np.int16)
     days[entries.presumed & is_rain & (days == 0)] = PRESUMED_ZERO
     return days
 
 
-class _Calendar:
+class _YearBuffer:
     def __init__(self, file: File) -> None:
         self.file = file
         self.rows: dict[bytes, int] = defaultdict(count().__next__)
         # Room for one more block of short lines. Pages that are never written take no memory.
         self.days = np.empty((YEARS_AT_ONCE + BLOCK_BYTES // 20, SLOTS), "i2")
 
-    def enter(self, entries: Entries, days: Days) -> None:
+    def add(self, entries: Entries, days: Days) -> None:
         first = self._rows_of(entries) * SLOTS + entries.slot
         cells, places = self.days.ravel(), first[:, None] + np.arange(days.shape[1])
         before = cells[places]
         cells[places] = days
-        clashes = (np.where(before == UNSAID, cells[places], before) != days).any(axis=1)
-        if clashes.any():
-            row = clashes.argmax()
+        conflicts = (np.where(before == NOT_IN_FILE, cells[places], before) != days).any(axis=1)
+        if conflicts.any():
+            row = conflicts.argmax()
             month, day = divmod(entries.slot[row], 31)
             date = f"{entries.year[row]}-{month + 1:02}" + f"-{day + 1:02}" * (places.shape[1] == 1)
             what = f"{entries.element[row].decode()} of {entries.id[row].decode()} for {date}"
@@ -84,7 +88,7 @@ class _Calendar:
         keys["id"], keys["element"], keys["year"] = entries.id, entries.element, entries.year
         known, packed = len(self.rows), keys.view(f"V{_KEY.itemsize}").tolist()
         rows = np.fromiter(map(self.rows.__getitem__, packed), np.intp, len(packed))
-        self.days[known : len(self.rows)] = UNSAID
+        self.days[known : len(self.rows)] = NOT_IN_FILE
         return rows
 
     def years(self) -> Years:

@@ -12,23 +12,23 @@ from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import quoted
 from kmeans_pg.records import Flags, Texts
 
-Places = NDArray[np.intp]
+Offsets = NDArray[np.intp]
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 1000
 
-_SCRAP_OF_DATA = re.compile(rb"PRCP\W+\d|TM(AX|IN)\W+\d|\d{8}.*\d|-9999")
+_DATA_FRAGMENT = re.compile(rb"PRCP\W+\d|TM(AX|IN)\W+\d|\d{8}.*\d|-9999")
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Some lines of a block, by their numbers in the file and their places in the block."""
+    """Some lines of a block, by their numbers in the file and their offsets in the block."""
 
     file: File
     block: bytes  # With room after the last line, so that any cell can be read at full width.
-    numbers: Places
-    starts: Places
-    ends: Places
+    numbers: Offsets
+    starts: Offsets
+    ends: Offsets
 
     def __getitem__(self, rows: Flags) -> "Lines":
         numbers, starts, ends = self.numbers[rows], self.starts[rows], self.ends[rows]
@@ -37,8 +37,8 @@ class Lines:
     def text(self, row: int) -> bytes:
         return self.block[self.starts[row] : self.ends[row]]
 
-    def cells(self, starts: Places, ends: Places, width: int) -> Texts:
-        """The bytes between these places, cut to a width."""
+    def cells(self, starts: Offsets, ends: Offsets, width: int) -> Texts:
+        """The bytes between these offsets, cut to a width."""
         every = np.ndarray(len(self.block) - width, f"S{width}", self.block, strides=1)
         cells, lengths = every[starts], ends - starts
         if (lengths < width).any():
@@ -68,7 +68,7 @@ def read(file: File, data: re.Pattern[bytes]) -> Iterator[Lines]:
         if (zero := block.find(0)) >= 0:
             is_text[ends.searchsorted(zero)] = False
         lines.require(is_text, "is not a line of daily records")
-        if len((lines := _without_asides(lines[ends > starts], titles)).numbers):
+        if len((lines := _data_lines(lines[ends > starts], titles)).numbers):
             yield lines
         done += len(ends)
         if done >= 100_000:
@@ -88,12 +88,12 @@ def _titles(file: File, data: re.Pattern[bytes]) -> set[bytes]:
     for line in file.first_lines:
         if data.match(line):
             break
-        if not _SCRAP_OF_DATA.search(line):
+        if not _DATA_FRAGMENT.search(line):
             titles.add(line.replace(b'"', b""))
     return titles
 
 
-def _without_asides(lines: Lines, titles: set[bytes]) -> Lines:
+def _data_lines(lines: Lines, titles: set[bytes]) -> Lines:
     heads = lines.cells(lines.starts, lines.ends, 4)
     is_data = heads.view(np.uint8)[::4] - ord("A") < 26
     is_data &= ~np.isin(heads, np.array(list(titles), "S4"))

@@ -34,7 +34,7 @@ countries = Table("countries", metadata, key("code", Text), required("name", Tex
 states = Table("states", metadata, key("code", Text), required("name", Text), schema="ghcnd")
 
 
-# Daily records. Their summaries stand apart, so that reading those skips the days.
+# Daily records. Their summaries have their own table, so that reading those skips the days.
 
 
 def _of_year(name: str, *columns: Any) -> Table:
@@ -52,7 +52,7 @@ yearly = _of_year(
     required("n_presumed", SmallInteger),
     required("complete", Boolean),
     Column("maximum_on", Date),
-    *doubles("maximum", "mean", "cosine", "sine"),
+    *doubles("maximum", "mean", "cosine", "sine", "multiday_total"),
 )
 normals = Table(
     "normals",

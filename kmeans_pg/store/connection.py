@@ -46,6 +46,7 @@ def make_engine(target: str | Engine) -> Engine:
     return create_engine(
         "postgresql+psycopg://",
         connect_args=arguments,
+        execution_options={"kmeans_pg_target": _parse(target)},
         json_serializer=partial(json.dumps, ensure_ascii=False),
         use_native_hstore=False,
         pool_pre_ping=True,

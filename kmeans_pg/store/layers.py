@@ -1,4 +1,4 @@
-"""What a map needs to know: its layers, where on Earth they lie, and where to connect."""
+"""What a map needs to know: its layers, and where on Earth they lie."""
 
 from psycopg.sql import SQL, Identifier
 from pyproj import CRS
@@ -104,13 +104,3 @@ def longitudes(connection: Connection, version: Header) -> list[int]:
     """The whole degrees that a geodesic version's shapes cover."""
     rows = driver(connection).execute(_COVERED, [version.analysis, version.number])
     return [degree for (degree,) in rows]
-
-
-def address(connection: Connection) -> dict[str, str]:
-    """The libpq parameters with which QGIS reaches this database. No secret is among them."""
-    info = driver(connection).info
-    given = info.get_parameters()
-    if "service" in given:
-        return {"service": given["service"], "dbname": info.dbname}
-    found = {"dbname": info.dbname, "host": info.host, "port": str(info.port), "user": info.user}
-    return found | {key: given[key] for key in given.keys() & {"sslmode"}}

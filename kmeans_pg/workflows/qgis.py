@@ -4,12 +4,13 @@ from sqlalchemy import Engine
 
 from kmeans_pg.errors import OptionError
 from kmeans_pg.outputs.files import suffix_of, writing
-from kmeans_pg.outputs.qgis import project
+from kmeans_pg.outputs.qgis import project, service
 from kmeans_pg.outputs.qgis.styles import public_qml
 from kmeans_pg.outputs.qgis.view import opening_view
 from kmeans_pg.paths import Place
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import catalog, layers, stored, styles, tables
+from kmeans_pg.store.address import address
 from kmeans_pg.store.connection import transaction
 
 
@@ -36,9 +37,9 @@ def write_project(
             locations = layers.landmarks(connection, version)
             uncut = layers.longitudes(connection, version) if shown[0].geodesic else []
             frames = len(stored.rows(connection, version, tables.history, "iteration"))
-            address = layers.address(connection)
+            parameters = address(connection)
         view = opening_view(locations, shown[0].crs, shown[0].geodesic, uncut)
-        project.write(file, str(ref), shown, address, view, frames)
+        project.write(file, str(ref), shown, service.for_qgis(parameters), view, frames)
         if store_styles:
             with transaction(engine) as connection:
                 styles.store(connection, {s.name: public_qml(s) for s in shown})

@@ -73,10 +73,14 @@ BEGIN
         GRANT USAGE ON SCHEMA kmeans, kmeans_layers, kmeans_store TO %1$I;
         GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
-            kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.jobs,
+            kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.job_details,
             kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds TO %1$I;
-        GRANT INSERT (analysis, spec, fresh, settings, run_as), UPDATE (state, finished_at)
+        GRANT SELECT (id, analysis, spec, fresh, settings, scheduled, submitted_by, submitter, run_as,
+                      state, attempts, failures, submitted_at, run_at, started_at, finished_at,
+                      worker, version),
+              INSERT (analysis, spec, fresh, settings, run_as), UPDATE (state, finished_at)
             ON kmeans_store.jobs TO %1$I;
+        GRANT SELECT, INSERT, UPDATE ON kmeans_store.row_ids TO %1$I;
         GRANT EXECUTE ON FUNCTION %3$s TO %1$I
     $sql$, role, published, functions);
     IF analyst THEN

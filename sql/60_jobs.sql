@@ -47,8 +47,19 @@ CREATE OR REPLACE FUNCTION kmeans_store.has_worker(run_as text) RETURNS boolean
 LANGUAGE sql STABLE RETURN EXISTS (
     SELECT FROM kmeans_store.living_workers() AS worker WHERE kmeans_store.may_serve(worker, run_as));
 
+-- An error can quote a value of the source, which a reader who submitted the job may not see. So
+-- nobody is granted these two columns, and this view reads them with the administrator's rights.
+CREATE OR REPLACE VIEW kmeans_store.job_details WITH (security_barrier) AS
+SELECT id, CASE WHEN is_owner THEN progress END AS progress,
+       CASE WHEN is_owner OR error IS NULL THEN error
+            ELSE 'The attempt failed. The owner of the analysis can see why, in kmeans.jobs.' END AS error
+FROM kmeans_store.jobs,
+     LATERAL (SELECT has_column_privilege('kmeans_store.jobs'::regclass, 'error', 'SELECT')
+                     OR kmeans_store.is_party(run_as, analysis, submitter)) AS caller(is_owner)
+WHERE is_owner OR kmeans_store.is_party(submitted_by, analysis, submitter);
+
 CREATE OR REPLACE VIEW kmeans.jobs WITH (security_invoker) AS
-SELECT id, analysis, state, progress, error, version,
+SELECT id, analysis, state, details.progress, details.error, version,
        CASE state
            WHEN 'running' THEN kmeans_store.job_lock(id) IN (
                SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
@@ -57,13 +68,13 @@ SELECT id, analysis, state, progress, error, version,
            ELSE kmeans_store.has_worker(run_as) END AS worker_alive,
        worker, attempts, spec, fresh, scheduled, submitted_by, submitted_at, run_at, started_at,
        finished_at
-FROM kmeans_store.jobs;
+FROM kmeans_store.jobs LEFT JOIN kmeans_store.job_details AS details USING (id);
 
 CALL kmeans_store.describe('kmeans.jobs', 'Runs that are queued for a worker, and what came of them.', ARRAY[
     'id', 'What kmeans.submit returned.',
-    'state', 'queued, running, done, unchanged (a scheduled job with nothing to do), failed or cancelled.',
-    'progress', 'What the worker is doing.',
-    'error', 'Why the last attempt failed.',
+    'state', 'queued, running, done, unchanged (the rows were the same), failed or cancelled.',
+    'progress', 'What the worker is doing. Only the owner of the analysis sees it.',
+    'error', 'Why the last attempt failed. Only the owner of the analysis sees the cause.',
     'version', 'The version that it made.',
     'worker_alive', 'For a running job, whether its worker lives; else whether one is there to take it.',
     'worker', 'The host and process that took it last.',
@@ -92,11 +103,19 @@ CALL kmeans_store.describe('kmeans.schedules', 'When analyses are run again.', A
     'next_run', 'When it is next due.',
     'worker_alive', 'Whether a worker is there to serve it.']);
 
--- The session's settings that decide what a spec means: which tables a filter names, and how times
+-- The session's settings that decide what a spec means: which tables a filter names, and how values
 -- are read and written. A version keeps them, so that a re-run by anyone reads the same rows.
 CREATE OR REPLACE FUNCTION kmeans_store.settings() RETURNS jsonb LANGUAGE sql STABLE
-RETURN jsonb_build_object('search_path', current_setting('search_path'),
-                          'TimeZone', current_setting('TimeZone'));
+RETURN (SELECT jsonb_object_agg(name, current_setting(name)) FROM unnest(ARRAY[
+            'search_path', 'TimeZone', 'timezone_abbreviations', 'DateStyle', 'IntervalStyle',
+            'extra_float_digits', 'bytea_output', 'xmlbinary', 'xmloption', 'array_nulls',
+            'standard_conforming_strings', 'backslash_quote', 'transform_null_equals', 'lc_monetary',
+            'lc_numeric', 'lc_time', 'default_text_search_config', 'gin_fuzzy_search_limit']) AS name)
+    -- A session has these only once it has used pg_trgm.
+    || (SELECT jsonb_object_agg(name, coalesce(nullif(current_setting(name, true), ''), fallback))
+        FROM (VALUES ('pg_trgm.similarity_threshold', '0.3'),
+                     ('pg_trgm.word_similarity_threshold', '0.6'),
+                     ('pg_trgm.strict_word_similarity_threshold', '0.5')) AS trigrams(name, fallback));
 
 CREATE OR REPLACE FUNCTION kmeans_store.enqueue(analysis text, spec jsonb, settings jsonb)
 RETURNS bigint

@@ -4,7 +4,7 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -28,6 +28,10 @@ class _Terminal(logging.Handler):
         self.since = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # The work goes on if its log is a closed pipe or a full disk.
+            self.show(record)
+
+    def show(self, record: logging.LogRecord) -> None:
         message, step = printable(record.getMessage()), getattr(record, "step", None)
         waited = time.monotonic() - self.since
         if self.as_log:

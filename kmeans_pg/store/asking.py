@@ -10,59 +10,56 @@ from psycopg.sql import SQL, Composable, Composed
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg.store.connection import borrowed_role, driver, transaction
+from kmeans_pg.store.identity import Impersonation
 
 # Runs a query whose columns, of the given number, are all bytea.
 Ask = Callable[[Composable, int], list[tuple[Any, ...]]]
-Settings = dict[str, str]
 
 # SET ROLE alone is no boundary, as a filter can call a function that resets it. Inside a SECURITY
-# DEFINER function it cannot. This one is never committed, so nobody else can see or alter it.
-_CELL = """
+# DEFINER function it cannot. These are never committed, so nobody else can see or alter them.
+# The second gives a query's parse tree. Its cursor is never read: it refuses a second statement.
+_FUNCTIONS = """
 CREATE FUNCTION pg_temp.kmeans_pg_ask(query pg_catalog.text) RETURNS SETOF pg_catalog.record
-LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END'
-"""
-_APPLY = """
-SELECT set_config('search_path',
-                  concat_ws(', ', nullif(%s::text, ''), extnamespace::regnamespace), true),
-       set_config('TimeZone', %s, true)
-FROM pg_extension WHERE extname = 'postgis'
+LANGUAGE plpgsql SECURITY DEFINER AS 'BEGIN RETURN QUERY EXECUTE query; END';
+
+CREATE FUNCTION pg_temp.kmeans_pg_parse(explain pg_catalog.text, create_view pg_catalog.text)
+RETURNS pg_catalog.text LANGUAGE plpgsql SECURITY DEFINER AS $$
+DECLARE
+    single pg_catalog.refcursor;
+BEGIN
+    OPEN single FOR EXECUTE explain;
+    CLOSE single;
+    EXECUTE create_view;
+    SET LOCAL search_path = pg_catalog, pg_temp;
+    RETURN (SELECT ev_action FROM pg_rewrite WHERE ev_class = 'pg_temp.kmeans_pg_query'::regclass);
+END $$
 """
 
 
 @contextmanager
 def reading(engine: Engine) -> Iterator[tuple[Connection, Ask]]:
-    """A read-only transaction, and how to run a user's SQL in it with only that user's rights.
+    """A transaction that changes nothing, and how to run a user's SQL in it as that user.
 
     A query sees the moment at which it has its locks. From an earlier one, a table that was being
     reloaded after TRUNCATE would look empty.
     """
     if borrowed_role(engine) is None:
-        with transaction(engine, read_only=True, latest=True) as connection:
+        with transaction(engine, read_only=True, latest=True, own_settings=True) as connection:
             yield connection, directly(connection)
         return
-    with transaction(engine, read_only=True, latest=True, first=_CELL) as connection:
-        driver(connection).prepare_threshold = None
+    with transaction(engine, own_settings=True, first=_FUNCTIONS) as connection:
+        raw = driver(connection)
+        raw.prepare_threshold = None
         try:
-            yield connection, partial(_confined, driver(connection))
+            [(is_owners_login,)] = raw.execute("SELECT session_user = current_user")
+            if is_owners_login:
+                yield connection, partial(_confined, raw)
+            else:
+                yield connection, partial(_checked, raw, Impersonation(connection))
         finally:
             # Prepared statements and session locks outlive a rollback, so the session ends too.
             connection.invalidate()
             connection.rollback()
-
-
-def settings(connection: Connection) -> Settings:
-    """Those of the session's settings that decide what a user's SQL means."""
-    [(found,)] = driver(connection).execute("SELECT kmeans_store.settings()")
-    return found
-
-
-@contextmanager
-def under(connection: Connection, settings: Settings) -> Iterator[None]:
-    """Ask under a user's settings. Nothing but asking may be done in the block."""
-    raw = driver(connection)
-    with raw.transaction(force_rollback=True):
-        raw.execute(_APPLY, [settings.get("search_path"), settings.get("TimeZone", "UTC")])
-        yield
 
 
 def directly(connection: Connection) -> Ask:
@@ -71,8 +68,26 @@ def directly(connection: Connection) -> Ask:
     return lambda query, _: driver(connection).execute(Composed([query]), binary=True).fetchall()
 
 
+def _checked(
+    raw: psycopg.Connection[Any], impersonation: Impersonation, query: Composable, width: int
+) -> list[tuple[Any, ...]]:
+    impersonation.check_implicit_code()
+    text, columns = query.as_string(raw), ", ".join(f"value{index}" for index in range(width))
+    statements = [f"EXPLAIN {text}", f"CREATE TEMP VIEW kmeans_pg_query ({columns}) AS {text}"]
+    with raw.transaction(force_rollback=True):
+        [(tree,)] = raw.execute("SELECT pg_temp.kmeans_pg_parse(%s, %s)", statements)
+    impersonation.check(tree)
+    try:
+        return _confined(raw, query, width)
+    finally:
+        # A policy may be added while the query waits for a lock. An error can show rows too.
+        if raw.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS:
+            impersonation.check(tree)
+
+
 def _confined(raw: psycopg.Connection[Any], query: Composable, width: int) -> list[tuple[Any, ...]]:
     columns = ", ".join(f"value{index} pg_catalog.bytea" for index in range(width))
     call = SQL(f"SELECT * FROM pg_temp.kmeans_pg_ask(%s) AS answer({columns})")
     with raw.transaction(force_rollback=True):  # Whatever settings it changed are put back.
+        raw.execute("SET TRANSACTION READ ONLY")
         return raw.execute(call, [query.as_string(raw)], binary=True).fetchall()

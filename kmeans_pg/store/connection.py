@@ -22,6 +22,11 @@ SELECT set_config('search_path', pg_catalog.concat_ws(
     ', ', nullif(current_setting('search_path'), ''), extnamespace::regnamespace), true)
 FROM pg_catalog.pg_extension WHERE extname = 'postgis'
 """
+# What our own SQL relies on, whatever the session has set. Floats are read with all their digits.
+_ALWAYS = """SET LOCAL jit = off; SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = UTF8;
+             SET LOCAL quote_all_identifiers = off"""
+_DEFAULTS = """SET LOCAL extra_float_digits = 1; SET LOCAL array_nulls = on;
+               SET LOCAL standard_conforming_strings = on; SET LOCAL IntervalStyle = postgres"""
 _HINTS = {
     "42501": "Ask its owner for that right; `kmeans-pg doctor` says what this role may do.",
     "42P07": "Choose another name.",
@@ -55,16 +60,23 @@ def make_engine(target: str | Engine) -> Engine:
 
 @contextmanager
 def transaction(
-    engine: Engine, *, read_only: bool = False, latest: bool = False, first: str = ""
+    engine: Engine,
+    *,
+    read_only: bool = False,
+    latest: bool = False,
+    own_settings: bool = False,
+    first: str = "",
 ) -> Iterator[Connection]:
     """A transaction that commits unless the block raises.
 
     A read-only one may write only in the statement that it runs `first`. It sees a single moment,
-    unless each statement is to see the `latest`.
+    unless each statement is to see the `latest`. It keeps the session's `own_settings` if it is to
+    run a user's SQL, or to save them for that.
     """
     role = borrowed_role(engine)
     opening = [
-        "SET LOCAL jit = off; SET LOCAL DateStyle = ISO; SET LOCAL client_encoding = UTF8",
+        _ALWAYS,
+        "" if own_settings else _DEFAULTS,
         _FIND_POSTGIS,
         SQL("SET LOCAL ROLE {}").format(Identifier(role)).as_string() if role else "",
         first,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
+from kmeans_pg.records import Header
 from kmeans_pg.spec import Options
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import driver, transaction, translated_errors
@@ -89,7 +90,7 @@ def claim(engine: Engine, worker: str) -> Iterator[Job | None]:
 def _candidates(engine: Engine) -> Sequence[int]:
     earlier = jobs.alias()
     # An analysis's jobs run in order, since each inherits from the one before.
-    waits_its_turn = exists().where(
+    waits_its_turn = exists(earlier.c.id).where(
         earlier.c.analysis == jobs.c.analysis,
         earlier.c.run_as == jobs.c.run_as,
         earlier.c.id < jobs.c.id,
@@ -171,6 +172,20 @@ def still_allowed(connection: Connection, job: Job) -> bool:
                        AND pg_has_role(submitter, to_regrole(quote_ident(role)), 'USAGE'))
         FROM allowed, to_regrole(quote_ident(:submitted_by)) AS submitter""")
     return bool(connection.scalar(query, job._asdict() | {"creates": job.spec is not None}))
+
+
+def is_owners(connection: Connection, job: Job) -> bool:
+    """Whether its submitter has the owner's rights, and is not just a reader who may re-run."""
+    query = text(
+        "SELECT pg_has_role(CAST(:submitter AS oid), to_regrole(quote_ident(:run_as)), 'USAGE')"
+    )
+    return bool(connection.scalar(query, job._asdict()))
+
+
+def made(connection: Connection, version: Header) -> bool:
+    """Whether a job is known to have made this version."""
+    query = select(jobs.c.id).filter_by(analysis=version.analysis, version=version.number)
+    return connection.scalar(query.limit(1)) is not None
 
 
 def beat(connection: Connection, worker: str) -> None:

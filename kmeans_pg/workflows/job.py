@@ -9,6 +9,7 @@ from kmeans_pg.errors import KMeansPGError, OptionError
 from kmeans_pg.spec import check_name, normalise
 from kmeans_pg.store import catalog, jobs, schedules
 from kmeans_pg.store.connection import acting_as, transaction
+from kmeans_pg.store.identity import IdentityError
 from kmeans_pg.store.jobs import Job
 from kmeans_pg.workflows.inherit import Request
 from kmeans_pg.workflows.keep import prune_within
@@ -32,8 +33,8 @@ def attempt(engine: Engine, job: Job, dask: str | None) -> str:
 
     After an attempt that failed, the job may be queued for another.
     """
-    progress.note(f"Job {job.id}: running {job.analysis}.")
     try:
+        progress.note(f"Job {job.id}: running {job.analysis}.")
         return _perform(engine, job, dask)
     except Withdrawn:
         progress.note(f"Job {job.id}: cancelled.")
@@ -52,6 +53,8 @@ def _perform(engine: Engine, job: Job, dask: str | None) -> str:
     with transaction(engine, read_only=True) as connection:
         _check(connection, job, request)
         plans = schedules.listed(connection, job.analysis) if job.scheduled else []
+        # Otherwise a reader could fill the history with copies, and `keep` would prune the rest.
+        only_if_changed = job.scheduled or not jobs.is_owners(connection, job)
     plan = plans[0] if plans else {}
     owner = acting_as(engine, job.run_as)
 
@@ -68,7 +71,7 @@ def _perform(engine: Engine, job: Job, dask: str | None) -> str:
         request,
         settings=job.settings,
         dask=dask,
-        only_if_changed=job.scheduled,
+        only_if_changed=only_if_changed,
         along=conclude,
     ):
         progress.note(f"Job {job.id}: published {job.analysis}@{number}.")
@@ -97,7 +100,8 @@ def _check(connection: Connection, job: Job, request: Request) -> None:
 def _record_failure(engine: Engine, job: Job, error: Exception) -> str:
     cause = str(error) if isinstance(error, KMeansPGError) else f"{type(error).__name__}: {error}"
     outcome = {"error": cause, "failures": job.failures + 1}
-    is_last = isinstance(error, OptionError | Refused) or job.failures >= len(BACK_OFF)
+    is_permanent = isinstance(error, OptionError | Refused | IdentityError)
+    is_last = is_permanent or job.failures >= len(BACK_OFF)
     with transaction(engine) as connection:
         if is_last:
             jobs.finish(connection, job, "failed", **outcome)

@@ -7,10 +7,11 @@ from sqlalchemy import Connection
 from kmeans_pg import progress
 from kmeans_pg.records import Header
 from kmeans_pg.spec import Options, Ref, Spec
-from kmeans_pg.store import asking, catalog, relation
-from kmeans_pg.store.asking import Ask, Settings
+from kmeans_pg.store import catalog, jobs, relation
+from kmeans_pg.store.asking import Ask
 from kmeans_pg.store.catalog import Analysis
 from kmeans_pg.store.relation import Relation
+from kmeans_pg.store.settings import Settings, completed, under, with_keys_of
 from kmeans_pg.workflows.inherit import Request
 
 
@@ -33,8 +34,9 @@ def settle(connection: Connection, ask: Ask, request: Request, asker: Settings) 
     """Resolve the options against the source. `asker` holds the settings of whoever asked."""
     analysis = catalog.to_run(connection, request.analysis)
     current = analysis and catalog.header(connection, Ref(request.analysis))
+    asker = completed(connection, asker, by_owner=True)
     # A saved source has its schema: a role that may only ask for a re-run has no say in the path.
-    with asking.under(connection, asker if "source" in request.given else {}):
+    with under(connection, asker if "source" in request.given else {}):
         table = relation.find(ask, request.source(current))
     if not analysis and "source" not in request.given:
         _say_it_is_new(connection, request.analysis)
@@ -43,9 +45,9 @@ def settle(connection: Connection, ask: Ask, request: Request, asker: Settings) 
     spec.check_limits()
     settings = asker
     if current and current.spec["source"] == spec.source:
-        # A filter means what it meant to its author, and a key that is a time keeps its zone.
-        author = asker if "where" in request.given else current.settings
-        settings = current.settings | {"search_path": author["search_path"]}
+        # A filter means what it meant to its author, and keys keep their spelling.
+        saved = completed(connection, current.settings, by_owner=not jobs.made(connection, current))
+        settings = with_keys_of(saved, asker) if "where" in request.given else saved
     return Plan(request, analysis, current, options, settings, table, spec)
 
 

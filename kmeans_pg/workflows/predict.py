@@ -14,7 +14,7 @@ from kmeans_pg.compute.predict import Model
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.records import NOISE, Flags, Floats, Header, Ints, Snapshot
 from kmeans_pg.spec import Options, Ref, Spec
-from kmeans_pg.store import catalog, predictions, relation, source, stored, tables
+from kmeans_pg.store import catalog, predictions, relation, settings, source, stored, tables
 from kmeans_pg.store.asking import reading
 from kmeans_pg.store.connection import transaction
 
@@ -47,10 +47,11 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
 def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
     """The rows to label, in the version's space."""
     spec = Spec.parse(rows_of | {name: version.spec[name] for name in ("space", "features", "by")})
-    with reading(engine) as (_, ask):
+    with reading(engine) as (connection, ask):
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
-        rows = source.read(ask, table, spec, srid=version.srid)
+        with settings.under(connection, _settings(connection, version, spec)):
+            rows = source.read(ask, table, spec, srid=version.srid)
     arranging.check_unique(rows.all_ids, spec)
     if rows.srid and not version.srid:
         raise DataError(
@@ -60,6 +61,17 @@ def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
     if spec.space == "geodesic":
         check_degrees(rows.locations, rows.ids)
     return rows
+
+
+def _settings(connection: Connection, version: Header, spec: Spec) -> settings.Settings:
+    """The session's settings, but the version's where keys and groups have to match its own."""
+    own = settings.current(connection)
+    if spec.source != version.spec["source"]:
+        return settings.with_keys_of(version.settings, own) if spec.by else own
+    if spec.where:
+        return settings.with_keys_of(version.settings, own)
+    # The owner's search path would let the owner's functions run with this role's rights.
+    return own | version.settings | {"search_path": own["search_path"]}
 
 
 def _model(connection: Connection, version: Header, algorithm: str) -> Model:

@@ -12,7 +12,7 @@ from kmeans_pg.store.connection import transaction
 
 def submit(engine: Engine, name: str, options: Options, fresh: bool) -> int:
     spec = options | {"fresh": True} if fresh else options
-    with transaction(engine) as connection:
+    with transaction(engine, own_settings=True) as connection:
         job = jobs.submit(connection, name, spec or None)
         if not jobs.listed(connection, name, 1)[0]["worker_alive"]:
             progress.note("No worker is there to take it yet. `kmeans-pg worker` starts one.")

@@ -13,9 +13,9 @@ from kmeans_pg.errors import NotFoundError
 from kmeans_pg.records import Snapshot
 from kmeans_pg.spec import Spec
 from kmeans_pg.store import asking, catalog, jobs, source
-from kmeans_pg.store.asking import Settings
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
+from kmeans_pg.store.settings import Settings, of_session, under
 from kmeans_pg.workflows.inherit import Request
 from kmeans_pg.workflows.plan import Plan, settle
 
@@ -38,8 +38,7 @@ def run(
     None if `only_if_changed` and the rows are those of the current version.
     """
     if settings is None:
-        with transaction(engine, read_only=True) as connection:
-            settings = asking.settings(connection)
+        settings = of_session(engine)
     with transaction(guarded(engine), read_only=True) as connection:
         existed = catalog.analysis(connection, request.analysis) is not None
         if owner := catalog.other_owner(connection, request.analysis):
@@ -71,7 +70,7 @@ def _read(
             raise NotFoundError(f"{request.analysis} was dropped during the run.")
         plan = settle(connection, ask, request, asker)
         progress.step(f"Reading {plan.spec.source}")
-        with asking.under(connection, plan.settings), _loading_the_engine(plan.spec):
+        with under(connection, plan.settings), _loading_the_engine(plan.spec):
             return plan, source.read(ask, plan.table, plan.spec)
 
 

@@ -172,6 +172,15 @@ def test_sigterm_puts_the_job_back(db, sql, stalled):
     assert db.worker(once=True) == {"done": 1}
 
 
+def test_a_worker_goes_on_when_its_log_is_closed(sql, blobs, spawn):
+    worker = spawn("worker")
+    assert "waiting for jobs" in worker.stdout.readline()
+    worker.stdout.close()
+    ids = [submit(sql, name, source="blobs", k=2) for name in "ab"]
+    until(lambda: worker.poll() is not None or job(sql, ids[1]) == "done")
+    assert [job(sql, id_) for id_ in ids] == ["done", "done"]
+
+
 def test_a_killed_workers_job_goes_to_the_next(db, sql, stalled):
     id_, worker = stalled
     assert db.worker(once=True) == {}

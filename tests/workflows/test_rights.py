@@ -133,7 +133,7 @@ def test_only_the_owner_changes_an_analysis(db, people):
     assert [version.ref for version in db.versions()] == ["anns@1"]
 
 
-def test_a_role_may_rerun_only_while_it_is_granted_that(db, people):
+def test_a_role_may_rerun_only_while_it_is_granted_that(db, sql, people):
     ann, _, cy = people
     ann.db.grant("anns", cy.name)
     with pytest.raises(KMeansPGError, match="--run"):
@@ -141,6 +141,7 @@ def test_a_role_may_rerun_only_while_it_is_granted_that(db, people):
     ann.db.grant("anns", cy.name, run=True)
     assert cy.db.cancel(cy.db.submit("anns"))
     cy.db.submit("anns")
+    sql("DELETE FROM blobs WHERE id = 0")
     assert db.worker(once=True) == {"done": 1}
     cy.db.submit("anns")
     ann.db.grant("anns", cy.name)
@@ -211,7 +212,36 @@ def test_whoever_may_only_ask_for_a_run_has_no_say_in_what_runs(db, sql, people)
     cy.sql("""CREATE FUNCTION cys.format(text, name, name) RETURNS text
               LANGUAGE plpgsql AS 'BEGIN RAISE ''mine''; END'; SET search_path = cys, public""")
     cy.sql("SELECT kmeans.submit('anns')")
-    assert db.worker(once=True) == {"done": 1}
+    assert db.worker(once=True) == {"unchanged": 1}
+
+
+def test_a_readers_job_makes_no_version_of_unchanged_rows_but_the_owners_does(db, people):
+    ann, _, cy = people
+    ann.db.grant("anns", cy.name, run=True)
+    for person in (cy, cy, ann, cy):
+        person.db.submit("anns")
+    db.worker(once=True)
+    assert [job["state"] for job in db.jobs()] == ["unchanged", "unchanged", "done", "unchanged"]
+
+
+def test_only_the_owner_sees_the_details_of_a_job(db, sql, people):
+    ann, bob, cy = people
+    ann.db.run("anns", where="coalesce(nullif(name, 'place ' || id), '1')::int > 0")
+    sql("UPDATE blobs SET name = 'classified' WHERE id = 7")
+    for reader in (bob, cy):
+        ann.db.grant("anns", reader.name, run=True)
+        reader.db.submit("anns")
+    assert db.worker(once=True) == {"failed": 2}
+    sql("UPDATE kmeans_store.jobs SET progress = 'classified'")
+    for job in (*ann.db.jobs(), *db.jobs()):
+        assert "classified" in job["error"] and job["progress"] == "classified"
+    for reader in (bob, cy):
+        (job,) = reader.db.jobs()
+        assert "classified" not in str(job) and "owner" in job["error"]
+        assert not reader.sql("SELECT FROM kmeans.jobs WHERE error || progress ~ 'classified'")
+        for column in ("error", "progress"):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                reader.sql(f"SELECT {column} FROM kmeans_store.jobs")
 
 
 def test_a_new_role_of_an_old_name_gains_nothing_and_the_administrator_adopts(db, sql, people):

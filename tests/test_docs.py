@@ -28,8 +28,9 @@ def examples(page):
 def obey(line, cli, sql):
     program, *words = shlex.split(line.replace("\\\n", ""), comments=True)
     if program == "psql":
-        return sql(words[words.index("-c") + 1]) != []
-    return cli(*words)
+        assert sql(words[words.index("-c") + 1]) != [], line
+    else:
+        cli(*words)
 
 
 def follow(page, cli, sql, **names):
@@ -41,9 +42,17 @@ def follow(page, cli, sql, **names):
         elif language == "sql":
             assert sql(code) != [], code
         elif language in ("sh", "console"):
-            steps += sum(1 for line in COMMAND.findall(code) if obey(line, cli, sql))
+            for line in COMMAND.findall(code):
+                obey(line, cli, sql)
+                steps += 1
         steps += language in ("python", "sql")
     return steps
+
+
+def test_a_psql_example_that_finds_no_rows_fails(cli, sql, tmp_path):
+    (page := tmp_path / "page.md").write_text('```sh\npsql "$URL" -c "SELECT 1 WHERE false"\n```')
+    with pytest.raises(AssertionError, match="WHERE false"):
+        follow(page, cli, sql)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +83,15 @@ def test_the_examples_run(name, db, cli, sql):
     if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text()):
         db.run("texas", where="state = 'TX'", k=10)
     assert follow(page, cli, sql, db=db) > 0
+
+
+def test_the_psql_examples_of_the_other_pages_find_rows(db, cli, sql):
+    db.run("texas", where="state = 'TX'", k=10)
+    others = "\n".join(page.read_text() for page in PAGES if page.stem not in RUNNABLE.split())
+    lines = [line for line in COMMAND.findall(others) if line.startswith("psql")]
+    assert lines
+    for line in lines:
+        obey(line, cli, sql)
 
 
 def test_the_tutorial_runs_on_the_real_stations(data, cli, sql, tmp_path):

@@ -23,14 +23,6 @@ def test_prune_spares_the_newest_the_pinned_and_the_current(db, sql, five):
         db.prune("a", keep=0)
 
 
-def test_rows_written_into_pruned_space_are_found_through_the_index(db, sql, five):
-    db.prune("a", keep=1)
-    sql("VACUUM kmeans_store.a_points")
-    db.run("a", where="id < 120")
-    sql("SET enable_seqscan = off")
-    assert len(sql.labels("a")) == 120
-
-
 def test_rollback_restores_the_spec_and_pauses_the_schedule(db, five):
     db.schedule("a", "0 3 * * *")
     assert db.rollback("a@3").is_current

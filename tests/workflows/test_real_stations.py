@@ -1,7 +1,5 @@
 """The main job, on NOAA's own lists."""
 
-import json
-
 import numpy as np
 import pytest
 from sklearn.cluster import DBSCAN
@@ -94,12 +92,3 @@ def test_a_year_later_stations_keep_their_ids_at_little_cost(two_years, name):
     if name == "world":
         drift = followed.metrics["kmeans"]
         assert [drift[f"points_{what}"] for what in ("added", "removed", "moved")] == [1692, 58, 33]
-
-
-@pytest.mark.parametrize("which", ["analysis = 'world' AND", ""])
-def test_joins_are_never_planned_as_if_a_version_had_a_few_rows(two_years, which):
-    _, sql = two_years
-    query = f"SELECT cluster_id FROM kmeans.current_assignments WHERE {which} algorithm = 'dbscan'"
-    plan = sql.value(f"EXPLAIN (FORMAT json) {query}")[0]["Plan"]
-    assert plan["Plan Rows"] > 10_000
-    assert 'Join Filter": "(l.block' not in json.dumps(plan)

@@ -19,7 +19,7 @@ import kmeans_pg
 from kmeans_pg.embedded import Server
 from tests.databases import Sql
 from tests.processes import finish, until
-from tests.servers import url_with
+from tests.servers import stopped_afterwards, url_with
 
 # Rows that differ from one run to the next, so that each version writes a snapshot.
 MOVING = """CREATE VIEW moving AS SELECT id, ST_Point(random(), random(), 4326) AS geom
@@ -105,9 +105,8 @@ def own_server():
         pytest.skip("This stops its server, so it runs with the embedded one only")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        server = Server(Path(folder) / "home")
-        yield server
-        server.stop()
+        with stopped_afterwards(Server(Path(folder) / "home")) as server:
+            yield server
 
 
 def test_a_worker_outlives_an_immediate_stop_in_the_middle_of_a_write(own_server, spawn):

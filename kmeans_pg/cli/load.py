@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,10 +22,15 @@ if TYPE_CHECKING:
     help="With --download: also the daily records of these rows of ghcnd.coverage.",
 )
 @click.option("--sync", is_flag=True, help="Also remove stored rows that the files do not have.")
+@click.option("--yes", is_flag=True, help="With --sync: do not ask before removing most rows.")
 @click.option("--into", metavar="TABLE", help="Make this table from any CSV of points.")
 @click.option("--replace", is_flag=True, help="With --into: replace the table if it exists.")
-@click.option("--x", metavar="COLUMN", help="With --into: the longitude or easting.")
-@click.option("--y", metavar="COLUMN", help="With --into: the latitude or northing.")
+@click.option(
+    "--x", metavar="COLUMN", help="With --into: the longitude or easting, by name or number."
+)
+@click.option(
+    "--y", metavar="COLUMN", help="With --into: the latitude or northing, by name or number."
+)
 @click.option(
     "--srid", metavar="CODE", help="With --into: the coordinates' EPSG code; 0 for a plane."
 )
@@ -37,5 +43,19 @@ def load(db: Database, files: tuple[str, ...], **options: Any) -> None:
     its content. If any line is bad, nothing is loaded; but with --download --where, the lists
     stay if a daily record fails.
     """
-    report = db.load(*files, **options)
+    from kmeans_pg.cli.terminal import clear_progress
+    from kmeans_pg.workflows.load import UnconfirmedError
+
+    try:
+        report = db.load(*files, **options)
+    except UnconfirmedError as error:  # Asked after the rollback, so that no lock waits for it.
+        if not _is_interactive():
+            raise
+        clear_progress()
+        click.confirm(f"{error.message} Remove them? (--yes skips this)", abort=True, err=True)
+        report = db.load(*files, **options | {"yes": True})
     emit(report, str(report))
+
+
+def _is_interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()

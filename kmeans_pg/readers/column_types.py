@@ -12,17 +12,24 @@ from kmeans_pg.readers.noaa import NO_ELEVATION
 from kmeans_pg.readers.sheet import Cells, Sheet, is_filled, quoted
 from kmeans_pg.records import Flags
 
-# Leading zeros, a plus sign or more digits than a bigint holds make a code, not a quantity.
+# More digits than a bigint holds make a code. So do leading zeros and a plus sign, with the
+# exceptions in `_are_padded_numbers`.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(rf"({_INTEGER.pattern}|-0|-?(?=\.))(\.[0-9]+)?([eE][-+][0-9][0-9]?)?")
 _GROUPED = re.compile(r"-?[1-9][0-9]{0,2}([,\s'][0-9]{3}){1,5}(\.[0-9]+)?")
-_NUMBER_LIKE = re.compile(r"[-−]?\d+([.,\s']\d{3})*([.,]\d+)?")
+_NUMBER_LIKE = re.compile(r"[-−+]?(\d+([.,\s']\d{3})*([.,]\d+)?|[.,]\d+)([eE][-+]\d\d?)?")
+_PADDED = re.compile(r"^(\+|[-−]?0[0-9]).*", re.MULTILINE)
+_PADDING = re.compile(r"^(?:\+(?=[0-9.,])|([-−]))?(0+(?=[0-9]))?")
+_NEVER_A_CODE = re.compile(r"[-−+]0[0-9]*([.,].*)?|\+[0-9]*[.,].*")
+_PHONE = re.compile(r"\+([0-9]{7,}|[1-9][0-9]{0,2}\.[0-9]{9,})")
 _TO_DECIMAL_POINT = str.maketrans(",.", ".,")
 
 
 def as_key(cells: Cells) -> NDArray[Any]:
     """Ids as whole numbers only if that changes none of them."""
     texts = cells.tolist()
+    if np.strings.endswith(cells, ".0").all():  # As pandas writes a column that once had a gap.
+        texts = [text.removesuffix(".0") for text in texts]
     return _whole(texts) if all(map(_INTEGER.fullmatch, texts)) else cells
 
 
@@ -31,9 +38,14 @@ def typed(sheet: Sheet, name: str, decimal_comma: bool) -> NDArray[Any]:
     cells = without_missing(sheet[name])
     filled = is_filled(cells)
     rows = np.flatnonzero(filled)
-    if not _are_mostly_quantities(cells[rows[:: 1 + len(rows) // 1000]].tolist()):
+    sample = slice(None, None, 1 + len(rows) // 1000)
+    if not _are_mostly_numbers(cells[rows[sample]].tolist()):
         return sheet[name]
     texts = list(filter(None, cells.tolist()))
+    if _are_padded_numbers(texts, name):
+        texts = [_PADDING.sub(r"\1", text) for text in texts]
+    if any(map(_is_code, texts[sample])):
+        return sheet[name]
     if all(map(_INTEGER.fullmatch, texts)):
         return _spread(_whole(texts), filled)
     texts = _respelled(texts, decimal_comma)
@@ -52,10 +64,26 @@ def typed(sheet: Sheet, name: str, decimal_comma: bool) -> NDArray[Any]:
     return values
 
 
-def _are_mostly_quantities(texts: list[str]) -> bool:
-    numbers = [text for text in texts if _NUMBER_LIKE.fullmatch(text) or _DECIMAL.fullmatch(text)]
-    has_codes = any(text.isdigit() and not _DECIMAL.fullmatch(text) for text in numbers)
-    return len(numbers) > len(texts) / 2 and not has_codes
+def _are_mostly_numbers(texts: list[str]) -> bool:
+    return sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in texts) > len(texts) / 2
+
+
+def _is_code(text: str) -> bool:
+    return text.removeprefix("+").isdigit() and not _DECIMAL.fullmatch(text)
+
+
+def _are_padded_numbers(texts: list[str], name: str) -> bool:
+    """Whether cells with a plus sign or leading zeros are numbers, not postal or phone codes."""
+    padded = {match[0] for match in _PADDED.finditer("\n".join(texts))}
+    if not padded:
+        return False
+    negatives = {text for text in texts if text[0] in "-−" and _NUMBER_LIKE.fullmatch(text)}
+    if ELEVATION.fullmatch(name) or len(negatives) > 2:  # Codes may have a -1 or -99 for "missing".
+        return True
+    if any(map(_PHONE.fullmatch, padded)):
+        return False
+    has_postal_codes = any(map(str.isdigit, padded))
+    return any(map(_NEVER_A_CODE.fullmatch, padded)) or (bool(negatives) and not has_postal_codes)
 
 
 def _respelled(texts: list[str], decimal_comma: bool) -> list[str]:

@@ -7,7 +7,7 @@ import unicodedata
 from array import array
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import numpy as np
 from numpy.dtypes import StringDType
@@ -22,6 +22,8 @@ MAX_COLUMNS = 1000
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
 
 _SEPARATORS = ",;\t| "
+_OFTEN_UNQUOTED = "\t|"  # Many programs that write these separators never quote a cell.
+_NUMBER = re.compile(r"[-−+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _CELLS_AT_ONCE = 100_000
 _MOST_HEADER_LINES = 50
 _DEGREES = r"(_?(dd|deg|degs|degrees|decimal|decimal_degrees|wgs_?84|n|e))*"
@@ -36,12 +38,17 @@ class Header:
     line: int  # Its last, from 1.
     separator: str
     names: list[str]  # As `column_name` spells them.
+    titles: list[str]  # As the file does. Empty if it has no header.
 
 
 def column_name(title: str) -> str:
     """A title as a name that needs no quotes in SQL: "Elevation (m)" is elevation_m."""
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", title).lower())
     return "_".join(words).encode()[:60].decode(errors="ignore")
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -62,6 +69,12 @@ def header_with(file: File, *spellings: re.Pattern[str]) -> Header | None:
 def no_coordinates(file: File, hint: str) -> DataError:
     """The error for a file in which no header names coordinates."""
     file.check_not_a_look_alike()
+    if line := _first_line_if_data(file):
+        return DataError(
+            f"{file.name} has no header: line {line} holds data.",
+            "Add a header line, or use --into TABLE and give the columns by number: "
+            "--x 2 --y 1 if latitude is first and longitude second.",
+        )
     tables = [header for header in _possible_headers(file) if header.separator != " "]
     header = max(tables, key=lambda header: len(header.names), default=None)
     if header is None or len(header.names) < 2:
@@ -139,23 +152,39 @@ def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
     return without_missing(cells)
 
 
-def _possible_headers(file: File) -> Iterator[Header]:
-    lines = file.head
-    for separator in _SEPARATORS:
-        for start in range(len(lines)):
-            titles, length = _titles(lines[start : start + _MOST_HEADER_LINES], separator)
-            while titles and not titles[-1].strip():
-                titles.pop()
-            yield Header(start + length, separator, list(map(column_name, titles)))
+def as_header(line: int, separator: str, cells: list[str]) -> Header:
+    titles = list(map(str.strip, cells))
+    while titles and not titles[-1]:
+        titles.pop()
+    return Header(line, separator, list(map(column_name, titles)), titles)
 
 
-def _titles(lines: list[str], separator: str) -> tuple[list[str], int]:
+def first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
     """The cells of the first row, and how many lines it takes."""
+    lines = lines[:_MOST_HEADER_LINES]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         return next(reader), reader.line_num
     except csv.Error:  # A stray quotation mark must not swallow the lines below.
-        return next(csv.reader(lines[:1], delimiter=separator, skipinitialspace=True)), 1
+        return lines[0].rstrip("\n").split(separator), 1
+
+
+def _possible_headers(file: File) -> Iterator[Header]:
+    for separator in _SEPARATORS:
+        for start in range(len(file.head)):
+            cells, length = first_row(file.head[start:], separator)
+            yield as_header(start + length, separator, cells)
+
+
+def _first_line_if_data(file: File) -> int | None:
+    """The first line that has two numbers, unless a row as wide is above it."""
+    rows = list(_possible_headers(file))
+    data = [row for row in rows if sum(map(is_number, row.titles)) >= 2]
+    if not data:
+        return None
+    first = min(data, key=lambda row: (row.line, row.separator in ", "))
+    above = [row for row in rows if row.separator == first.separator and row.line < first.line]
+    return None if any(len(row.titles) >= len(first.titles) for row in above) else first.line
 
 
 class _Text:
@@ -172,15 +201,48 @@ class _Text:
         return io.StringIO(block, newline="")
 
 
+def _is_unquoted(file: File, header: Header) -> bool:
+    """Whether quotation marks are ordinary text.
+
+    The first line that is not a whole row of CSV decides. If a quoted cell there held a separator
+    or a line break, that line or the next would not have the cells of a row without quoting.
+    """
+    separator, width = header.separator, len(header.names)
+    if separator not in _OFTEN_UNQUOTED or not any('"' in b for b in file.blocks(MAX_MEGABYTES)):
+        return False
+    lines = filter(str.strip, islice(_Text(file), header.line, None))
+    for line, following in pairwise(chain(lines, [separator * width])):
+        if '"' in line and not _is_whole_row(line, separator, width):
+            cells = line.split(separator)
+            may_run_on = cells[-1].lstrip().startswith('"')
+            return len(cells) >= width and (
+                following.count(separator) + 1 >= width or not may_run_on
+            )
+    return False
+
+
+def _is_whole_row(line: str, separator: str, width: int) -> bool:
+    try:
+        [cells] = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True)
+    except csv.Error:
+        return False
+    return len(cells) >= width or line.startswith("#")
+
+
 def _records(file: File, header: Header, text: _Text, lines: "array[int]") -> Iterator[list[str]]:
     """Each row's cells. The line on which it starts is added to `lines`."""
-    below = islice(text, header.line, None)
-    reader = csv.reader(below, delimiter=header.separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        islice(text, header.line, None),
+        delimiter=header.separator,
+        quoting=csv.QUOTE_NONE if _is_unquoted(file, header) else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
     width, line = len(header.names), header.line + 1
     try:
         for cells in reader:
             is_plain = len(cells) == width and cells[0].strip()
-            if is_plain or _is_data(file, line, cells, width):
+            if is_plain or _is_data(file, line, cells, header):
                 lines.append(line)
                 yield cells if is_plain else cells[:width]
             line = header.line + reader.line_num + 1
@@ -195,11 +257,12 @@ def _records(file: File, header: Header, text: _Text, lines: "array[int]") -> It
         raise file.error(line, f"it is not valid CSV ({error})", hint) from None
 
 
-def _is_data(file: File, line: int, cells: list[str], width: int) -> bool:
+def _is_data(file: File, line: int, cells: list[str], header: Header) -> bool:
     """False for a blank row or a comment. Refuses a row that does not fit under the header."""
+    width, model = len(header.names), "header" if header.titles else "first row"
     if not "".join(cells).strip() or (cells[0].startswith("#") and len(cells) < width):
         return False
-    problem = f"the header has {width} cells, but this row has {len(cells)}"
+    problem = f"the {model} has {width} cells, but this row has {len(cells)}"
     if len(cells) < width:
         raise file.error(line, problem, "Is the file cut off? If not, mend or remove that line.")
     if "".join(cells[width:]).strip():

@@ -6,7 +6,7 @@ import numpy as np
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, suggest
-from kmeans_pg.readers import delimited, noaa
+from kmeans_pg.readers import delimited, headers, noaa
 from kmeans_pg.readers.column_types import as_key, typed
 from kmeans_pg.readers.delimited import LATITUDE, LONGITUDE, column_name
 from kmeans_pg.readers.files import File
@@ -15,14 +15,9 @@ from kmeans_pg.records import Floats, Rows
 
 ROW_NUMBER = "row_number"
 
-_PLAIN_AXES = tuple(
-    re.compile(rf"(point_|coord_?)?{axis}(_?coord(inate)?)?|{word}(_m)?")
-    for axis, word in (("x", "easting"), ("y", "northing"))
-)
 _ID = re.compile(r"(.+_|f|g|site|station|object)?id")
 _THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _TAKEN = {"geom", "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.
-_NAME_THEM = "Name the columns of coordinates with --x and --y."
 
 
 def read(
@@ -39,9 +34,12 @@ def read(
                 f"{file.name} is in NOAA's format.", "Leave out --x, --y, --id and --srid."
             )
         return next(noaa.read_stations(file, every_column=True))
-    header, x, y = _find_axes(file, x, y)
+    header, x, y = headers.find_axes(file, x, y)
     sheet = delimited.read(file, header)
     decimal_comma = delimited.has_commas(sheet[x], sheet[y])
+    if srid is None and not header.titles:
+        progress.note(f"{file.name} has no header. Reading {x} as longitude and {y} as latitude.")
+        srid = 4326
     srid = _checked_srid(file, x, y, srid)
     if decimal_comma and srid != 4326:
         _check_commas(sheet, x, y)
@@ -49,25 +47,15 @@ def read(
     locations = _locations(sheet.with_columns(axes), x, y, srid)
     others = [name for name in sheet.columns if name not in axes]
     sheet = sheet.with_columns({_free_name(name, others): sheet[name] for name in others})
+    if id and id not in sheet.columns and headers.is_position(id):
+        id = headers.name_at(header, int(id))
     key = _key(sheet, id)
     columns: dict[str, Cells] = {} if key in sheet.columns else {key: np.arange(len(locations)) + 1}
     for name in sheet.columns:
         columns[name] = as_key(sheet[name]) if name == key else typed(sheet, name, decimal_comma)
     hint = f"Name a column of unique ids with --id, or pass --id {ROW_NUMBER}."
-    return sheet.without_repeats(Rows((key,), columns, locations, srid), hint)
-
-
-def _find_axes(file: File, x: str | None, y: str | None) -> tuple[delimited.Header, str, str]:
-    if x and y:
-        choices = [tuple(re.compile(re.escape(column_name(title))) for title in (x, y))]
-    else:
-        choices = [(LONGITUDE, LATITUDE), _PLAIN_AXES]
-    for axes in choices:
-        if header := delimited.header_with(file, *axes):
-            x, y = (delimited.only_match(file, header.names, axis, _NAME_THEM) for axis in axes)
-            if x and y and x != y:
-                return header, x, y
-    raise delimited.no_coordinates(file, _NAME_THEM)
+    rows = Rows((key,), columns, locations, srid, is_numbered=key not in sheet.columns)
+    return sheet.without_repeats(rows, hint)
 
 
 def _checked_srid(file: File, x: str, y: str, srid: int | None) -> int:
@@ -100,7 +88,9 @@ def _locations(sheet: Sheet, x: str, y: str, srid: int) -> Floats:
         locations = np.column_stack([sheet.numbers(name, optional=True) for name in (x, y)])
     nowhere = np.isnan(locations).any(axis=1)
     if nowhere.all():
-        raise DataError(f'{sheet.file.name} has no row with both "{x}" and "{y}".', _NAME_THEM)
+        raise DataError(
+            f'{sheet.file.name} has no row with both "{x}" and "{y}".', headers.NAME_THEM
+        )
     if nowhere.any():
         progress.warn(
             f"{sheet.file.name}, line {sheet.lines[nowhere.argmax()]}: a coordinate is missing. "

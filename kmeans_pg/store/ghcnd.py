@@ -77,7 +77,8 @@ class _Merge:
         if before and self.sizes and before + added > max(self.sizes):
             unseen = self.find_unseen(remove=sync)
         table = f"ghcnd.{self.name}"
-        return Changes(table, sum(self.sizes), added, changed, unseen, unseen if sync else 0)
+        removed = unseen if sync else 0
+        return Changes(table, sum(self.sizes), added, changed, unseen, removed, stored=before)
 
     def stage(self, columns: tuple[str, ...], batches: Iterable[Rows]) -> sql.Composable:
         """Copy batches into a temporary table. Returns a relation with one row for each key."""

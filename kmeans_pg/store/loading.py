@@ -24,6 +24,7 @@ class Changes:
     changed: int = 0
     unseen: int = 0  # Stored rows that no file had. They were kept, unless they were removed.
     removed: int = 0
+    stored: int = 0  # For a GHCND list: how many rows the table had before.
     stations: "Changes | None" = None  # For daily records: the same, counted in stations.
 
 

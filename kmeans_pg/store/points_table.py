@@ -1,5 +1,7 @@
 """A table of the user's own, made from a file of points."""
 
+import dataclasses
+
 import numpy as np
 from psycopg import errors, sql
 from sqlalchemy import Connection
@@ -9,6 +11,7 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.records import Rows
 from kmeans_pg.store.connection import driver, lock
 from kmeans_pg.store.loading import Changes, append
+from kmeans_pg.store.row_ids import Ids, RowIds, counts_rows
 
 _TYPES = {"b": "boolean", "i": "bigint", "f": "double precision", "S": "text", "T": "text"}
 _OUR_SCHEMAS = {"ghcnd", "kmeans", "kmeans_store", "kmeans_layers"}
@@ -59,6 +62,10 @@ def create(connection: Connection, name: str, batch: Rows, replace: bool) -> Cha
     if not query("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
         lock(connection, f"schema {schema}")
         query(sql.SQL("CREATE SCHEMA IF NOT EXISTS {}").format(sql.Identifier(schema)))
+    [(shown,)] = query("SELECT quote_ident(%s) || '.' || quote_ident(%s)", [schema, table])
+    (key,) = batch.key
+    row_ids = RowIds(connection, shown, batch)
+    replaced = row_ids.in_table() if batch.is_numbered or counts_rows(batch.columns[key]) else None
     removed = _drop(connection, schema, table) if _exists(connection, schema, table) else 0
     columns = sql.SQL(", ").join(
         sql.SQL("{} {}").format(sql.Identifier(column), sql.SQL(_TYPES[values.dtype.kind]))
@@ -70,10 +77,25 @@ def create(connection: Connection, name: str, batch: Rows, replace: bool) -> Cha
         )
     )
     append(connection, target, batch)
-    query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(*batch.key)))
+    if batch.is_numbered:
+        _renumber(connection, target, batch, row_ids.assign(replaced))
+    elif replaced and (renumbered := row_ids.count_renumbered(replaced)):
+        progress.warn(
+            f'Column "{key}" looks like row numbers, and {renumbered:,} of the rows had another '
+            "before. They no longer match their stored clusters. For ids that stay with their "
+            "rows, load and run with --id row_number."
+        )
+    query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(key)))
     query(sql.SQL("CREATE INDEX ON {} USING gist (geom)").format(target))
-    [(shown,)] = query("SELECT quote_ident(%s) || '.' || quote_ident(%s)", [schema, table])
     return Changes(shown, len(batch), added=len(batch), removed=removed)
+
+
+def _renumber(connection: Connection, target: sql.Identifier, batch: Rows, ids: Ids) -> None:
+    """Put these ids in place of the row numbers. To copy again is quicker than to update."""
+    (key,) = batch.key
+    if not np.array_equal(ids, batch.columns[key]):
+        driver(connection).execute(sql.SQL("TRUNCATE {}").format(target))
+        append(connection, target, dataclasses.replace(batch, columns=batch.columns | {key: ids}))
 
 
 def _check_srid(connection: Connection, batch: Rows) -> None:

@@ -23,6 +23,10 @@ from kmeans_pg.words import count
 from kmeans_pg.workflows import daily
 
 
+class UnconfirmedError(DataError):
+    """The load would remove most of a table, and needs `yes`."""
+
+
 @dataclass(frozen=True)
 class LoadReport:
     """What a load did. The counts are sums over `tables`."""
@@ -51,12 +55,13 @@ class Loading:
     download: bool = False
     where: str | None = None
     sync: bool = False
+    yes: bool = False
     into: str | None = None
     replace: bool = False
-    x: str | None = None
-    y: str | None = None
+    x: str | int | None = None
+    y: str | int | None = None
     srid: int | str | None = None
-    id: str | None = None
+    id: str | int | None = None
 
     def __post_init__(self) -> None:
         for file in self.files:
@@ -83,7 +88,8 @@ class Loading:
     @property
     def reading(self) -> dict[str, Any]:
         """The options that say how to read a CSV of points."""
-        return {"x": self.x, "y": self.y, "srid": _srid(self.srid), "id": self.id}
+        x, y, id = (None if name is None else str(name) for name in (self.x, self.y, self.id))
+        return {"x": x, "y": y, "srid": _srid(self.srid), "id": id}
 
     def apply(self, engine: Engine) -> LoadReport:
         """Load in one transaction: if any line is bad, nothing is loaded.
@@ -134,9 +140,26 @@ def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
         changes = [
             ghcnd.merge(connection, table, _batches(found, table), asked.sync) for table in lists
         ]
+        if not asked.yes:
+            _check_removals(changes)
         if kinds.DAILY in tables:  # Last, so that it knows which stations are listed.
             changes.append(daily.merge(connection, _batches(found, kinds.DAILY)))
         return changes
+
+
+def _check_removals(tables: list[Changes]) -> None:
+    """Undo the load if most of a table would go, as the file is then likely a partial list."""
+    losses = [
+        f"{changes.removed:,} of the {changes.stored:,} rows of {changes.table}"
+        for changes in tables
+        if changes.removed > changes.stored / 2
+    ]
+    if losses:
+        raise UnconfirmedError(
+            f"--sync would remove {' and '.join(losses)}.",
+            "Nothing was loaded. To keep those rows, leave out --sync. "
+            "To remove them, add --yes (in Python, yes=True).",
+        )
 
 
 def _batches(found: list[tuple[File, kinds.Kind]], table: str) -> Iterator[Any]:

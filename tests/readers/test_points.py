@@ -1,3 +1,6 @@
+import csv
+import io
+
 import pytest
 
 from kmeans_pg.errors import KMeansPGError
@@ -124,3 +127,121 @@ def test_longitudes_may_run_to_360_as_in_a_run(read_points):
     assert read_points("lat,lon\n30,262.5\n")["geom"] == [(262.5, 30)]
     with pytest.raises(KMeansPGError, match="between -360 and 360"):
         read_points("lat,lon\n30,361\n")
+
+
+BARE = "48.5,2.25,bakery\n48.75,-2.5,\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        BARE,
+        BARE.replace(",", ";").replace(".", ","),
+        BARE.replace(",", "\t"),
+        "Our shops\n\n" + BARE,
+    ],
+)
+def test_a_file_with_no_header_is_read_by_column_numbers(read_points, content):
+    assert read_points(content, x="2", y="1") == {
+        "id": [1, 2],
+        "column_3": ["bakery", None],
+        "geom": [(2.25, 48.5), (-2.5, 48.75)],
+    }
+    with pytest.raises(KMeansPGError, match=r"has no header: line \d holds data.*--x 2 --y 1"):
+        read_points(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "places"),
+    [
+        ("1,2,a\n3,4,b\n", [(2, 1), (4, 3)]),
+        ("0,1\n3,4\n", [(1, 0), (4, 3)]),
+        ("NA,,a\n3,4,b\n", [(None, None), (4, 3)]),
+        ("1 2\n3   4\n", [(2, 1), (4, 3)]),
+        ('1\t2\t"a\n3\t4\tb"\n', [(2, 1), (4, 3)]),
+        ("lat,lon\n,\n3,4\n", [(4, 3)]),
+        ("0,1\n3.5,4.5\n", [(4.5, 3.5)]),
+    ],
+)
+def test_column_numbers_keep_every_row_and_no_header(read_points, content, places):
+    assert read_points(content, x="2", y="1", srid=0)["geom"] == places
+
+
+def test_the_numbers_that_pandas_writes_as_a_header_are_names(read_points):
+    assert read_points(",0,1\n0,3.5,4.5\n", x="0", y="1", srid=0)["geom"] == [(3.5, 4.5)]
+
+
+def test_the_key_may_be_a_column_number(read_points):
+    assert read_points("k7,1,2\n", x="3", y="2", id="1") == {"column_1": ["k7"], "geom": [(2, 1)]}
+
+
+@pytest.mark.parametrize(
+    ("content", "x", "y", "cause"),
+    [
+        (BARE, "2_25", "48_5", "has no header"),
+        ("48,20\n49,21\n", "20", "48", "no row with numbers in columns 20 and 48"),
+        (BARE, "1", "0", "counted from 1"),
+        (BARE, "1", "1", "same column"),
+        ("4B.5,2.25\n1,2\n", "2", "1", 'line 1: column_1 "4B.5" is not a number'),
+        ("500000,5500000\n", "1", "2", "--srid"),
+    ],
+)
+def test_no_row_is_taken_for_a_header(read_points, content, x, y, cause):
+    with pytest.raises(KMeansPGError, match=cause):
+        read_points(content, x=x, y=y)
+
+
+@pytest.mark.parametrize("separator", "\t|")
+@pytest.mark.parametrize("position", [0, 1, 2])
+@pytest.mark.parametrize(
+    ("notes", "quoting"),
+    [
+        (['"Big oak', "elm", 'girth 40"', "ash"], None),
+        (["elm", '"Big" oak', '"ash"'], None),
+        (["elm", '"Big oak'], None),
+        (['"Big" oak', "a\tb|c", "two\n\nlines", 'girth 40"'], csv.QUOTE_MINIMAL),
+        (["two\nlines", "elm"], csv.QUOTE_ALL),
+    ],
+)
+def test_tab_files_are_read_with_or_without_quoting(
+    read_points, separator, position, notes, quoting
+):
+    rows = [["lat", "lon"], *([str(n), "5"] for n in range(len(notes)))]
+    for row, note in zip(rows, ["note", *notes], strict=True):
+        row.insert(position, note)
+    text = io.StringIO()
+    if quoting is None:
+        text.writelines(separator.join(row) + "\n" for row in rows)
+    else:
+        csv.writer(text, delimiter=separator, quoting=quoting).writerows(rows)
+    found = read_points(text.getvalue())
+    assert (found["note"], found["geom"]) == (notes, [(5, n) for n in range(len(notes))])
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "values"),
+    [
+        ("elevation", ["+0033.0", "+2100.5", "-0999.9"], [33, 2100.5, None]),
+        ("elevation", ["0033", "2100"], [33, 2100]),
+        ("v", ["+0033", "+2100", "+0000", "NA"], [33, 2100, 0, None]),
+        ("v", ["0033", "-007"], [33, -7]),
+        ("v", ["+3", "-4", "0"], [3, -4, 0]),
+        ("v", ["+1.5", "+000.25", "+1.0E+02"], [1.5, 0.25, 100]),
+        ("v", ["012.5", "-12.5"], [12.5, -12.5]),
+        ("zip", ["02134", "78701", "-9999"], None),
+        ("phone", ["+4930123456", "+15125550100", "-1"], None),
+        ("phone", ["+1.5125550100", "+44.2079460000"], None),
+        ("phone", ["+004930123456", "+15125550100"], None),
+        ("dial", ["+49", "+1"], None),
+        ("nace", ["01.10", "01.1"], None),
+    ],
+)
+def test_signs_and_padding_are_read_in_numbers_but_kept_in_codes(read_points, name, cells, values):
+    rows = [(cell, "+01.5", "-002.5") for cell in cells]
+    found = read_points(as_csv(rows, [name, "lat", "lon"]))
+    assert (found[name], found["geom"][0]) == (values or cells, (-2.5, 1.5))
+
+
+def test_whole_ids_that_pandas_wrote_as_decimals_are_the_same_ids(read_points):
+    assert read_points("id,lat,lon\n7.0,1,2\n30.0,3,4\n")["id"] == [7, 30]
+    assert read_points("id,lat,lon\n7.0,1,2\n7,3,4\n")["id"] == ["7.0", "7"]

@@ -231,3 +231,38 @@ def test_coordinates_that_do_not_suit_their_srid_point_to_another(cli, sql, tmp_
     assert sql.value("SELECT ST_SRID(geom) FROM t") == 32614
     assert "look like degrees" in said("-97,30", "32614")
     assert not said("-97,30", "4269") + said("-97,30", "0")
+
+
+def inventory(stations):
+    return b"".join(line[:30] + b" PRCP 1950 2020\n" for line in noaa_list(stations).splitlines())
+
+
+@pytest.mark.parametrize(
+    ("table", "whole", "part"),
+    [
+        ("stations", noaa_list(), noaa_list([NEW, STATIONS[0]])),
+        ("inventory", inventory(STATIONS), inventory(STATIONS[:1])),
+        ("states", "OH OHIO\nTX TEXAS\nUT UTAH\n", "TX TEXAS\n"),
+        ("countries", "FR France\nGM Germany\nSP Spain\n", "SP Spain\n"),
+    ],
+)
+def test_sync_removes_most_rows_only_with_yes(load, sql, table, whole, part):
+    load(whole)
+    before = sql(f"TABLE ghcnd.{table}")
+    with pytest.raises(DataError, match=rf"{len(before) - 1} of the {len(before)} rows.*--yes"):
+        load(part, sync=True)
+    assert sql(f"TABLE ghcnd.{table}") == before
+    assert load(part, sync=True, yes=True).removed == len(before) - 1
+
+
+def test_sync_asks_only_at_a_terminal(cli, load, sql, tmp_path, monkeypatch):
+    load(noaa_list(), "OH OHIO\nTX TEXAS\nUT UTAH\n")
+    command = "load", save(tmp_path, noaa_list(STATIONS[:1])), save(tmp_path, "TX TEXAS\n", "tx")
+    assert "--yes" in cli(*command, "--sync", status=1).stderr
+    monkeypatch.setattr("kmeans_pg.cli.load._is_interactive", lambda: True)
+    question = cli(*command, "--sync", input="\n", status=1).stderr
+    assert "ghcnd.stations" in question and "ghcnd.states" in question
+    assert len(stored(sql)) == 4
+    assert "3 removed" in cli(*command, "--sync", input="y\n").stdout
+    load(noaa_list())
+    assert "3 removed" in cli(*command, "--sync", "--yes").stdout

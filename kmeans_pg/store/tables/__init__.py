@@ -17,6 +17,7 @@ from sqlalchemy import (
     Identity,
     Index,
     Integer,
+    LargeBinary,
     Table,
     Text,
     text,
@@ -129,6 +130,16 @@ workers = Table(
     key("name", Text),
     required("role", Text, "CURRENT_USER"),
     required("seen_at", DateTime(timezone=True)),
+)
+row_ids = Table(
+    "row_ids",
+    metadata,
+    key("table_name", Text),
+    Column("owner", Text, primary_key=True, server_default=text("CURRENT_USER")),
+    required("loaded_at", DateTime(timezone=True), "clock_timestamp()"),
+    required("last_id", BigInteger),
+    required("columns", ARRAY(Text)),
+    required("fingerprints", LargeBinary),
 )
 layer_kinds = Table(
     "layer_kinds",

@@ -34,6 +34,7 @@ class Rows:
     columns: dict[str, NDArray[Any]]  # Only those that the file has.
     locations: Floats | None = None  # (n, 2), for the column `geom`
     srid: int = 4326
+    is_numbered: bool = False  # The file has no key, so this one is the rows' numbers.
 
     def __len__(self) -> int:
         return len(self.columns[self.key[0]])
@@ -42,6 +43,14 @@ class Rows:
         columns = {name: values[rows] for name, values in self.columns.items()}
         locations = None if self.locations is None else self.locations[rows]
         return replace(self, columns=columns, locations=locations)
+
+
+class Height(NamedTuple):
+    """A Z coordinate that varies between rows, and that no feature holds."""
+
+    variance: float
+    query: str  # SQL for the source with Z as a column.
+    column: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,8 @@ class Snapshot:
     features: Floats | None = None  # (n, f)
     columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
+    origins: tuple[tuple[float, float], ...] = ()  # The locations that a stored (0 0) comes to.
+    height: Height | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -74,6 +85,16 @@ class Snapshot:
             if isinstance(value, np.ndarray)
         }
         return replace(self, **arrays, columns={c: v[rows] for c, v in self.columns.items()})
+
+    def without(self, faults: dict[str, Flags]) -> "Snapshot":
+        """Skip each faulty row, under the first reason that applies."""
+        usable = np.ones(len(self), bool)
+        skipped = dict(self.skipped)
+        for reason, faulty in faults.items():
+            if (rows := np.flatnonzero(faulty & usable)).size:
+                skipped[reason] = sorted(id_.decode() for id_ in self.ids[rows].tolist())
+                usable[rows] = False
+        return self if usable.all() else replace(self.take(np.flatnonzero(usable)), skipped=skipped)
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,6 @@
 -- Labelling new points. kmeans_pg/compute/predict.py does the same for whole tables, and a test
 -- holds the two together.
 
--- The point that stands for a shape. On the globe it is in EPSG:4326, unless the shape has no SRID.
--- The edges of a `spherical` shape, one that was stored as geography, are great circles.
-CREATE OR REPLACE FUNCTION kmeans_store.place(
-    shape @postgis@.geometry, geodesic boolean, spherical boolean
-) RETURNS @postgis@.geometry LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
-SET search_path = pg_catalog, @postgis@, pg_temp AS $$
-DECLARE
-    plain CONSTANT geometry := ST_ForceSFS(shape);
-    degrees geometry;
-    shifted geometry;
-BEGIN
-    IF NOT geodesic OR ST_SRID(plain) = 0 THEN
-        RETURN ST_Centroid(plain);
-    END IF;
-    degrees := ST_Transform(plain, 4326);
-    IF ST_IsEmpty(degrees) OR ST_XMax(degrees) - ST_XMin(degrees) <= 180 THEN
-        RETURN ST_Centroid(degrees);
-    END IF;
-    -- It is wide, it rings a pole, or it only seems wide because it crosses the antimeridian.
-    shifted := ST_ShiftLongitude(degrees);
-    IF ST_XMax(degrees) - ST_XMin(degrees) > 270
-       AND ST_XMax(shifted) - ST_XMin(shifted) BETWEEN 1e-9 AND 180 THEN
-        RETURN ST_Centroid(shifted);
-    ELSIF spherical OR ST_Dimension(degrees) = 0 THEN
-        RETURN ST_Centroid(ST_CollectionExtract(degrees)::geography)::geometry;
-    END IF;
-    RETURN ST_Transform(ST_Centroid(plain), 4326);
-END $$;
-
 -- A place and its attributes in the coordinates that were clustered; see compute/frame.py.
 CREATE OR REPLACE FUNCTION kmeans_store.embed(frame jsonb, x float8, y float8, features float8[])
 RETURNS float8[] LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
@@ -151,15 +122,44 @@ BEGIN
     RETURN cluster;
 END $$;
 
+-- Whether a row at (0 0), which comes to x and y in the run's space, is a real location: the run
+-- skipped no such rows, and the spot is within twice the radius of a cluster.
+CREATE OR REPLACE FUNCTION kmeans_store.covers(run kmeans_store.runs, x float8, y float8)
+RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE
+SET search_path = pg_catalog, @postgis@, pg_temp AS $$
+BEGIN
+    RETURN NOT EXISTS (
+        SELECT FROM kmeans_store.skipped AS s
+        WHERE (s.analysis, s.version, s.reason)
+            = (run.analysis, run.version, 'at (0 0), probably a failed geocode')
+    ) AND EXISTS (
+        SELECT FROM kmeans_store.clusters AS c
+        WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+          AND 2 * c.radius + 1e-6 >= CASE WHEN (run.frame -> 'geodesic')::boolean
+              THEN ST_Distance(c.geom::geography, ST_Point(x, y, 4326)::geography)
+              ELSE ST_Distance(c.geom, ST_Point(x, y, ST_SRID(c.geom))) END);
+END $$;
+
+-- Whether a place in `srid` is (0 0): as longitude and latitude, or in the system it was stored in.
+CREATE OR REPLACE FUNCTION kmeans_store.is_origin(place @postgis@.geometry, srid integer, stored integer)
+RETURNS boolean LANGUAGE plpgsql IMMUTABLE STRICT
+SET search_path = pg_catalog, @postgis@, pg_temp AS $$
+BEGIN
+    RETURN srid <> 0 AND EXISTS (
+        SELECT FROM (VALUES (4326), (stored)) AS systems(own),
+                    kmeans_store.try_place(ST_Point(0, 0, own), false, false, srid) AS origin
+        WHERE abs(ST_X(origin) - ST_X(place)) < 1e-6 AND abs(ST_Y(origin) - ST_Y(place)) < 1e-6);
+END $$;
+
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom @postgis@.geometry, version integer DEFAULT NULL,
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
-) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE
+) RETURNS integer LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, @postgis@, pg_temp AS $$
 DECLARE
     run CONSTANT kmeans_store.runs := kmeans_store.find_run(analysis, version, algorithm);
     geodesic CONSTANT boolean := run.frame -> 'geodesic';
-    place geometry := kmeans_store.place(geom, geodesic, false);
+    place CONSTANT geometry := kmeans_store.try_place(geom, geodesic, false, run.srid);
     name text;
     attributes float8[];
     in_group text;
@@ -187,12 +187,10 @@ BEGIN
         END IF;
         in_group := coalesce(features ->> name, '');
     END IF;
-    IF ST_SRID(place) <> 0 AND run.srid = 0 THEN
+    IF ST_SRID(geom) <> 0 AND run.srid = 0 THEN
         RAISE invalid_parameter_value USING
-            MESSAGE = format('%s has no SRID to bring SRID %s to', analysis, ST_SRID(place)),
+            MESSAGE = format('%s has no SRID to bring SRID %s to', analysis, ST_SRID(geom)),
             HINT = 'If the coordinates are the same, pass ST_SetSRID(geom, 0).';
-    ELSIF ST_SRID(place) <> 0 THEN
-        place := ST_Transform(place, run.srid);
     END IF;
     -- What a run would have skipped has no cluster. NaN is greater than every number.
     IF (1e100 > ALL (ARRAY[abs(ST_X(place)), abs(ST_Y(place))] || attributes)) IS NOT TRUE THEN
@@ -201,6 +199,9 @@ BEGIN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s is not a longitude and a latitude', ST_AsText(place)),
             HINT = 'Are latitude and longitude swapped, or does the geometry lack its SRID?';
+    ELSIF kmeans_store.is_origin(place, run.srid, ST_SRID(geom))
+          AND NOT kmeans_store.covers(run, ST_X(place), ST_Y(place)) THEN
+        RETURN NULL;
     ELSIF algorithm = 'dbscan' THEN
         RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes, in_group);
     END IF;
@@ -210,13 +211,15 @@ END $$;
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, jsonb) IS
     'The cluster of a new geometry: that of the nearest centroid, or for DBSCAN of the nearest core '
     'point within eps. Pass any --features and --by column in features. NULL is noise, a point '
-    'beyond --max-radius or of an unknown group, or a geometry or feature that is missing.';
+    'beyond --max-radius or of an unknown group, a geometry or feature that is missing, a '
+    'geometry that cannot be transformed, or a failed geocode at (0 0).';
 
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom @postgis@.geography, version integer DEFAULT NULL,
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
-) RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE RETURN kmeans.predict(
-    analysis, kmeans_store.place(geom::@postgis@.geometry, true, true), version, algorithm, features);
+) RETURNS integer LANGUAGE sql STABLE RETURN kmeans.predict(
+    analysis, kmeans_store.try_place(geom::@postgis@.geometry, false, true, 0),
+    version, algorithm, features);
 
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geography, integer, text, jsonb) IS
     'The cluster of a new geography.';
@@ -225,7 +228,7 @@ COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geography, integer, text, jso
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom text, version integer DEFAULT NULL,
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
-) RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE
+) RETURNS integer LANGUAGE sql STABLE
 RETURN kmeans.predict(analysis, geom::@postgis@.geometry, version, algorithm, features);
 
 COMMENT ON FUNCTION kmeans.predict(text, text, integer, text, jsonb) IS
@@ -234,7 +237,7 @@ COMMENT ON FUNCTION kmeans.predict(text, text, integer, text, jsonb) IS
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom bytea, version integer DEFAULT NULL,
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
-) RETURNS integer LANGUAGE sql STABLE PARALLEL SAFE
+) RETURNS integer LANGUAGE sql STABLE
 RETURN kmeans.predict(analysis, geom::@postgis@.geometry, version, algorithm, features);
 
 COMMENT ON FUNCTION kmeans.predict(text, bytea, integer, text, jsonb) IS

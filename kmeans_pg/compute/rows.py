@@ -7,7 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.arrays import check_degrees, check_weights
+from kmeans_pg import progress
+from kmeans_pg.compute import height, locations
+from kmeans_pg.compute.arrays import check_weights
 from kmeans_pg.compute.compiling import kernel
 from kmeans_pg.compute.index.places import CELL_BITS, MOST_ROWS, ROW_BITS, extent
 from kmeans_pg.compute.threads import in_pieces
@@ -23,6 +25,11 @@ _DEPTH = CELL_BITS // 2  # How often the curve halves each axis.
 
 def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
     """Check the rows, and sort them along a Hilbert curve, to store near rows together."""
+    geodesic = spec.space == "geodesic"
+    if geodesic:
+        rows = rows.without({locations.OUT_OF_RANGE: locations.out_of_range(rows)})
+        rows = replace(rows, srid=4326, locations=_wrapped(rows.locations))
+    rows = rows.without({locations.FAILED_GEOCODE: locations.failed_geocodes(rows, geodesic)})
     keys = check_unique(rows.all_ids, spec)[: len(rows)]
     if rows.weights is not None and rows.weights.min() < 0:
         raise DataError(
@@ -30,9 +37,8 @@ def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
             "Weights must not be negative. Leave such rows out with --where.",
         )
     check_weights(rows.weights, len(rows))
-    if spec.space == "geodesic":
-        check_degrees(rows.locations, rows.ids)
-        rows = replace(rows, srid=4326, locations=_wrapped(rows.locations))
+    if advice := height.advice(rows, spec):
+        progress.note(advice)
     return rows.take(_order(rows.locations, keys))
 
 
@@ -109,15 +115,14 @@ def _hashes(ids: Texts) -> Hashes:
     return keys
 
 
-def _order(locations: Floats, keys: Hashes) -> NDArray[np.intp]:
+def _order(xy: Floats, keys: Hashes) -> NDArray[np.intp]:
     """The rows along the curve, and those in one cell by their keys."""
-    low, high = extent(locations)
+    low, high = extent(xy)
     side = (high - low).max() or 1.0
 
     def ranks(part: slice) -> Ranks:
         xs, ys = (
-            ((locations[part, i] - low[i]) / side * (2**_DEPTH - 1)).astype(np.int32)
-            for i in (0, 1)
+            ((xy[part, i] - low[i]) / side * (2**_DEPTH - 1)).astype(np.int32) for i in (0, 1)
         )
         cells = np.zeros(len(xs), np.int64)
         _hilbert(xs, ys, cells)

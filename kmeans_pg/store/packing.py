@@ -33,6 +33,12 @@ def number(value: Composable) -> Field:
     return Field(packed, lambda piece: bulk.numbers(piece, "f8"), 8)
 
 
+def present_numbers(value: Composable) -> Field:
+    """NULL is left out, which costs next to nothing."""
+    packed = SQL("float8send({}::float8)").format(value)
+    return Field(packed, lambda piece: bulk.numbers(piece, "f8"), 8)
+
+
 def point(value: Composable, otherwise: Composable = NAN_POINT) -> Field:
     """A point geometry's x and y, in a row of two. NULL and EMPTY come as the point `otherwise`."""
     packed = SQL("point_send(coalesce(({})::point, {}))").format(value, otherwise)
@@ -45,8 +51,8 @@ def array(value: Composable, dtype: str, width: int) -> Field:
     return Field(packed, lambda piece: bulk.arrays(piece, dtype, width), 20 + 12 * width)
 
 
-def text(value: Composable, what: str, null: bytes = b"") -> Field:
-    """`what` names it in the error for a value that is too long."""
+def text(value: Composable, what: str, null: bytes = b"", raw: bool = False) -> Field:
+    """UTF-8, or if `raw` the stored bytes. `what` names it in the error for too long a value."""
 
     def unpack(piece: bytes) -> NDArray[Any]:
         padded = np.frombuffer(piece + bytes(MAX_TEXT_BYTES + 1), np.uint8)
@@ -62,7 +68,8 @@ def text(value: Composable, what: str, null: bytes = b"") -> Field:
         texts.view(np.uint8)[:] *= is_own.ravel()  # Blank what belongs to the next text.
         return texts
 
-    packed = SQL("coalesce(textsend({}::text), {})").format(value, null)
+    send = SQL("convert_to({}::text, 'SQL_ASCII')" if raw else "textsend({}::text)")
+    packed = SQL("coalesce({}, {})").format(send.format(value), null)
     return Field(packed, unpack, MAX_TEXT_BYTES + 1, b"\0")
 
 

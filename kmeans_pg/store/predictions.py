@@ -1,11 +1,20 @@
-"""A table of the user's own that holds predicted clusters."""
+"""What predicting asks of the database, and the user's table that holds its result."""
 
 from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection
 
-from kmeans_pg.records import Ints, Texts
+from kmeans_pg.records import Header, Ints, Texts
 from kmeans_pg.store import bulk, points_table
 from kmeans_pg.store.connection import driver
+
+
+def covers(connection: Connection, version: Header, algorithm: str, x: float, y: float) -> bool:
+    """Whether a row at (0 0), which comes to x and y in the version's space, is a real location."""
+    [(found,)] = driver(connection).execute(
+        "SELECT kmeans_store.covers(kmeans_store.find_run(%s, %s::int, %s), %s, %s)",
+        [version.analysis, version.number, algorithm, x, y],
+    )
+    return bool(found)
 
 
 def check_name(connection: Connection, name: str) -> tuple[str, str]:

@@ -14,9 +14,12 @@ from kmeans_pg.store.asking import Ask
 _RELATIONS = sql.SQL("""
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')""")
+# A SQL_ASCII database may hold any bytes, and refuses to send as UTF-8 those that are not.
+_ENCODING = sql.SQL("CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END")
 _DESCRIBE = sql.SQL("""
     SELECT convert_to(json_build_object(
         'schema', n.nspname, 'name', c.relname, 'spelling', format('%I.%I', n.nspname, c.relname),
+        'unchecked_text', getdatabaseencoding() = 'SQL_ASCII',
         'bytes', CASE WHEN c.relkind IN ('r', 'm') AND NOT c.relhassubclass
                       THEN pg_relation_size(c.oid) END,
         'key', ARRAY(SELECT attname
@@ -31,11 +34,11 @@ _DESCRIBE = sql.SQL("""
                     JOIN pg_type AS t ON t.oid = atttypid
                     JOIN pg_type AS base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
                     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
-    )::text, 'UTF8') {relations}
+    )::text, {encoding}) {relations}
       AND (n.nspname || '.' || c.relname = {name}
            OR c.relname = {name} AND pg_table_is_visible(c.oid))""")
 _SPATIAL = sql.SQL("""
-    SELECT convert_to(format('%I.%I', n.nspname, c.relname), 'UTF8') {relations}
+    SELECT convert_to(format('%I.%I', n.nspname, c.relname), {encoding}) {relations}
       AND n.nspname NOT IN ('kmeans', 'kmeans_layers', 'kmeans_store')
       AND EXISTS (SELECT FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
                   WHERE attrelid = c.oid AND t.typname IN ('geometry', 'geography'))""")
@@ -55,6 +58,7 @@ class Relation:
     name: str
     spelling: str  # As SQL writes it, with its schema.
     bytes: int | None  # Known only for plain tables.
+    unchecked_text: bool  # The database is SQL_ASCII, so text may be any bytes.
     key: list[str]
     columns: dict[str, ColumnType]
 
@@ -122,15 +126,16 @@ class Relation:
 
 def find(ask: Ask, name: str) -> Relation:
     """The table or view of this name, as typed or as SQL would read it."""
+    parts = {"relations": _RELATIONS, "encoding": _ENCODING}
     for spelling in dict.fromkeys((_folded(name), name)):
-        for (packed,) in ask(_DESCRIBE.format(relations=_RELATIONS, name=spelling), 1):
-            found = json.loads(packed)
+        for (packed,) in ask(_DESCRIBE.format(**parts, name=spelling), 1):
+            found = json.loads(packed.decode(errors="replace"))
             columns = {c: ColumnType(*kind) for c, kind in (found.pop("columns") or {}).items()}
             return Relation(**found, columns=columns)
     if re.search(r"\.(csv|tsv|txt|gz)$", name, re.IGNORECASE):
         hint = "If that is a file, first make it a table: kmeans-pg load FILE --into TABLE."
         raise NotFoundError(f'There is no table or view "{name}".', hint)
-    known = [spelling.decode() for (spelling,) in ask(_SPATIAL.format(relations=_RELATIONS), 1)]
+    known = [table.decode(errors="replace") for (table,) in ask(_SPATIAL.format(**parts), 1)]
     # The same guess in each schema, so that a name with no schema finds its like.
     guesses = [name, *(f"{table.partition('.')[0]}.{name}" for table in known)]
     guess = max(guesses, key=lambda guess: any(table.startswith(guess) for table in known))

@@ -1,106 +1,159 @@
 """Reading a source's rows."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import psycopg
 from numpy.typing import NDArray
-from psycopg.sql import SQL, Composable, Identifier
+from psycopg.sql import SQL, Composable, Identifier, Literal
+from sqlalchemy import Connection
 
 from kmeans_pg.errors import DataError
-from kmeans_pg.records import Flags, Snapshot
+from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts
 from kmeans_pg.spec import MAX_POINTS, Spec
-from kmeans_pg.store import packing
+from kmeans_pg.store import packing, transform
 from kmeans_pg.store.asking import Ask
-from kmeans_pg.store.connection import explain
+from kmeans_pg.store.connection import driver, explain
 from kmeans_pg.store.relation import Relation
 
 _LABEL_LENGTH = 60
 _SMALLEST_ROW = 40  # Bytes.
 _NO_ID = b"\xff"  # No text is this in UTF-8.
 _NOWHERE = -1.234e300  # The x of a NULL geometry. A column for that would slow reading by a sixth.
+_UNPLACED = -1.235e300  # The x of a geometry that cannot be transformed.
 
 # The filter ends its own line, so that a comment in it ends there too.
 _ROWS = SQL("FROM {table} WHERE ({where}\n)")
 _COUNT = SQL("SELECT int8send(count(*)) FROM (SELECT {rows} LIMIT {limit}) AS source")
 # With nothing to do but pack, parallel workers spend as long on handing over as they save.
 _ALONE = SQL("SELECT textsend(set_config('max_parallel_workers_per_gather', '0', true))")
-_PLACE = SQL("""
-    CASE WHEN GeometryType({shape}) = 'POINT' AND (NOT {geodesic} OR ST_SRID({shape}) IN (0, 4326))
-         THEN {shape}
-         WHEN GeometryType({shape}) = 'POINT' THEN ST_Transform({shape}, 4326)
-         ELSE kmeans_store.place({shape}, {geodesic}, {spherical}) END""")
-_NO_PLACE = SQL("CASE WHEN {} IS NULL THEN point({}, 0) ELSE {} END")
-_IN_SRID = SQL("CASE ST_SRID({place}) WHEN 0 THEN {place} ELSE ST_Transform({place}, {srid}) END")
+# Points come as they are stored, and are transformed afterwards.
+_PLACE = SQL("CASE WHEN GeometryType({shape}) = 'POINT' THEN {shape} ELSE {other} END")
+_OF_SHAPE = SQL("kmeans_store.place({shape}, {geodesic}, {spherical})")
+_OF_ANY_SHAPE = SQL("kmeans_store.try_place({shape}, {geodesic}, {spherical}, 0)")
+_NO_PLACE = SQL("""
+    CASE WHEN {shape} IS NULL THEN point({nowhere}, 0)
+         WHEN ST_IsEmpty({shape}) THEN point '(NaN,NaN)' ELSE point({unplaced}, 0) END""")
+# The SRID in which a place comes. If that is EPSG:4326 and not the row's own, the own is negated.
+_SRID = SQL("""
+    CASE WHEN GeometryType({shape}) <> 'POINT' AND {geodesic}
+         THEN -ST_SRID({shape}) ELSE ST_SRID({shape}) END""")
+_POINT_Z = "ST_Z({})"
+_MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 
 
-def read(ask: Ask, relation: Relation, spec: Spec, srid: int = 0) -> Snapshot:
+def read(
+    connection: Connection, ask: Ask, relation: Relation, spec: Spec, srid: int = 0
+) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
     Rows with an SRID are brought to EPSG:4326, or in planar space to `srid` if that is given.
     """
-    found = _fetch(ask, relation, spec, _fields(relation, spec, srid))
+    try:
+        return _read(connection, ask, relation, spec, srid)
+    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
+        raise _unreadable(error, spec) from error
+
+
+def _read(
+    connection: Connection, ask: Ask, relation: Relation, spec: Spec, wanted: int
+) -> Snapshot:
+    try:
+        with driver(connection).transaction():
+            found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_SHAPE))
+    except psycopg.errors.InternalError_:  # PostGIS failed on a shape. Find which, more slowly.
+        found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_ANY_SHAPE))
     if nameless := np.count_nonzero(found["id"] == _NO_ID):
         raise DataError(
             f'Column "{spec.id}" of {spec.source} is NULL in {nameless:,} rows.',
             "Name a column that every row has with --id, or leave those rows out with --where.",
         )
-    x, y = found["place"].T
+    if relation.unchecked_text:
+        _check_texts(found, spec)
+    locations = found["place"]
+    x, y = locations.T
+    finite = _is_finite(x) & _is_finite(y)
+    srids = found["srid"] if "srid" in found else np.full(1, _declared_srid(relation, spec))
+    used = np.unique(srids[finite] if "srid" in found else srids).astype(int).tolist()
+    stored = sorted({abs(srid) for srid in used})
+    target = _one_srid(stored, spec, wanted)
+    for srid in used:
+        if srid > 0 and srid != target:
+            own = finite & (srids == srid)
+            rows = slice(None) if own.all() else own
+            locations[rows] = transform.points(connection, locations[rows], srid, target)
+            x[own & ~(_is_finite(x) & _is_finite(y))] = _UNPLACED
     faults = {
         "no geometry": x == _NOWHERE,
+        "coordinates cannot be transformed": x == _UNPLACED,
         "empty geometry": np.isnan(x) & np.isnan(y),
-        "coordinates are not finite": ~(_is_finite(x) & _is_finite(y)),
+        "coordinates are not finite": ~finite,
     }
     for name in filter(None, (*spec.features, spec.weight)):
         faults[f"{name} is missing"] = np.isnan(found[f"number:{name}"])
         faults[f"{name} is not finite"] = ~_is_finite(found[f"number:{name}"])
     features = [found[f"number:{name}"] for name in spec.features]
-    srids = found["srid"][_is_finite(x)] if "srid" in found else _declared_srid(relation, spec)
     snapshot = Snapshot(
         ids=found["id"],
-        locations=found["place"],
-        srid=_one_srid(np.atleast_1d(srids), spec, srid),
+        locations=locations,
+        srid=target,
         labels=found.get("label"),
         weights=found[f"number:{spec.weight}"] if spec.weight else None,
         features=np.column_stack(features) if features else None,
         columns={name: found[f"text:{name}"] for name in spec.texts},
-    )
-    return _without(snapshot, faults, spec)
+        origins=_origins(
+            connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
+        ),
+        height=_height(found["z"], features, relation, spec) if "z" in found else None,
+    ).without(faults)
+    if not len(snapshot):
+        counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in snapshot.skipped.items())
+        hint = "Check their SRID." if (x == _UNPLACED).any() else ""
+        raise DataError(f"No row of {spec.source} can be clustered ({counts}).", hint)
+    return snapshot
 
 
-def _fields(relation: Relation, spec: Spec, srid: int) -> dict[str, packing.Field]:
+def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packing.Field]:
     key = [Identifier(name) for name in relation.key_columns(spec.id)]
     id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
-    shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
-    place: Composable = shape
-    kind = relation.columns[spec.geometry or ""]
-    if not _is_plain(relation, spec):
-        geodesic, spherical = spec.space != "planar", kind.base == "geography"
-        place = _PLACE.format(shape=shape, geodesic=geodesic, spherical=spherical)
-    if srid and spec.space == "planar":
-        place = _IN_SRID.format(place=place, srid=srid)
-    fields = {
-        "id": packing.text(id_, f'The key "{spec.id}"', null=_NO_ID),
-        "place": packing.point(place, _NO_PLACE.format(shape, _NOWHERE, packing.NAN_POINT)),
-    }
-    if not _declared_srid(relation, spec):
-        fields["srid"] = packing.number(SQL("ST_SRID({})").format(shape))
+    raw = relation.unchecked_text
+    fields = {"id": packing.text(id_, f'The key "{spec.id}"', _NO_ID, raw)}
+    fields |= _geometry_fields(relation, spec, of_shape)
     if spec.label:
-        label = SQL("left({}::text, {})").format(Identifier(spec.label), _LABEL_LENGTH)
-        fields["label"] = packing.text(label, "A label")
+        length = _LABEL_LENGTH * (4 if raw else 1)  # Unchecked text is cut by the byte.
+        label = SQL("left({}::text, {})").format(Identifier(spec.label), length)
+        fields["label"] = packing.text(label, "A label", raw=raw)
     for name in spec.texts:
-        fields[f"text:{name}"] = packing.text(Identifier(relation.column(name)), f'Column "{name}"')
+        column = Identifier(relation.column(name))
+        fields[f"text:{name}"] = packing.text(column, f'Column "{name}"', raw=raw)
     for name in filter(None, (*spec.features, spec.weight)):
         cast = "{}::int" if relation.columns[name].base == "bool" else "{}"
         fields[f"number:{name}"] = packing.number(SQL(cast).format(Identifier(name)))
     return fields
 
 
-def _is_plain(relation: Relation, spec: Spec) -> bool:
-    """Whether the geometries are points that can be taken as they are."""
-    return bool(re.search(r"\(PointZ?M?,4326\)", relation.columns[spec.geometry or ""].spelling))
+def _geometry_fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packing.Field]:
+    kind = relation.columns[spec.geometry or ""]
+    shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
+    has_srid = SQL("ST_SRID({}) <> 0").format(shape)
+    geodesic = Literal(spec.space == "geodesic") if spec.space else has_srid
+    place: Composable = shape
+    if not _holds_points(relation, spec):
+        other = of_shape.format(shape=shape, geodesic=geodesic, spherical=kind.base == "geography")
+        place = _PLACE.format(shape=shape, other=other)
+    otherwise = _NO_PLACE.format(shape=shape, nowhere=_NOWHERE, unplaced=_UNPLACED)
+    fields = {"place": packing.point(place, otherwise)}
+    if not (_holds_points(relation, spec) and _declared_srid(relation, spec)):
+        fields["srid"] = packing.number(_SRID.format(shape=shape, geodesic=geodesic))
+    if not re.search(r"\((?!\w+ZM?\b)", kind.spelling):  # Unless its type rules Z out.
+        z = SQL(f"CASE WHEN ST_Zmflag({{0}}) > 1 THEN {_MIDDLE_Z} END").format(shape)
+        fields["z"] = packing.present_numbers(z)
+    return fields
+
+
+def _holds_points(relation: Relation, spec: Spec) -> bool:
+    return bool(re.search(r"\(PointZ?M?\b", relation.columns[spec.geometry or ""].spelling))
 
 
 def _declared_srid(relation: Relation, spec: Spec) -> int:
@@ -113,17 +166,14 @@ def _fetch(
 ) -> dict[str, NDArray[Any]]:
     table = Identifier(relation.schema, relation.name)
     rows = _ROWS.format(table=table, where=SQL(spec.where or "true"))
-    try:
-        # Counting is quick beside reading, but a plain table's size may make it needless.
-        at_most = MAX_POINTS + 1 if relation.bytes is None else relation.bytes // _SMALLEST_ROW
-        if at_most > MAX_POINTS:
-            at_most = int.from_bytes(ask(_COUNT.format(rows=rows, limit=MAX_POINTS + 1), 1)[0][0])
-            _check_size(at_most, spec)
-        if _is_plain(relation, spec) and not spec.where:
-            ask(_ALONE, 1)
-        found = packing.fetch(ask, fields, rows, at_most)
-    except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
-        raise _unreadable(error, spec) from error
+    # Counting is quick beside reading, but a plain table's size may make it needless.
+    at_most = MAX_POINTS + 1 if relation.bytes is None else relation.bytes // _SMALLEST_ROW
+    if at_most > MAX_POINTS:
+        at_most = int.from_bytes(ask(_COUNT.format(rows=rows, limit=MAX_POINTS + 1), 1)[0][0])
+        _check_size(at_most, spec)
+    if _holds_points(relation, spec) and not spec.where:
+        ask(_ALONE, 1)
+    found = packing.fetch(ask, fields, rows, at_most)
     _check_size(len(found.get("id", ())), spec)
     return found
 
@@ -152,32 +202,69 @@ def _check_size(n: int, spec: Spec) -> None:
         raise DataError(f"{spec.source} has no rows.", hint)
 
 
-def _one_srid(srids: NDArray[Any], spec: Spec, wanted: int) -> int:
-    """The SRID in which places were read, given those in which their rows are stored."""
+def _one_srid(stored: list[int], spec: Spec, wanted: int) -> int:
+    """The SRID to bring places to, given those in which their rows are stored."""
     if target := wanted if spec.space == "planar" else 4326:
-        srids = np.where(srids > 0, target, 0)
-    if len(srids) and srids.min() != srids.max():
-        low = int(srids.min())
+        stored = sorted({srid and target for srid in stored})
+    if len(stored) > 1:
         raise DataError(
-            f"{spec.source} mixes SRID {low} with others, so its rows cannot be compared.",
-            "Give every row its SRID with ST_SetSRID." if low == 0 else "Use geodesic space.",
+            f"{spec.source} mixes SRID {stored[0]} with others, so its rows cannot be compared.",
+            "Use geodesic space." if stored[0] else "Give every row its SRID with ST_SetSRID.",
         )
-    return int(srids[0]) if len(srids) else 0
+    return stored[0] if stored else 0
+
+
+def _origins(
+    connection: Connection, stored: list[int], target: int
+) -> tuple[tuple[float, float], ...]:
+    """Where (0 0) comes to lie: as longitude and latitude, and in the rows' own systems."""
+    if not target:
+        return ()
+    systems = {4326, *(srid or target for srid in stored)}
+    origins = {(0.0, 0.0)} if target in systems else set()
+    for srid in systems - {target}:
+        [(x, y)] = transform.points(connection, np.zeros((1, 2)), srid, target).tolist()
+        origins |= {(x, y)} if np.isfinite(x) else set()
+    return tuple(sorted(origins))
+
+
+def _height(z: Floats, features: list[Floats], relation: Relation, spec: Spec) -> Height | None:
+    """`z` has the Z of only those rows that have one."""
+    z = z[_is_finite(z)]
+    if not z.size or not np.ptp(z) or any(np.array_equal(z, f[_is_finite(f)]) for f in features):
+        return None
+    column = "z"
+    while column in relation.columns:
+        column += "_"
+    shape = Identifier(spec.geometry or "").as_string() + "::geometry"
+    value = (_POINT_Z if _holds_points(relation, spec) else _MIDDLE_Z).format(shape)
+    where = f" WHERE {spec.where}" if spec.where else ""
+    query = f"SELECT *, {value} AS {column} FROM {spec.source}{where}"
+    return Height(float(z.var()), query, column)
+
+
+def _check_texts(found: dict[str, NDArray[Any]], spec: Spec) -> None:
+    """Make labels valid UTF-8. Other text must match the source's, so it is refused if not."""
+    for name, column in ({"id": spec.id} | {f"text:{text}": text for text in spec.texts}).items():
+        for value in found[name][_is_not_ascii(found[name])].tolist():
+            if (shown := value.decode(errors="backslashreplace")).encode() != value:
+                raise DataError(
+                    f'Column "{column}" of {spec.source} has text that is not UTF-8: "{shown}".',
+                    "Cluster a view that converts it, such as with convert_from("
+                    "convert(convert_to(COLUMN, 'LATIN1'), 'LATIN1', 'UTF8'), 'UTF8').",
+                )
+    if "label" in found:
+        labels, odd = found["label"], _is_not_ascii(found["label"])
+        texts = (label.decode(errors="replace") for label in labels[odd].tolist())
+        cut = np.array([text[:_LABEL_LENGTH].encode() for text in texts], np.bytes_)
+        found["label"] = labels.astype(f"S{min(labels.itemsize, _LABEL_LENGTH)}")
+        found["label"] = found["label"].astype(np.result_type(found["label"], cut))
+        found["label"][odd] = cut
+
+
+def _is_not_ascii(texts: Texts) -> Flags:
+    return np.asarray(texts.view(np.uint8).reshape(len(texts), -1).max(axis=1) > 127)
 
 
 def _is_finite(values: NDArray[Any]) -> Flags:
     return np.abs(values) < 1e100  # Larger numbers are fill values, and overflow when squared.
-
-
-def _without(snapshot: Snapshot, faults: dict[str, Flags], spec: Spec) -> Snapshot:
-    """Set each faulty row aside under the first reason that applies."""
-    usable = np.ones(len(snapshot), bool)
-    skipped = {}
-    for reason, faulty in faults.items():
-        if (rows := np.flatnonzero(faulty & usable)).size:
-            skipped[reason] = sorted(id_.decode() for id_ in snapshot.ids[rows].tolist())
-            usable[rows] = False
-    if not usable.any():
-        counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in skipped.items())
-        raise DataError(f"No row of {spec.source} can be clustered ({counts}).")
-    return replace(snapshot.take(np.flatnonzero(usable)), skipped=skipped) if skipped else snapshot

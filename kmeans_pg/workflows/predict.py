@@ -7,8 +7,8 @@ import numpy as np
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
+from kmeans_pg.compute import locations
 from kmeans_pg.compute import rows as arranging
-from kmeans_pg.compute.arrays import check_degrees
 from kmeans_pg.compute.frame import Frame
 from kmeans_pg.compute.predict import Model
 from kmeans_pg.errors import DataError, OptionError
@@ -32,7 +32,8 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
     with transaction(engine, read_only=True) as connection:
         catalog.header(connection, Ref.parse(version.ref))  # It may have been pruned meanwhile.
         model = _model(connection, version, algorithm)
-    found = _label(model, version, rows)
+        rows = _without_failed_geocodes(connection, version, algorithm, rows)
+    found = _label(model, version, rows) if len(rows) else np.empty(0, np.int32)
     for reason, ids in rows.skipped.items():
         progress.warn(f"No cluster for {len(ids):,} of the rows: {reason}.")
     source_ids = rows.all_ids
@@ -51,7 +52,7 @@ def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
         with settings.under(connection, _settings(connection, version, spec)):
-            rows = source.read(ask, table, spec, srid=version.srid)
+            rows = source.read(connection, ask, table, spec, srid=version.srid)
     arranging.check_unique(rows.all_ids, spec)
     if rows.srid and not version.srid:
         raise DataError(
@@ -59,8 +60,20 @@ def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
             "If the coordinates are the same, label a view that has ST_SetSRID(geom, 0).",
         )
     if spec.space == "geodesic":
-        check_degrees(rows.locations, rows.ids)
+        return rows.without({locations.OUT_OF_RANGE: locations.out_of_range(rows)})
     return rows
+
+
+def _without_failed_geocodes(
+    connection: Connection, version: Header, algorithm: str, rows: Snapshot
+) -> Snapshot:
+    """The version judges (0 0), so that a row's cluster does not depend on the other new rows."""
+    failed = np.zeros(len(rows), bool)
+    for spot in rows.origins:
+        there = locations.at(rows.locations, spot)
+        if there.any() and not predictions.covers(connection, version, algorithm, *spot):
+            failed |= there
+    return rows.without({locations.FAILED_GEOCODE: failed})
 
 
 def _settings(connection: Connection, version: Header, spec: Spec) -> settings.Settings:

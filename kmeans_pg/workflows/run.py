@@ -71,7 +71,7 @@ def _read(
         plan = settle(connection, ask, request, asker)
         progress.step(f"Reading {plan.spec.source}")
         with under(connection, plan.settings), _loading_the_engine(plan.spec):
-            return plan, source.read(ask, plan.table, plan.spec)
+            return plan, source.read(connection, ask, plan.table, plan.spec)
 
 
 @contextmanager

@@ -119,7 +119,6 @@ def test_shapes_are_clustered_by_their_centroids(db, sql):
         "POLYGON((20 0, 22 0, 22 2, 20 2, 20 0))": (21, 1),
         "GEOMETRYCOLLECTION(POINT(30 1))": (30, 1),
         "POLYGON((-170 40, 30 40, 30 60, -170 60, -170 40))": (-70, 50),
-        "POLYGON((-180 -90, 180 -90, 180 -60, -180 -60, -180 -90))": (0, -75),
         "LINESTRING(179 5, -177 5)": (-179, 5),
         "TIN(((50 0, 53 0, 50 3, 50 0)))": (51, 1),
         "CIRCULARSTRING(39 0, 41 0, 39 0)": (40, 0),

@@ -46,9 +46,11 @@ def owned(connection: Connection, name: str) -> Analysis:
     """The analysis, which this role must own to go on."""
     found = existing(connection, name)
     if not found.is_mine:
+        quoted = connection.scalar(select(func.quote_ident(found.owner)))
         raise DatabaseError(
             f'Only its owner, "{found.owner}", may change {name}.',
             f"If it was shared with you to run, use `kmeans-pg run {name} --queue`. "
+            f"To act for that role, have it granted to yours: GRANT {quoted} TO CURRENT_USER. "
             f"If that role is gone, the administrator can run `kmeans-pg adopt {name}`.",
         )
     return found

@@ -107,6 +107,12 @@ def may_serve(owner: ColumnElement[str]) -> ColumnElement[bool]:
     return func.kmeans_store.may_serve(func.current_user(), owner)
 
 
+def out_of_reach(connection: Connection) -> list[str]:
+    """The owners, quoted for SQL, of the waiting jobs that this role sees but may not serve."""
+    owners = select(func.quote_ident(jobs.c.run_as)).distinct()
+    return sorted(connection.scalars(owners.where(_IS_DUE, ~may_serve(jobs.c.run_as))))
+
+
 def _try_lock(hold: Connection, id_: int) -> bool:
     # A query with parameters would leave its snapshot open, and so hold vacuum back.
     query = f"SELECT pg_try_advisory_xact_lock(kmeans_store.job_lock({id_:d}))"

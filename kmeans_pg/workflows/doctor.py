@@ -66,7 +66,8 @@ def _workers(work: dict[str, Any]) -> Finding:
     alive, unserved = work["workers"], ", ".join(work["unserved"])
     if not unserved:
         return Finding("workers", True, f"{len(alive)} alive, and nothing waits for another.")
-    mend = f"GRANT {unserved} TO {alive[0]};" if alive else "Start one with `kmeans-pg worker`."
+    start = f"Start one with `kmeans-pg worker`, as a role that has been granted {unserved}."
+    mend = f"GRANT {unserved} TO {alive[0]};" if alive else start
     return Finding(
         "workers", False, f"No worker serves the jobs and schedules of {unserved}.", mend
     )

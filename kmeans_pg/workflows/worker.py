@@ -30,6 +30,11 @@ def work(engine: Engine, once: bool, dask: str | None) -> dict[str, int]:
     engine = guarded(engine)
     with transaction(engine, read_only=True) as connection:
         catalog.check_analyst(connection, "serve jobs")
+        if owners := ", ".join(jobs.out_of_reach(connection)):
+            progress.warn(
+                f"This role may not run the waiting jobs of {owners}. "
+                f"To let it: GRANT {owners} TO CURRENT_USER."
+            )
     with on_dask(dask):  # A wrong address shows now, and not as failed jobs.
         worker = _Worker(engine, dask)
     with worker.alive(), suppress(KeyboardInterrupt):

@@ -9,7 +9,10 @@ import pytest
 
 import kmeans_pg
 from kmeans_pg import KMeansPGError
+from kmeans_pg.store import schema
+from kmeans_pg.store.connection import transaction
 from tests.databases import Sql
+from tests.servers import new_database, url_with
 
 
 @pytest.fixture
@@ -233,6 +236,9 @@ def test_only_the_owner_sees_the_details_of_a_job(db, sql, people):
         reader.db.submit("anns")
     assert db.worker(once=True) == {"failed": 2}
     sql("UPDATE kmeans_store.jobs SET progress = 'classified'")
+    sql(f"GRANT SELECT ON kmeans_store.jobs TO {cy.name}")  # As the release did.
+    with transaction(db.engine) as connection:
+        schema.upgrade(connection)
     for job in (*ann.db.jobs(), *db.jobs()):
         assert "classified" in job["error"] and job["progress"] == "classified"
     for reader in (bob, cy):
@@ -330,6 +336,34 @@ def test_a_worker_leaves_the_jobs_of_a_role_that_it_may_not_become(sql, people):
     sql(f"GRANT {ann.name} TO {bob.name} WITH SET FALSE")
     ann.db.submit("anns")
     assert bob.db.worker(once=True) == {}
+
+
+def test_an_administrator_who_is_no_superuser_is_told_what_to_grant(server, sql, make_role, caplog):
+    admin = make_role()
+    ana = f"{admin.name}_ana"
+    sql(f"ALTER ROLE {admin.name} CREATEROLE")
+    with new_database(server) as url, Sql(url) as root:
+        database = root.value("SELECT current_database()")
+        root(f"CREATE EXTENSION postgis; ALTER DATABASE {database} OWNER TO {admin.name}")
+        root.points("t", [(0, 0), (1, 1), (2, 2)])
+        own = url_with(url, user=admin.name, password=admin.password)
+        with kmeans_pg.connect(own) as db, Sql(own) as psql:
+            psql(f"CREATE ROLE {ana}")
+            db.init(ana)
+            root(f"""GRANT SELECT ON t TO {ana}; SET ROLE {ana};
+                     SELECT kmeans.submit('a', '{{"source": "t", "k": 2}}')""")
+            grant = f"GRANT {ana} TO CURRENT_USER"
+            assert db.worker(once=True) == {} and grant in caplog.text
+            psql(grant)
+            assert db.worker(once=True) == {"done": 1}
+            psql(f"REVOKE {ana} FROM CURRENT_USER")
+            with pytest.raises(KMeansPGError, match=grant):
+                db.run("a")
+            psql(grant)
+            assert db.run("a").number == 2
+            root(f"RESET ROLE; REVOKE SELECT ON t FROM {ana}")
+            psql(f"DROP OWNED BY {ana}; DROP ROLE {ana}")
+            assert db.adopt("a").number == 2
 
 
 def test_doctors_mend_for_a_missing_right_can_be_run(sql, people):

@@ -115,15 +115,27 @@ def assert_refused(site, found):
 def test_rows_that_depend_on_session_user_are_the_owners_or_refused(db, site, case):
     options = site.prepare(*BY_SESSION_USER[case])
     assert_refused(site, outcome(site, site.workers, options))
-    assert outcome(site, site.hers, options) == 10
+    assert outcome(site, db, options) == 10  # A superuser can take the owner's session_user.
+
+
+def test_the_owners_own_worker_may_use_session_user_but_an_administrator_may_not(db, site):
+    assert outcome(site, site.hers, site.prepare(*BY_SESSION_USER["plpgsql"])) == 10
     with pytest.raises(KMeansPGError, match="logs in as"):
         site.workers.run("a")
-    assert db.run("a").n_points == 10  # A superuser can take the owner's session_user.
+    assert db.run("a").n_points == 10
 
 
 @pytest.mark.parametrize("case", ORDINARY)
 def test_ordinary_sources_work_through_any_worker(site, case):
     assert outcome(site, site.workers, site.prepare(*ORDINARY[case])) == 10
+
+
+def test_our_own_views_work_through_any_worker(site):
+    site.hers.run("first", **site.prepare("", {"where": "id < 10"}))
+    where = """kmeans.predict('first', geom) IS NOT NULL AND NOT EXISTS (TABLE ghcnd.coverage)
+               AND source_id IN (SELECT source_id FROM kmeans.current_assignments)"""
+    layer = {"source": "kmeans_layers.first_kmeans_points", "id": "source_id", "where": where}
+    assert outcome(site, site.workers, site.prepare("", layer)) == 10
 
 
 def test_a_view_is_judged_by_the_policies_of_its_own_owner(sql, site):

@@ -34,9 +34,9 @@ EXCEPTION WHEN internal_error THEN
     IF SQLERRM LIKE '%spatial_ref_sys%' THEN  -- An unknown SRID is not the fault of one point.
         RAISE;
     ELSIF is_point THEN
-        RETURN point_send('(NaN,NaN)');
+        RETURN point_send(point '(NaN,NaN)');
     END IF;
-    RETURN (SELECT string_agg(kmeans_store.transform_vertices(ST_AsBinary(geom), source, target), ''
+    RETURN (SELECT string_agg(kmeans_store.transform_vertices(ST_AsBinary(geom), source, target), ''::bytea
                               ORDER BY path)
             FROM ST_DumpPoints(line));
 END $$;

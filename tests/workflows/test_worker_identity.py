@@ -187,3 +187,13 @@ def test_a_filter_is_one_statement(site):
     where = "true)) AS source GROUP BY piece; SELECT ''::bytea FROM (SELECT 1 AS piece WHERE (true"
     _, error = outcome(site, site.workers, site.prepare("", {"where": where}))
     assert "multi-query" in error
+
+
+def test_transforming_a_bad_point_runs_no_function_of_a_users(db, sql):
+    """Points are transformed outside the function that confines a user's SQL."""
+    sql.points("t", [(5e5, 3e6), (6e5, 3e6), (7e5, 3e6), (6e7, 6e7)], srid=32614)
+    sql("""CREATE FUNCTION point_send(text) RETURNS bytea
+               LANGUAGE plpgsql AS 'BEGIN RAISE ''mine''; END';
+           CREATE FUNCTION string_agg(bytea, text) RETURNS bytea RETURN point_send('')""")
+    db.submit("a", source="t", k=2)
+    assert db.worker(once=True) == {"done": 1}

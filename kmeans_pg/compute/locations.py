@@ -52,7 +52,7 @@ def failed_geocodes(rows: Snapshot, geodesic: bool) -> Flags:
         if there.any():
             offsets = _offsets(np.column_stack([unique.real, unique.imag]), spot, geodesic)
             is_pile = np.count_nonzero(there) > np.quantile(counts, 0.95)
-            if _is_isolated(offsets) and (is_pile or not _is_surrounded(offsets)):
+            if _is_isolated(offsets, is_pile) and (is_pile or not _is_surrounded(offsets)):
                 failed |= there
     return failed
 
@@ -69,13 +69,17 @@ def _offsets(locations: Floats, spot: tuple[float, float], geodesic: bool) -> Fl
     return offsets
 
 
-def _is_isolated(offsets: Floats) -> bool:
-    """Compares k-distances, as the local outlier factor does."""
+def _is_isolated(offsets: Floats, is_pile: bool) -> bool:
+    """Compares with its neighbours' k-distances, as the local outlier factor does.
+
+    One near location is enough for an ordinary spot. For a pile it may be another mistake.
+    """
     k = min(_NEIGHBOURS, len(offsets) // 2)
     distances = np.linalg.norm(offsets, axis=1)
     nearest = np.argpartition(distances, k - 1)[:k]
     theirs = [np.partition(np.linalg.norm(offsets - offsets[i], axis=1), k)[k] for i in nearest]
-    return bool(distances[nearest].max() > _ISOLATED * np.median(theirs))
+    own = distances[nearest].max() if is_pile else distances.min()
+    return bool(own > _ISOLATED * np.median(theirs))
 
 
 def _is_surrounded(offsets: Floats) -> bool:

@@ -37,8 +37,9 @@ _NO_PLACE = SQL("""
          WHEN ST_IsEmpty({shape}) THEN point '(NaN,NaN)' ELSE point({unplaced}, 0) END""")
 # The SRID in which a place comes. If that is EPSG:4326 and not the row's own, the own is negated.
 _SRID = SQL("""
-    CASE WHEN GeometryType({shape}) <> 'POINT' AND {geodesic}
-         THEN -ST_SRID({shape}) ELSE ST_SRID({shape}) END""")
+    CASE ST_SRID({shape}) WHEN 4326 THEN 4326 WHEN 0 THEN 0
+    ELSE CASE WHEN GeometryType({shape}) <> 'POINT' AND {geodesic}
+              THEN -ST_SRID({shape}) ELSE ST_SRID({shape}) END END""")
 _POINT_Z = "ST_Z({})"
 _MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 

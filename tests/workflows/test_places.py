@@ -155,6 +155,18 @@ def test_a_row_that_cannot_be_transformed_is_skipped(db, sql, shape):
     assert skipped(sql) == dict.fromkeys(range(4), "coordinates cannot be transformed")
 
 
+def test_a_worker_skips_such_a_row_for_the_owner(db, sql, make_role):
+    owner = make_role()
+    db.init(owner.name)
+    shapes = ["LINESTRING(5e7 4e6, 5e7 5e6)", *points([(5e7, 4e6), (5e5, 4e6)])]
+    table(sql, shapes, srid=32615)
+    sql(f"GRANT SELECT ON t TO {owner.name}")
+    with Sql(owner.url) as own:
+        own("""SELECT kmeans.submit('a', '{"source": "t", "k": 1}')""")
+    db.worker(once=True)
+    assert skipped(sql).keys() == {0, 1}
+
+
 def test_a_row_beyond_the_projection_of_a_version_has_no_cluster(db, sql):
     table(sql, points(TOWN), "ST_Transform(geom, 32614)")
     db.run("a", source="t", k=1, space="planar", **ONLY)
@@ -211,9 +223,10 @@ def test_failed_geocodes_are_skipped(db, sql, others, n, stored, space):
     [
         ([(x, y) for x in range(6) for y in range(6)], 4326),
         (GLOBE, 4326),
+        ([*TOWN, (0.02, 0), (0, 0.03)], 4326),
         (TOWN, 0),
     ],
-    ids=["corner of a grid", "global", "no SRID"],
+    ids=["corner of a grid", "global", "small cluster", "no SRID"],
 )
 def test_a_real_point_at_the_origin_is_kept(db, sql, others, srid):
     table(sql, points([(0, 0), *others]), srid=srid)

@@ -51,7 +51,7 @@ def failed_geocodes(rows: Snapshot, geodesic: bool) -> Flags:
     for spot, there in spots:
         if there.any():
             offsets = _offsets(np.column_stack([unique.real, unique.imag]), spot, geodesic)
-            is_pile = np.count_nonzero(there) > np.quantile(counts, 0.95)
+            is_pile = bool(np.count_nonzero(there) > np.quantile(counts, 0.95))
             if _is_isolated(offsets, is_pile) and (is_pile or not _is_surrounded(offsets)):
                 failed |= there
     return failed

@@ -12,7 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 import kmeans_pg
 from benchmarks.harness import clumped, stations
 from kmeans_pg.compute import globe
-from kmeans_pg.compute.dbscan import fit, k_distances, predict
+from kmeans_pg.compute.dbscan import fit, k_distances, predict, workload
 from kmeans_pg.compute.frame import PASSIVE
 from kmeans_pg.compute.index import Index
 from kmeans_pg.errors import DataError, OptionError
@@ -75,6 +75,26 @@ def assert_equals_scikit_learn(result, points, eps, min_points):
 def test_equals_scikit_learn(width, eps):
     points = clumped(60_000 if width < 12 else 8000, width)
     assert_equals_scikit_learn(fit(Index(points), eps, 5), points, eps, 5)
+
+
+@pytest.mark.parametrize(("eps", "min_points"), [(6.6, 1), (7.0, 3), (7.5, 5)])
+def test_many_coordinates_give_the_definition(eps, min_points):
+    points = np.random.default_rng(0).normal(size=(3300, 50))
+    points[::3, 0] += 12
+    result = fit(Index(points), eps, min_points)
+    assert_is_dbscan(result, points, eps, min_points, np.ones(len(points)))
+    labels = predict(points[result.core], result.labels[result.core], eps, points)
+    assert np.array_equal(labels, result.labels)
+
+
+def test_too_much_work_is_refused_by_its_estimate_and_not_by_size(monkeypatch):
+    monkeypatch.setattr(workload, "MOST_DISTANCES", 20e6)
+    scattered = Index(np.random.default_rng(0).normal(size=(8000, 50)))
+    for min_points in (1, 5):
+        with pytest.raises(DataError, match=r"8,000 unique points with 50 coord.*fewer --features"):
+            fit(scattered, 6, min_points)
+    assert fit(scattered, 12, 5).core.all()
+    assert fit(Index(clumped(8000, 50)), 0.1, 5).core.any()
 
 
 @pytest.mark.parametrize("metres", [1000, 50_000])
@@ -196,9 +216,10 @@ def test_predict_without_core_points_gives_noise():
     assert predict(np.empty((0, 2)), np.empty(0, np.int32), 1, np.ones((2, 2))).tolist() == [-1, -1]
 
 
+@pytest.mark.parametrize("width", [3, 12])
 @pytest.mark.parametrize("min_points", [2, 5, 60])
-def test_the_curve_holds_each_points_k_distance(min_points):
-    points = clumped(400, 3)
+def test_the_curve_holds_each_points_k_distance(min_points, width):
+    points = clumped(400, width)
     expected = NearestNeighbors(n_neighbors=min_points).fit(points).kneighbors(points)[0][:, -1]
     curve = k_distances(Index(points), min_points)
     assert curve.distance == pytest.approx(np.sort(expected))

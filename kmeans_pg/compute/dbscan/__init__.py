@@ -1,19 +1,26 @@
 """Exact DBSCAN in linear memory. Ester et al. (1996), with the cells of Gan and Tao (2015)."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
 
+from kmeans_pg.compute.dbscan.blocks import in_blocks
 from kmeans_pg.compute.dbscan.borders import nearest_labels
 from kmeans_pg.compute.dbscan.cores import FORGIVEN, weigh_neighbours
 from kmeans_pg.compute.dbscan.curve import Curve, k_distances
 from kmeans_pg.compute.dbscan.linking import link
+from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import survey
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
 __all__ = ["Curve", "DensityFit", "fit", "k_distances", "predict"]
+
+# A point with this many neighbours is soon linked. One with fewer costs a whole search.
+LINKED_NEIGHBOURS = 16
 
 
 @dataclass(frozen=True)
@@ -28,16 +35,23 @@ def fit(index: Index, eps: float, min_points: float) -> DensityFit:
     """DBSCAN of indexed points. Neither row order nor threads change the result.
 
     A border point joins its nearest core point. A place of no weight is never core.
+    Raises DataError at once if the search would take too long, as with very many coordinates.
     """
     index, eps_squared = _magnified(index, eps)
     need = float(min_points) * (1 - FORGIVEN)
-    grid, census = survey(index)
-    around = weigh_neighbours(grid, census, eps_squared, need)
+    grid, census, columns = in_blocks(*survey(index), eps_squared)
+    if may_be_too_much(grid):
+        plenty = LINKED_NEIGHBOURS * float(census.cell_weights[0]) / len(grid.points)
+        search = NeighbourSearch(grid, columns, census.weights, max(need, plenty))
+        check_workload(search, min(eps_squared, sys.float_info.max))
+    around = weigh_neighbours(grid, census, eps_squared, need, columns)
     core = (around + census.weights >= need) & (census.weights > 0)
     labels = np.full(len(core), NOISE, np.int32)
-    labels[core] = _number(link(grid, core, eps_squared)[core], census.weights[core])
+    labels[core] = _number(link(grid, columns, core, eps_squared)[core], census.weights[core])
     fringe = np.flatnonzero(~core & (around > 0))
-    labels[fringe] = nearest_labels(grid, labels, eps_squared, grid.points.take(fringe, axis=0))
+    labels[fringe] = nearest_labels(
+        grid, columns, labels, eps_squared, grid.points.take(fringe, axis=0)
+    )
     return DensityFit(census.spread(labels), census.spread(core))
 
 
@@ -46,9 +60,11 @@ def predict(core_points: Floats, core_labels: Ints, eps: float, points: Floats) 
     if not len(core_points):
         return np.full(len(points), NOISE, np.int32)
     cores, eps_squared = _magnified(Index(core_points), eps)
-    grid, census = survey(cores)
+    grid, census, columns = in_blocks(*survey(cores), eps_squared)
     labels = np.asarray(core_labels, np.int32)[census.rows[census.starts[:-1]]]
-    return nearest_labels(grid, labels, eps_squared, _magnified(Index(points), eps)[0].points)
+    return nearest_labels(
+        grid, columns, labels, eps_squared, _magnified(Index(points), eps)[0].points
+    )
 
 
 def _magnified(index: Index, eps: float) -> tuple[Index, float]:

@@ -3,38 +3,56 @@
 import numpy as np
 
 from kmeans_pg.compute.compiling import inline, kernel
+from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
 from kmeans_pg.compute.index.grid import Grid, cell_maxima, signed, to_cell
 from kmeans_pg.compute.index.places import Indices
-from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
+from kmeans_pg.compute.index.tree import MOST_LEVELS
 from kmeans_pg.compute.threads import in_threads
 from kmeans_pg.records import NOISE, Floats, Ints
 
 POINTS_PER_TASK = 4096
+WIDE_POINTS_PER_TASK = 128
 
 
-def nearest_labels(grid: Grid, labels: Ints, eps_squared: float, queries: Floats) -> Ints:
+def nearest_labels(
+    grid: Grid, columns: Floats | None, labels: Ints, eps_squared: float, queries: Floats
+) -> Ints:
     """The label of each query's nearest labelled place within eps, else NOISE."""
     found = np.empty(len(queries), np.int32)
     highest = cell_maxima(grid, labels.astype(np.float64))
+    per_task = POINTS_PER_TASK if columns is None else WIDE_POINTS_PER_TASK
 
     def search(first: int) -> None:
-        part = slice(first, first + POINTS_PER_TASK)
+        part = slice(first, first + per_task)
         stack, floors = np.empty(MOST_LEVELS + 2, np.uint32), np.empty(MOST_LEVELS + 2)
-        _search(grid, labels, highest, eps_squared, queries[part], stack, floors, found[part])
+        _search(
+            grid,
+            columns,
+            labels,
+            highest,
+            eps_squared,
+            queries[part],
+            stack,
+            floors,
+            np.empty(BLOCK),
+            found[part],
+        )
 
-    in_threads(search, range(0, len(queries), POINTS_PER_TASK))
+    in_threads(search, range(0, len(queries), per_task))
     return found
 
 
 @kernel
 def _search(
     grid: Grid,
+    columns: Floats | None,
     labels: Ints,
     highest: Floats,
     eps_squared: float,
     queries: Floats,
     stack: Indices,
     floors: Floats,
+    block: Floats,
     found: Ints,
 ) -> None:
     """Descend into the nearer half of each cell first, which soon rules out the farther."""
@@ -49,8 +67,11 @@ def _search(
             if floors[waiting] > least or highest[cell] == NOISE:
                 continue
             if skip[cell] == cell + 1:
+                prepare_leaf(queries, query, columns, start[cell], end[cell], block)
                 for place in range(start[cell], end[cell]):
-                    distance = squared_distance(queries, query, points, place, width)
+                    distance = leaf_distance(
+                        queries, query, points, place, width, columns, start[cell], block
+                    )
                     if distance > least or labels[place] == NOISE:
                         continue
                     if distance < least or nearest < 0 or _precedes(points, place, nearest):

@@ -3,41 +3,54 @@
 import numpy as np
 
 from kmeans_pg.compute.compiling import kernel
+from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
 from kmeans_pg.compute.index.grid import Census, Grid, gap, span, to_cell
 from kmeans_pg.compute.index.places import Indices
-from kmeans_pg.compute.index.tree import squared_distance
 from kmeans_pg.compute.threads import in_threads
 from kmeans_pg.records import Floats
 
 CELLS_PER_TASK = 1024
+BLOCKS_PER_TASK = 2
 # Ten weights of 0.1 must count as 1, so a sum may fall short by this share.
 FORGIVEN = 1e-12
 
 
-def weigh_neighbours(grid: Grid, census: Census, eps_squared: float, need: float) -> Floats:
+def weigh_neighbours(
+    grid: Grid, census: Census, eps_squared: float, need: float, columns: Floats | None = None
+) -> Floats:
     """The weight of the other places within a squared distance of each place.
 
     Counting stops once a place has `need`, its own weight included.
     """
     around = np.zeros(len(grid.points))
     cells = len(grid.skip)
-    leaves = grid.skip == np.arange(1, cells + 1)
-    largest = int((grid.end - grid.start)[leaves].max())
+    per_task = CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK
 
     def weigh(first: int) -> None:
-        short = np.empty(largest, np.uint32)
-        last = min(cells, first + CELLS_PER_TASK)
+        short, block = np.empty(BLOCK, np.uint32), np.empty(BLOCK)
+        last = min(cells, first + per_task)
         _weigh(
-            grid, census.weights, census.cell_weights, eps_squared, need, first, last, short, around
+            grid,
+            columns,
+            census.weights,
+            census.cell_weights,
+            eps_squared,
+            need,
+            first,
+            last,
+            short,
+            block,
+            around,
         )
 
-    in_threads(weigh, range(0, cells, CELLS_PER_TASK))
+    in_threads(weigh, range(0, cells, per_task))
     return around
 
 
 @kernel
 def _weigh(
     grid: Grid,
+    columns: Floats | None,
     weights: Floats,
     cell_weights: Floats,
     eps_squared: float,
@@ -45,6 +58,7 @@ def _weigh(
     first: int,
     last: int,
     short: Indices,
+    block: Floats,
     around: Floats,
 ) -> None:
     """Fill in `around` for the leaves among cells `first` to `last`.
@@ -78,9 +92,12 @@ def _weigh(
                         i = short[slot]
                         found = cell_weights[cell] if whole else 0.0
                         if not whole and to_cell(points, i, boxes, cell, width) <= eps_squared:
+                            prepare_leaf(points, i, columns, start[cell], end[cell], block)
                             for j in range(start[cell], end[cell]):
-                                near = squared_distance(points, i, points, j, width) <= eps_squared
-                                found += weights[j] * (near & (i != j))
+                                square = leaf_distance(
+                                    points, i, points, j, width, columns, start[cell], block
+                                )
+                                found += weights[j] * ((square <= eps_squared) & (i != j))
                         around[i] += found
                         short[kept] = i
                         kept += around[i] + weights[i] < need

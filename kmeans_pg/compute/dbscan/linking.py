@@ -3,30 +3,48 @@
 import numpy as np
 
 from kmeans_pg.compute.compiling import inline, kernel
+from kmeans_pg.compute.dbscan.blocks import BLOCK, prepare_leaf
 from kmeans_pg.compute.index.grid import Grid, gap, signed, span, to_cell
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
-from kmeans_pg.compute.threads import in_threads
-from kmeans_pg.records import Flags, Ints
+from kmeans_pg.compute.threads import checkpoint, in_threads
+from kmeans_pg.records import Flags, Floats, Ints
 
 CELLS_PER_TASK = 2048
+BLOCKS_PER_TASK = 16
+PAIRS_PER_CALL = 200e6  # Of points, counted once for each coordinate.
 
 # A cell's delegate is one of its core places if all of them are linked, or else one of these.
 EMPTY = -1
 DIVIDED = -2
 
 
-def link(grid: Grid, core: Flags, eps_squared: float) -> Indices:
+def link(grid: Grid, columns: Floats | None, core: Flags, eps_squared: float) -> Indices:
     """For each core place, the first of those that steps within eps lead to."""
     parents = np.arange(len(core), dtype=np.uint32)
     delegates = np.empty(len(grid.skip), np.int32)
 
     def link_cells(cells: range) -> None:
         stack = np.empty((2 * MOST_LEVELS + 2, 2), np.uint32)
-        _link(grid, core, eps_squared, cells.start, cells.stop, stack, parents, delegates)
+        block, last, waiting = np.empty(BLOCK), cells.stop, 0
+        while last > cells.start:
+            checkpoint()
+            last, waiting = _link(
+                grid,
+                columns,
+                core,
+                eps_squared,
+                cells.start,
+                last,
+                waiting,
+                stack,
+                block,
+                parents,
+                delegates,
+            )
 
     # Branches share no place, so each thread writes to its own part of `parents`.
-    branches, trunk = _divide(grid.skip)
+    branches, trunk = _divide(grid.skip, CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK)
     in_threads(link_cells, branches)
     for level in reversed(trunk):
         in_threads(link_cells, level)
@@ -35,11 +53,11 @@ def link(grid: Grid, core: Flags, eps_squared: float) -> Indices:
     return parents
 
 
-def _divide(skip: Indices) -> tuple[list[range], list[list[range]]]:
+def _divide(skip: Indices, per_task: int) -> tuple[list[range], list[list[range]]]:
     """Small whole branches, and level by level the single cells above them."""
     branches, trunk, level = [], [], [0]
     while level:
-        large = [cell for cell in level if skip[cell] - cell > CELLS_PER_TASK]
+        large = [cell for cell in level if skip[cell] - cell > per_task]
         branches += [range(cell, skip[cell]) for cell in set(level) - set(large)]
         trunk.append([range(cell, cell + 1) for cell in large])
         level = [half for cell in large for half in (cell + 1, int(skip[cell + 1]))]
@@ -49,21 +67,27 @@ def _divide(skip: Indices) -> tuple[list[range], list[list[range]]]:
 @kernel
 def _link(
     grid: Grid,
+    columns: Floats | None,
     core: Flags,
     eps_squared: float,
     first: int,
     last: int,
+    waiting: int,
     stack: Indices,
+    block: Floats,
     parents: Indices,
     delegates: Ints,
-) -> None:
+) -> tuple[int, int]:
     """Link all core places within each of cells `first` to `last`, halves before wholes.
 
     Two cells are compared by descending into both. That ends where they are out of reach, or
     known to be linked already, so dense places cost no more than sparse ones.
+
+    A long call stops early. It returns the `last` and `waiting` with which to go on.
     """
     points, start, end, skip, boxes, axes = grid
     width = len(axes) or points.shape[1]
+    work = 0
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
         if is_leaf and span(boxes, cell, cell, width) <= eps_squared:
@@ -75,9 +99,12 @@ def _link(
             continue
         left, right = (cell, cell) if is_leaf else (cell + 1, signed(skip[cell + 1]))
         delegates[cell] = DIVIDED
-        stack[0, 0], stack[0, 1] = left, right
-        waiting = 1
+        if not waiting:
+            stack[0, 0], stack[0, 1] = left, right
+            waiting = 1
         while waiting:
+            if work > PAIRS_PER_CALL:
+                return cell + 1, waiting
             waiting -= 1
             a, b = stack[waiting, 0], stack[waiting, 1]
             one, other = delegates[a], delegates[b]
@@ -87,7 +114,11 @@ def _link(
             if united and _root(parents, one) == _root(parents, other):
                 continue
             if skip[a] == a + 1 and skip[b] == b + 1:
-                _link_leaves(grid, core, eps_squared, a, b, united, parents)
+                work += signed(end[a] - start[a]) * signed(end[b] - start[b]) * width
+                if columns is not None:
+                    _link_blocks(grid, columns, core, eps_squared, a, b, united, block, parents)
+                else:
+                    _link_leaves(grid, core, eps_squared, a, b, united, parents)
                 continue
             # Open the wider of the two, unless it is a leaf.
             if skip[a] == a + 1 or (
@@ -104,6 +135,7 @@ def _link(
         else:
             delegate = _shared(parents, delegates[left], delegates[right])
         delegates[cell] = delegate
+    return first, 0
 
 
 @inline
@@ -126,6 +158,49 @@ def _link_leaves(
                     root = min(root, other)
                     if united or (a == b and joins == end[a] - start[a] - 1):
                         return
+
+
+@kernel
+def _link_blocks(
+    grid: Grid,
+    columns: Floats,
+    core: Flags,
+    eps_squared: float,
+    a: int,
+    b: int,
+    united: bool,
+    block: Floats,
+    parents: Indices,
+) -> None:
+    """Link the core points of two large leaves.
+
+    Most are often in one group already, that of the lowest root. Only the others are measured from.
+    """
+    points, start, end, _, boxes, _ = grid
+    lowest, cores, joins = len(core), 0, 0
+    for i in range(start[a], end[a]):
+        if core[i]:
+            lowest, cores = min(lowest, signed(_root(parents, i))), cores + 1
+    settled = np.empty((2, BLOCK), np.bool_)
+    for side in range(2):
+        here = b if side else a
+        for i in range(start[here], end[here]):
+            settled[side, i - start[here]] = _root(parents, i) == lowest
+    for side in range(1 if a == b else 2):
+        here, there = (b, a) if side else (a, b)
+        for i in range(start[here], end[here]):
+            if not core[i] or settled[side, i - start[here]]:
+                continue
+            if to_cell(points, i, boxes, there, len(columns)) > eps_squared:
+                continue
+            prepare_leaf(points, i, columns, start[there], end[there], block)
+            for j in range(start[there], end[there]):
+                if block[j - start[there]] <= eps_squared and core[j] and parents[j] != parents[i]:
+                    one, other = _root(parents, i), _root(parents, j)
+                    parents[max(one, other)] = min(one, other)
+                    joins += one != other
+            if (united and joins) or (a == b and joins == cores - 1):
+                return
 
 
 @kernel

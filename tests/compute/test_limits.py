@@ -252,3 +252,12 @@ def test_restarts_are_tasks_of_their_own_if_they_can_differ(init, batches):
     finally:
         executor.reset(token)
     assert (parts(result), sent) == ([[0, 1, 2], [3, 4, 5]], batches)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_fit_on_many_duplicates_converges(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.uniform((5, 47), (15, 55), (40, 2)).repeat(rng.integers(20, 80, 40), axis=0)
+    fit = kmeans(points, 10, space="geodesic", max_size=-(-len(points) // 10), max_iter=60)
+    assert fit.converged
+    assert fit.iterations < 20

@@ -51,7 +51,9 @@ class Stop(NamedTuple):
 
     max_iter: int
     tol: float | None = None  # The centroids' shifts sum to less.
-    gain: float = 0.0  # A step gains less than this share of the cost.
+    # A step gains less than this share of the cost. By default that is rounding error, which is
+    # all that changes when duplicate points swap clusters.
+    gain: float = 1e-12
     hurry: bool = True  # Whether the centroids have momentum on the way.
 
 
@@ -71,7 +73,8 @@ def descend(assigner: Transport | Packing, start: Floats, stop: Stop) -> Outcome
         stuck = stuck + 1 if after.breach > 0.99 * before.breach > 0 else 0
         shift = np.linalg.norm(centroids - before.centroids, axis=1).sum()
         stalled = after.rank >= (before.breach, before.cost * (1 - stop.gain))
-        settled = stalled or shift < (stop.tol or 0) or np.array_equal(labels, earlier_labels)
+        tol = max(stop.tol or 0, 1e-13 * np.abs(centroids).max())
+        settled = stalled or shift < tol or np.array_equal(labels, earlier_labels)
         converged = plain and settled
         plain = settled or not stop.hurry or bool(case.located) or case.manhattan
     return Outcome(path, labels, assigner.hints, converged)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog, minimize
 
 from kmeans_pg import kmeans
+from kmeans_pg.compute.limits import transport
 from kmeans_pg.compute.threads import executor
 from kmeans_pg.errors import DataError, OptionError
 
@@ -261,3 +262,17 @@ def test_a_fit_on_many_duplicates_converges(seed):
     fit = kmeans(points, 10, space="geodesic", max_size=-(-len(points) // 10), max_iter=60)
     assert fit.converged
     assert fit.iterations < 20
+
+
+@pytest.mark.parametrize(
+    ("limit", "visits_per_row"),
+    [({"max_size": 8}, 170), ({"max_weight": 20}, 900), ({"min_size": 7}, 350)],
+)
+def test_many_small_clusters_take_few_steps_for_each_row(limit, visits_per_row, monkeypatch):
+    """One corner is dense, so the unconstrained centroids are far from where they are needed."""
+    visits, search = [], transport._pass_on
+    monkeypatch.setattr(transport, "_pass_on", lambda *a: visits.append(search(*a)) or visits[-1])
+    rng, n = np.random.default_rng(0), 4000
+    points = rng.random((n, 2)) ** 3
+    kmeans(points, n // 8, space="planar", weights=rng.uniform(1, 3.5, n), **limit)
+    assert sum(visits) < visits_per_row * n

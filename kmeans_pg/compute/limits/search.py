@@ -19,7 +19,7 @@ from kmeans_pg.records import Floats, Ints
 ROUGH = Stop(60, gain=3e-4)
 ROWS_A_ROUND = 400_000  # Times steps, between one addition of centroids and the next.
 MOST_RIVALS = 24
-FEW_CENTROIDS = 100
+VISITS_A_ROW = 50
 CENTROIDS_IN_ALL = 600  # Luck averages out over many clusters, so a large k needs fewer rivals.
 
 
@@ -125,10 +125,11 @@ def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
     k = len(free)
     count = min(MOST_RIVALS, 1 + CENTROIDS_IN_ALL // k)
     starts = [_spaced(case.points, k, rng) for _ in range(count)]
+    starts.append(_apportion(case, free, rng))
     sizes = np.bincount(case.cheapest(free, np.zeros(k)), minlength=k)
-    astray = np.abs(sizes - sizes.clip(case.least, case.most)).sum()
-    # Where an upper limit binds hard, hundreds of free centroids would have to cross the map.
-    if k <= FEW_CENTROIDS or astray < len(case) / 2 or case.most == len(case):
+    misplaced = np.abs(sizes - sizes.clip(case.least, case.most)).sum()
+    # Each misplaced row takes a shortest-path search, which may visit every cluster.
+    if misplaced * k <= VISITS_A_ROW * len(case):
         starts.insert(0, free)
     rivals = [(start, Hints.none(k)) for start in starts]
     for sample in case.samples(k):
@@ -139,6 +140,27 @@ def _explore(case: Case, free: Floats, rng: Generator) -> tuple[Floats, Hints]:
     # The winner's start is returned, so that the history shows its way through all the rows.
     ranks = [outcome.rank for outcome in in_threads(partial(_rough, case), rivals)]
     return rivals[ranks.index(min(ranks))]
+
+
+def _apportion(case: Case, free: Floats, rng: Generator) -> Floats:
+    """Move centroids from where the size limits allow fewer to where they need more.
+
+    Otherwise the first assignment moves rows across the whole map, which takes O(n k) time.
+    """
+    k, labels = len(free), case.cheapest(free, np.zeros(len(free)))
+    sizes = np.bincount(labels, minlength=k)[labels]
+    # Each row's share of a centroid. Bisect for the factor at which the shares add up to k.
+    low, high = 0.0, float(len(case))
+    for _ in range(50):
+        shares = ((low + high) / 2 / sizes).clip(1 / case.most, 1 / case.least)
+        low, high = ((low + high) / 2, high) if shares.sum() < k else (low, (low + high) / 2)
+    # Systematic sampling, with the clusters in curve order and the rows of each together.
+    middles = np.bincount(labels, np.arange(len(case)), k)[labels] / sizes
+    order = np.lexsort((labels, middles))
+    totals = shares[order].cumsum()
+    rows = order[totals.searchsorted((np.arange(k) + rng.random()) * totals[-1] / k)]
+    is_alone = np.bincount(labels[rows], minlength=k)[labels[rows]] == 1
+    return np.where(is_alone[:, None], free[labels[rows]], case.points[rows])
 
 
 def _rough(case: Case, rival: tuple[Floats, Hints]) -> Outcome:

@@ -7,7 +7,7 @@ from harness import header, race, row, stations
 from k_means_constrained import KMeansConstrained
 
 import kmeans_pg
-from kmeans_pg.compute.globe import to_xyz
+from kmeans_pg.compute.coordinates.globe import to_xyz
 
 POSTGIS = """
     SELECT count(DISTINCT cluster) FROM (

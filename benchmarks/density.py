@@ -7,7 +7,8 @@ from functools import partial
 import dbscan as peer
 from harness import clumped, header, postal_places, race, row, stations, uniform
 
-from kmeans_pg.compute import dbscan, globe
+from kmeans_pg.compute import dbscan
+from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.index import Index
 
 MIN_POINTS = 5

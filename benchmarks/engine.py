@@ -30,7 +30,7 @@ from harness import (  # noqa: E402
 )
 
 from kmeans_pg import kmeans, progress  # noqa: E402
-from kmeans_pg.compute.globe import to_xyz  # noqa: E402
+from kmeans_pg.compute.coordinates.globe import to_xyz  # noqa: E402
 
 # k, and the WCSS that Lloyd reaches from the true centres (Fränti and Sieranoja, 2018).
 PLANAR_SETS = {

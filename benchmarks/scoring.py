@@ -8,10 +8,11 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import silhouette_score
 
 import kmeans_pg
-from kmeans_pg.compute import dbscan, globe, kmeans
-from kmeans_pg.compute.choose import sweep
+from kmeans_pg.compute import dbscan, kmeans
+from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.scores import score
+from kmeans_pg.compute.selection.k_sweep import sweep
 
 
 def side_by_side(ours, theirs):
@@ -38,7 +39,7 @@ def sweeps(points, ks):
 
     header("Sweep of all stations", "Ours, s", "scikit-learn, s", "Ratio", "Our k", "Its k")
     (ours, result), (theirs, k) = side_by_side(
-        lambda: sweep(kmeans.prepare(Index(points)), ks, kmeans.FitOptions(), choose="silhouette"),
+        lambda: sweep(kmeans.KMeans(Index(points)), ks, choose="silhouette"),
         lambda: max(ks, key=by_hand),
     )
     row(f"k = {ks[0]}..{ks[-1]}", ours, theirs, theirs / ours, result.k, k)
@@ -51,8 +52,8 @@ def scored(points, labels):
 def all_scores(inputs):
     header("All scores", "Labels", "Clusters", "Seconds", "Silhouette", "Its error bound")
     for name, points in inputs.items():
-        cloud = kmeans.prepare(Index(points), surface=True)
-        labellings = [("k-means", kmeans.fit(cloud, k).labels) for k in (2, 10, 100)]
+        model = kmeans.KMeans(Index(points), surface=True)
+        labellings = [("k-means", model.fit(k).labels) for k in (2, 10, 100)]
         eps = dbscan.k_distances(Index(points), 5).knee
         labellings.append(("DBSCAN", dbscan.fit(Index(points), eps, 5).labels))
         for algorithm, labels in labellings:

@@ -6,7 +6,8 @@ from harness import clumped, header, postal_places, race, row, stations
 from scipy.spatial import cKDTree
 from sklearn.cluster import DBSCAN
 
-from kmeans_pg.compute import globe, maps
+from kmeans_pg.compute import maps
+from kmeans_pg.compute.coordinates import globe
 
 PEER_LIMIT = 200_000  # Points. GEOS takes too long on more.
 

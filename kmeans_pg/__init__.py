@@ -12,10 +12,10 @@ _HOMES = {
     "connect": "workflows.database",
     "Database": "workflows.database",
     "Version": "workflows.version",
-    "kmeans": "compute.api",
-    "dbscan": "compute.api",
-    "silhouette": "compute.api",
-    "regional_frequency": "compute.frequency",
+    "kmeans": "array_api",
+    "dbscan": "array_api",
+    "silhouette": "array_api",
+    "regional_frequency": "rainfall.frequency",
 }
 
 __all__ = [
@@ -30,8 +30,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from kmeans_pg.compute.api import dbscan, kmeans, silhouette
-    from kmeans_pg.compute.frequency import regional_frequency
+    from kmeans_pg.array_api import dbscan, kmeans, silhouette
+    from kmeans_pg.rainfall.frequency import regional_frequency
     from kmeans_pg.workflows.database import Database, connect
     from kmeans_pg.workflows.version import Version
 

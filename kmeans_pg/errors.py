@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class KMeansPGError(Exception):
-    """Something a user can mend: `message` names the cause, and `hint` the mend."""
+    """Something a user can fix: `message` names the cause, and `hint` the fix."""
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message, hint)
@@ -31,13 +31,19 @@ class DatabaseError(KMeansPGError):
     """The database is out of reach, not set up, or refused the request."""
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """A hint for a word that is not among the known ones."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that was probably meant."""
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}
     close = [name for name in by_lower if word and name.startswith(word.lower())]
     close += get_close_matches(word.lower(), by_lower, n=1)
-    if close:
-        return f'Did you mean "{by_lower[close[0]]}"?'
-    return f"Choose from: {', '.join(list(by_lower.values())[:20])}." if by_lower else ""
+    return by_lower[close[0]] if close else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A hint for a word that is not among the known ones."""
+    known = list(known)
+    if meant := closest(word, known):
+        return f'Did you mean "{meant}"?'
+    return f"Choose from: {', '.join(known[:20])}." if known else ""

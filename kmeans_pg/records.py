@@ -21,11 +21,6 @@ NOISE = -1
 ABSENT = -2  # The point was not in that version.
 
 
-def group_title(name: str | None) -> str:
-    """What to call a group of --by. The rows with NULL or empty text are one group."""
-    return name or "(none)"
-
-
 @dataclass(frozen=True)
 class Rows:
     """A file's checked rows, no two with one key. NaN, empty text and masked entries are NULL."""
@@ -148,6 +143,7 @@ class CentroidHistory:
 class Result:
     """All that one algorithm found."""
 
+    capabilities: list[str]
     assignments: Assignments
     clusters: Clusters
     metrics: dict[str, float | None]
@@ -177,10 +173,15 @@ class Header:
     parent: int | None  # The version whose centroids it started from.
     snapshot: int  # The version that first stored the same rows.
     digest: str
+    capabilities: dict[str, list[str]]  # By algorithm.
 
     @property
     def ref(self) -> str:
         return f"{self.analysis}@{self.number}"
+
+    @property
+    def space(self) -> tuple[str, int]:
+        return self.spec["space"], self.srid
 
     @property
     def algorithms(self) -> list[str]:
@@ -189,30 +190,16 @@ class Header:
     @property
     def main_algorithm(self) -> str:
         """The one that a reference means if it names none."""
-        return "kmeans" if "kmeans" in self.algorithms else self.algorithms[0]
+        return (self.having("centroids") or self.algorithms)[0]
+
+    def having(self, capability: str) -> list[str]:
+        """The algorithms whose results have a capability."""
+        return [name for name in self.algorithms if capability in self.capabilities[name]]
 
     def picked(self, algorithm: str | None) -> list[str]:
         """The algorithm that a reference names, or else all, with the main one first."""
         every = dict.fromkeys([self.main_algorithm, *self.algorithms])
         return [algorithm] if algorithm else list(every)
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A version that is computed, and not yet published."""
-
-    analysis: str
-    snapshot: Snapshot
-    digest: str
-    spec: dict[str, Any]
-    options: dict[str, Any]
-    settings: dict[str, str]
-    frame: dict[str, Any]
-    software: dict[str, str]
-    results: dict[str, Result]
-    notes: list[str]
-    previous: int | None
-    parent: int | None
 
 
 class LegendEntry(NamedTuple):
@@ -229,6 +216,7 @@ class Layer:
 
     name: str  # Such as texas_kmeans_points.
     algorithm: str
+    capabilities: list[str]
     kind: str
     geometry_type: str
     srid: int

@@ -13,3 +13,14 @@ def printable(text: str, most: int | None = None) -> str:
 def count(n: int, noun: str) -> str:
     """Such as "1 row" and "2,000 rows"."""
     return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def group_title(name: str | None) -> str:
+    """What to call a group of --by. The rows with NULL or empty text are one group."""
+    return name or "(none)"
+
+
+def group_list(names: list[str], most: int = 20) -> str:
+    """Such as "group TX" and "groups TX, OK"."""
+    titles, more = ", ".join(map(group_title, names[:most])), len(names) - most
+    return f"group{'s' * (len(names) > 1)} {titles}" + f" and {more:,} more" * (more > 0)

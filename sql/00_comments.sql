@@ -17,6 +17,7 @@ DECLARE
         'analysis', 'The analysis''s name.',
         'version', 'The version''s number, from 1.',
         'algorithm', 'kmeans, dbscan, hdbscan or column:NAME.',
+        'group_name', 'With --by: the value of that column, as text. NULL is a group too.',
         'is_current', 'Whether this is the analysis''s current version.',
         'source_id', 'The row''s key in the source, as text.',
         'cluster_id', 'The cluster, which keeps its id from version to version. NULL is noise.']);

@@ -29,7 +29,7 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
 CREATE OR REPLACE VIEW kmeans_store.runs WITH (security_invoker) AS
 SELECT DISTINCT ON (1, 2, 3, 4)
        r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
-       v.snapshot, v.srid, v.spec, v.frame
+       v.snapshot, v.srid, v.spec, v.frame, r.capabilities
 FROM kmeans_store.results AS r
 JOIN kmeans_store.versions AS v USING (analysis, version)
 JOIN kmeans_store.analyses AS a USING (analysis);

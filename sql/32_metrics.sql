@@ -17,7 +17,7 @@ CALL kmeans_store.describe('kmeans.current_metrics', 'The scores of current vers
 
 CREATE OR REPLACE VIEW kmeans.candidates WITH (security_invoker) AS
 SELECT analysis, version, algorithm, c.k, c.wcss, c.silhouette, c.gap, c.gap_se, c.chosen,
-       c.picked_by, r.is_current
+       c.picked_by, r.is_current, nullif(c.group_name, '') AS group_name
 FROM kmeans_store.runs AS r
 JOIN kmeans_store.candidates AS c USING (analysis, version, algorithm);
 
@@ -31,7 +31,8 @@ CALL kmeans_store.describe('kmeans.candidates', 'Each k that was tried for a ran
     'picked_by', 'The criteria that pick this k: silhouette, elbow, gap.']);
 
 CREATE OR REPLACE VIEW kmeans.k_distances WITH (security_invoker) AS
-SELECT analysis, version, algorithm, curve.share, curve.distance, r.is_current
+SELECT analysis, version, algorithm, curve.share, curve.distance, r.is_current,
+       nullif(k.group_name, '') AS group_name
 FROM kmeans_store.runs AS r
 JOIN kmeans_store.k_distances AS k USING (analysis, version, algorithm)
 CROSS JOIN unnest(k.share, k.distance) AS curve(share, distance);

@@ -9,8 +9,7 @@ CROSS JOIN jsonb_each_text(g.metrics) AS m(name, value);
 
 CALL kmeans_store.describe('kmeans.group_metrics',
     'With --by: the scores of each group on its own. kmeans.metrics has those of all together.',
-    ARRAY['group_name', 'The value of the --by column, as text. NULL is a group too.',
-          'name', 'n_points, or a name of kmeans.metrics, such as n_clusters, silhouette or eps.'],
+    ARRAY['name', 'n_points, or a name of kmeans.metrics, such as n_clusters, silhouette or eps.'],
     model => 'kmeans.metrics');
 
 CREATE OR REPLACE VIEW kmeans.current_group_metrics WITH (security_invoker) AS

@@ -1,7 +1,7 @@
--- Labelling new points. kmeans_pg/compute/predict.py does the same for whole tables, and a test
+-- Labelling new points. kmeans_pg/workflows/predict.py does the same for whole tables, and a test
 -- holds the two together.
 
--- A place and its attributes in the coordinates that were clustered; see compute/frame.py.
+-- A place and its attributes in the coordinates that were clustered; see compute/coordinates/feature_transform.py.
 CREATE OR REPLACE FUNCTION kmeans_store.embed(frame jsonb, x float8, y float8, features float8[])
 RETURNS float8[] LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 DECLARE
@@ -36,7 +36,7 @@ BEGIN
     RETURN total;
 END $$;
 
--- The longest straight line whose ends are surely within a distance; see compute/globe.py.
+-- The longest straight line whose ends are surely within a distance; see compute/coordinates/globe.py.
 CREATE OR REPLACE FUNCTION kmeans_store.sure_chord(metres float8) RETURNS float8
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN CASE WHEN metres >= pi() * 6378137 THEN 2.001 * 6378137
@@ -164,8 +164,8 @@ DECLARE
     attributes float8[];
     in_group text;
 BEGIN
-    IF algorithm NOT IN ('kmeans', 'dbscan') THEN
-        RAISE feature_not_supported USING HINT = 'Use kmeans or dbscan.',
+    IF NOT run.capabilities && ARRAY['centroids', 'core_points'] THEN
+        RAISE feature_not_supported USING HINT = 'Use an algorithm that has centroids or core points.',
             MESSAGE = format('%s cannot label new points', algorithm);
     END IF;
     FOR i IN 0..jsonb_array_length(run.spec -> 'features') - 1 LOOP
@@ -202,7 +202,7 @@ BEGIN
     ELSIF kmeans_store.is_origin(place, run.srid, ST_SRID(geom))
           AND NOT kmeans_store.covers(run, ST_X(place), ST_Y(place)) THEN
         RETURN NULL;
-    ELSIF algorithm = 'dbscan' THEN
+    ELSIF 'core_points' = ANY (run.capabilities) THEN
         RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes, in_group);
     END IF;
     RETURN kmeans_store.nearest_centroid(run, place, attributes, in_group);

@@ -58,9 +58,9 @@ BEGIN
     FOR shape IN SELECT * FROM (VALUES
         ('centroids', 'geom', 'Point', 'true', 'Each cluster''s centroid.'),
         ('outlines', 'outline', 'MultiPolygon', 'true', 'A shape round each cluster''s points.'),
-        ('territories', 'territory', 'MultiPolygon', 'run.algorithm = ''kmeans''',
+        ('territories', 'territory', 'MultiPolygon', '''territories'' = ANY (run.capabilities)',
          'The part of the data''s surroundings that is nearest to each centroid.'),
-        ('paths', 'path', 'MultiLineString', 'run.algorithm = ''kmeans''',
+        ('paths', 'path', 'MultiLineString', '''history'' = ANY (run.capabilities)',
          'The way that each centroid took.')
     ) AS shapes(kind, stored_as, geometry_type, condition, summary) LOOP
         CALL kmeans_store.define_layer(shape.kind, shape.geometry_type, shape.summary, format($query$
@@ -89,7 +89,7 @@ CALL kmeans_store.define_layer('history', 'Point', 'Each centroid at each iterat
     JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm)
     WHERE (h.analysis, h.version, h.algorithm) = (run.analysis, run.version, run.algorithm)
       AND c.cluster_id = at.cluster_id
-$$, 'run.algorithm = ''kmeans''', model => 'kmeans.centroid_history', columns => ARRAY[
+$$, '''history'' = ANY (run.capabilities)', model => 'kmeans.centroid_history', columns => ARRAY[
     'color', 'Its cluster''s colour, as #rrggbb.',
     'start_time', 'For animation: as many seconds into the year 2000 as the iteration''s number.',
     'end_time', 'A second later.']);

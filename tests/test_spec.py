@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 
 from kmeans_pg.errors import OptionError
-from kmeans_pg.spec import Length, Ref, Span, Spec, normalise, spell
+from kmeans_pg.options import Length, Span, spell
+from kmeans_pg.spec import Ref, Spec, normalise
 
 
 @pytest.mark.parametrize("k", ["2..30", " 2 .. 30 ", (2, 30), [2, 30], range(2, 31)])
 def test_a_range_of_k_has_many_spellings(k):
-    assert Spec.parse({"k": k}).k == Span(2, 30)
+    assert Spec.parse({"k": k}).algorithm("kmeans").k == Span(2, 30)
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_a_range_of_k_has_many_spellings(k):
     ],
 )
 def test_lengths_keep_their_unit(typed, length):
-    assert Spec.parse({"eps": typed}).eps == Length(*length)
+    assert Spec.parse({"eps": typed}).algorithm("dbscan").eps == Length(*length)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +58,9 @@ def test_a_spec_survives_json():
     spec = Spec.parse(
         {"from": "t", "k": np.int64(4), "eps": "2mi", "features": "a, b", "min-points": 3}
     )
-    assert Spec.parse(json.loads(json.dumps(spec.json()))) == spec
-    assert (spec.source, spec.features, spec.min_points) == ("t", ("a", "b"), 3)
+    assert Spec.parse(json.loads(json.dumps(spec.json()))).json() == spec.json()
+    assert (spec.source, spec.features) == ("t", ("a", "b"))
+    assert spec.algorithm("dbscan").min_points == 3
 
 
 @pytest.mark.parametrize("where", ["state = 'TX'", "\"a\" = '$x'", "n > 1"])

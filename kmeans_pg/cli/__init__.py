@@ -4,14 +4,14 @@ Modules here import workflows inside their commands, so that `--help` is instant
 """
 
 import gc
+import os
 import sys
 
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import batch, cluster, db, keep, load, maps, regions, report, setup
+from kmeans_pg.cli import batch, cluster, db, load, maps, regions, report, setup, version_admin
 from kmeans_pg.cli.common import Sections, remember_database
-from kmeans_pg.cli.tuning import tune_process
 
 SECTIONS: dict[str, list[click.Command]] = {
     "Set up": [setup.demo, setup.init, load.load, db.db, setup.doctor],
@@ -27,13 +27,13 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Write out": [report.report, maps.qgis, maps.export],
     "Run unattended": [batch.schedule, batch.worker, batch.jobs],
     "Keep and share": [
-        keep.pin,
-        keep.rollback,
-        keep.prune,
-        keep.drop,
-        keep.grant,
-        keep.revoke,
-        keep.adopt,
+        version_admin.pin,
+        version_admin.rollback,
+        version_admin.prune,
+        version_admin.drop,
+        version_admin.grant,
+        version_admin.revoke,
+        version_admin.adopt,
     ],
 }
 
@@ -52,8 +52,13 @@ def cli() -> None:
 
 
 def main() -> None:
-    """The `kmeans-pg` program."""
-    tune_process()
+    """The `kmeans-pg` program. It changes settings of the process, which the library must not."""
+    # Imports make most of a short run's objects, and collecting among them frees nothing.
+    gc.set_threshold(2_000_000, 20, 20)
+    # Nothing here multiplies large matrices, and BLAS's idle threads spin on the cores we need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # While one thread imports, another that receives rows would wait 5 ms for each packet.
+    sys.setswitchinterval(0.0005)
     try:
         cli(sys.argv[1:], prog_name="kmeans-pg")
     finally:

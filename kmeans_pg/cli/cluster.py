@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kmeans_pg.cli.common import emit, uses_database, wants_json
-from kmeans_pg.spec import OPTIONS, flag, normalise
+from kmeans_pg.options import flag
+from kmeans_pg.spec import all_options, normalise
 from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
@@ -33,10 +34,11 @@ def spec_options(names: Iterable[str]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         for name in reversed(list(names)):
-            about, default = OPTIONS[name].metadata, OPTIONS[name].default
+            declared = all_options()[name]
+            default = declared.default
             shown = ",".join(default) if isinstance(default, tuple) else default
-            help_ = about["help"] + ("" if shown in (None, "") else f"  [default: {shown}]")
-            command = click.option(flag(name), name, metavar=about["metavar"], help=help_)(command)
+            help_ = declared.help + ("" if shown in (None, "") else f"  [default: {shown}]")
+            command = click.option(flag(name), name, metavar=declared.metavar, help=help_)(command)
         return command
 
     return decorate
@@ -55,7 +57,7 @@ def emit_version(version: Version, notes: bool = False) -> None:
 
 @click.command()
 @click.argument("name")
-@spec_options(OPTIONS)
+@spec_options(all_options())
 @click.option("--unset", metavar="OPTION", multiple=True, help="Restore an option's default.")
 @click.option("--fresh", is_flag=True, help="Choose k and eps anew, and start from no centroids.")
 @click.option("--queue", is_flag=True, help="Leave it to a worker, and print the job's id.")

@@ -22,7 +22,7 @@ def regions(db: Database, ref: str, stations: bool) -> None:
     This is Hosking and Wallis's method, on the annual maxima of the stations whose daily records
     are loaded. The result is stored with the version, and asking again shows the same.
     """
-    from kmeans_pg.outputs import regions as text
+    from kmeans_pg.rainfall import region_text as text
 
     found = db.regions(ref)
     emit(found, text.describe(found, stations))

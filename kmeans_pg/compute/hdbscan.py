@@ -29,7 +29,7 @@ def fit(points: Floats, smallest: int) -> Ints:
     labels = np.full(len(points), NOISE, np.int32)
     if len(points) > smallest:
         # The library breaks ties by position, so it gets the rows in an order of their own.
-        places = Index(points).places
+        places = Index(points).unique
         copies = np.diff(places.starts)
         model = library()(
             min_cluster_size=smallest,
@@ -39,8 +39,8 @@ def fit(points: Floats, smallest: int) -> Ints:
         )
         found = model.fit_predict(places.points.repeat(copies, axis=0))
         # A tie can also part the copies of one place, which must share a label.
-        of_places = np.maximum.reduceat(found, places.starts[:-1])
-        kept = of_places != NOISE
-        of_places[kept] = np.unique(of_places[kept], return_inverse=True)[1]
-        labels[places.rows] = of_places.repeat(copies)
+        of_unique = np.maximum.reduceat(found, places.starts[:-1])
+        kept = of_unique != NOISE
+        of_unique[kept] = np.unique(of_unique[kept], return_inverse=True)[1]
+        labels[places.rows] = of_unique.repeat(copies)
     return labels

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from kmeans_pg.algorithms import REGISTERED, Capability
 from kmeans_pg.records import Header
-from kmeans_pg.spec import LIMITS
 
 Format = Callable[[float, Header], str]
 Metrics = dict[str, dict[str, float | None]]  # {algorithm: {name: value}}
 Groups = dict[str, Metrics]
 
-ALGORITHMS = {"kmeans": "k-means", "dbscan": "DBSCAN", "hdbscan": "HDBSCAN"}
 ACROSS_GROUPS = (
     "Judge by the silhouette within groups. The other scores suffer where groups mingle on the map."
 )
@@ -18,9 +17,8 @@ ACROSS_GROUPS = (
 
 def title_of(algorithm: str) -> str:
     """What prose calls an algorithm."""
-    if algorithm.startswith("column:"):
-        return f"column “{algorithm.removeprefix('column:')}”"
-    return ALGORITHMS.get(algorithm, algorithm)
+    stem, _, column = algorithm.partition(":")
+    return REGISTERED[stem].title.format(column=column) if stem in REGISTERED else algorithm
 
 
 def name_of(cluster: dict[str, Any]) -> str:
@@ -53,7 +51,7 @@ def length(value: float, version: Header) -> str:
     return f"{number(value / 1000)} km" if value >= 1000 else f"{number(round(value, 3))} m"
 
 
-def reach(value: float, version: Header) -> str:
+def radius(value: float, version: Header) -> str:
     """A distance between the points as they were clustered."""
     return length(value, version) if version.frame["locates"] else number(value)
 
@@ -65,8 +63,10 @@ def squares(value: float, version: Header) -> str:
 
 
 def limits(version: Header, metrics: dict[str, float | None]) -> str:
-    """The limits that k-means kept to, in words that follow "has". Empty if there are none."""
-    least, most, weight, radius = map(metrics.get, LIMITS)
+    """The limits that a result kept to, in words that follow "has". Empty if there are none."""
+    least, most, weight, radius = map(
+        metrics.get, ("min_size", "max_size", "max_weight", "max_radius")
+    )
     sizes = [f"at {side} {size:,.0f}" for side, size in (("least", least), ("most", most)) if size]
     words = [" and ".join(sizes) + " points"] if sizes else []
     if weight:
@@ -97,14 +97,9 @@ TERMS = {
         "From -1 to 1. Higher means points lie nearer their own cluster than the next.",
     ),
     "silhouette_error": Term(
-        "  give or take",
+        "  sampling error",
         lambda value, _: f"{value:.2g}" if value else "exact",
         "Its bound, where it comes from a sample.",
-    ),
-    "silhouette_on_dbscan_points": Term(
-        "  on DBSCAN's points",
-        score,
-        "The same without DBSCAN's noise: the fair match for its score.",
     ),
     "explained_variation": Term(
         "Explained variation",
@@ -122,7 +117,7 @@ TERMS = {
     "davies_bouldin": Term(
         "Davies-Bouldin",
         score,
-        "How much each cluster resembles its closest rival. Lower is better.",
+        "How much each cluster resembles its closest neighbour. Lower is better.",
     ),
     "stability": Term(
         "Stability",
@@ -132,10 +127,10 @@ TERMS = {
     "smallest_size": Term("Smallest cluster", number, "In points."),
     "largest_size": Term("Largest cluster", number, "In points."),
     "mean_radius": Term(
-        "Mean radius", length, "A radius reaches from a centroid to its farthest point."
+        "Mean radius", length, "A radius runs from a centroid to its farthest point."
     ),
     "largest_radius": Term("Largest radius", length, "No point is farther from its centroid."),
-    "eps": Term("eps", reach, "How far a core point reaches."),
+    "eps": Term("eps", radius, "The radius in which a point counts its neighbours."),
     "min_points": Term(
         "Min points", number, "How many within eps make a core point, itself included."
     ),
@@ -143,7 +138,7 @@ TERMS = {
     "converged": Term(
         "Converged",
         lambda value, _: "yes" if value else "NO",
-        "Whether it came to rest before --max-iter.",
+        "Whether the centroids stopped moving before --max-iter.",
     ),
     "seconds": Term(
         "Seconds to fit", lambda value, _: f"{value:.2f}", "Without reading, scoring or writing."
@@ -183,7 +178,13 @@ DRIFT_TERMS = {
 
 def terms_of(version: Header) -> dict[str, Term]:
     """TERMS, worded for this version's options."""
-    terms = dict(TERMS)
+    terms = {}
+    for name, term in TERMS.items():
+        terms[name] = term
+        for other in version.having(Capability.CORE_POINTS) * (name == "silhouette_error"):
+            title = title_of(other)
+            reading = f"The same without {title}'s noise: the fair match for its score."
+            terms[f"silhouette_on_{other}_points"] = Term(f"  on {title}'s points", score, reading)
     for option, reworded in _TERMS_WITH.items():
         if version.spec[option]:
             terms |= reworded

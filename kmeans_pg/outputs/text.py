@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from kmeans_pg import algorithms
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import Groups, Metrics
-from kmeans_pg.records import Header, group_title
-from kmeans_pg.words import count, printable
+from kmeans_pg.records import Header
+from kmeans_pg.words import count, group_title, printable
 
 MOST_GROUPS = 20
 
@@ -46,13 +47,14 @@ def version(
             f"{header.spec['space']}{features}{by}"
         )
     ]
-    if limits := glossary.limits(header, metrics.get("kmeans", {})):
-        parts[0] += f"\nEach k-means cluster has {limits}."
+    for algorithm, values in metrics.items():
+        if limits := glossary.limits(header, values):
+            parts[0] += f"\nEach {glossary.title_of(algorithm)} cluster has {limits}."
     if groups:
         head, shown = group_table(header, groups, MOST_GROUPS)
         more = f"\n... and {len(groups) - len(shown):,} smaller groups; --json shows them."
         parts.append(table(head, shown, "<") + more * (len(groups) > len(shown)))
-    if candidates:
+    elif candidates:
         parts.append(_candidates(header, candidates))
     metrics, terms = glossary.with_group_scores(metrics, groups), glossary.terms_of(header)
     rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, terms)]
@@ -93,14 +95,18 @@ def group_table(header: Header, groups: Groups, most: int) -> tuple[list[str], l
 
 
 def versions(headers: Sequence[Header]) -> str:
+    def value(header: Header, option: str) -> Any:
+        is_used = set(algorithms.users_of(option)) & set(header.algorithms)
+        return (header.spec[option] or "by group") if is_used else None
+
     rows = [
         (
             h.ref,
             " ".join(["current"] * h.is_current + ["pinned"] * h.pinned),
             h.created_at,
             h.n_points,
-            (h.spec["k"] or "by group") if "kmeans" in h.algorithms else None,
-            (h.spec["eps"] or "by group") if "dbscan" in h.algorithms else None,
+            value(h, "k"),
+            value(h, "eps"),
             subject(h),
         )
         for h in headers

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
+from kmeans_pg.rainfall.readers import by_day, dly
 from kmeans_pg.readers import delimited, noaa, station_csv
-from kmeans_pg.readers.daily import by_day, dly
 from kmeans_pg.readers.files import BinaryFileError, File, file_at, files_in
 
 

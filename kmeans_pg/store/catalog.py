@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Select, exists, func, select
 
 from kmeans_pg.errors import DatabaseError, NotFoundError, suggest
 from kmeans_pg.records import Header
-from kmeans_pg.spec import Ref, stored_spec
-from kmeans_pg.store.tables import analyses, metrics, pins, versions
+from kmeans_pg.spec import Ref, in_order, stored_spec
+from kmeans_pg.store.tables import analyses, metrics, pins, results, versions
 
 
 class Analysis(NamedTuple):
@@ -124,7 +124,7 @@ def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, f
 
 def _header(*row: Any) -> Header:
     found = Header(*row)
-    return replace(found, spec=stored_spec(found.spec))
+    return replace(found, spec=stored_spec(found.spec), options=in_order(found.options))
 
 
 def _headers() -> Select[*tuple[Any, ...]]:
@@ -134,6 +134,9 @@ def _headers() -> Select[*tuple[Any, ...]]:
         "pinned": exists().where(
             pins.c.analysis == versions.c.analysis, pins.c.version == versions.c.version
         ),
+        "capabilities": select(func.jsonb_object_agg(results.c.algorithm, results.c.capabilities))
+        .filter_by(analysis=versions.c.analysis, version=versions.c.version)
+        .scalar_subquery(),
     }
     columns = [
         computed[f.name] if f.name in computed else versions.c[f.name] for f in fields(Header)

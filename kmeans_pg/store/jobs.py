@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, select, text, update
 from sqlalchemy.dialects.postgresql import insert
 
+from kmeans_pg.options import Options
 from kmeans_pg.records import Header
-from kmeans_pg.spec import Options
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import driver, transaction, translated_errors
 from kmeans_pg.store.tables import jobs, workers

@@ -7,10 +7,10 @@ from sqlalchemy import Connection
 
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Floats, Header, Layer, LegendEntry
-from kmeans_pg.store import packing, stored, tables
-from kmeans_pg.store.asking import directly
+from kmeans_pg.store import packed_fetch, stored, tables
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.schema import STORE
+from kmeans_pg.store.user_queries import directly
 
 MOST_LANDMARKS = 20_000
 
@@ -57,6 +57,7 @@ def of_result(
         layer = Layer(
             name=name,
             algorithm=algorithm,
+            capabilities=version.capabilities[algorithm],
             kind=kind,
             geometry_type=geometry_type,
             srid=version.srid,
@@ -96,8 +97,8 @@ def landmarks(connection: Connection, version: Header) -> Floats:
         number=version.number,
         algorithm=version.main_algorithm,
     )
-    fields = {"places": packing.point(SQL("geom"))}
-    return packing.fetch(directly(connection), fields, rows, MOST_LANDMARKS)["places"]
+    fields = {"places": packed_fetch.point(SQL("geom"))}
+    return packed_fetch.fetch(directly(connection), fields, rows, MOST_LANDMARKS)["places"]
 
 
 def longitudes(connection: Connection, version: Header) -> list[int]:

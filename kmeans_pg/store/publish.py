@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier, Placeholder
 from sqlalchemy import Connection, insert, select, update
 
-from kmeans_pg.records import CentroidHistory, Clusters, Draft, Result
+from kmeans_pg.records import CentroidHistory, Clusters, Result, Snapshot
 from kmeans_pg.store import bulk, catalog, tables
 from kmeans_pg.store.schema import STORE, server_versions
 from kmeans_pg.store.tables import BLOCK
@@ -34,51 +34,55 @@ FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b
 """
 
 
-def publish(connection: Connection, draft: Draft) -> int:
-    """Write the draft as its analysis's next version, and make that current. Returns its number."""
-    number = _advance(connection, draft)
-    key = {"analysis": draft.analysis, "version": number}
+def publish(
+    connection: Connection,
+    analysis: str,
+    rows: Snapshot,
+    results: dict[str, Result],
+    header: dict[str, Any],
+) -> int:
+    """Write an analysis's next version, and make that current. Returns its number.
+
+    `header` has those columns of `versions` that do not follow from the rows.
+    """
+    number = _advance(connection, analysis, results)
+    key = {"analysis": analysis, "version": number}
     same_rows = select(tables.versions.c.snapshot).filter_by(
-        analysis=draft.analysis, digest=draft.digest
+        analysis=analysis, digest=header["digest"]
     )
-    snapshot = connection.scalar(same_rows.limit(1)) or _write_points(connection, draft, number)
-    skipped = draft.snapshot.skipped
-    version = {name: getattr(draft, name) for name in tables.versions.c.keys() & vars(draft).keys()}
-    version |= {
-        "n_points": len(draft.snapshot),
-        "n_skipped": sum(map(len, skipped.values())),
-        "srid": draft.snapshot.srid,
-        "software": draft.software | server_versions(connection),
-        "snapshot": snapshot,
+    snapshot = connection.scalar(same_rows.limit(1))
+    version = header | {
+        "n_points": len(rows),
+        "n_skipped": sum(map(len, rows.skipped.values())),
+        "srid": rows.srid,
+        "software": header["software"] | server_versions(connection),
+        "snapshot": snapshot or _write_points(connection, analysis, rows, number),
     }
     _insert(connection, "versions", key, [version])
-    _insert(
-        connection, "skipped", key, [{"reason": r, "source_ids": i} for r, i in skipped.items()]
-    )
-    _insert(connection, "results", key, [{"algorithm": name} for name in draft.results])
-    for algorithm, result in draft.results.items():
-        _write_result(connection, key | {"algorithm": algorithm}, result, draft.snapshot.srid)
+    skipped = [{"reason": reason, "source_ids": ids} for reason, ids in rows.skipped.items()]
+    _insert(connection, "skipped", key, skipped)
+    for algorithm, result in results.items():
+        _write_result(connection, key | {"algorithm": algorithm}, result, rows.srid)
     return number
 
 
-def _advance(connection: Connection, draft: Draft) -> int:
+def _advance(connection: Connection, analysis: str, results: dict[str, Result]) -> int:
     """Take the next number, and point the analysis at it."""
-    before = catalog.analysis(connection, draft.analysis)
+    before = catalog.analysis(connection, analysis)
     number = before.last_version + 1 if before else 1
     next_ids = dict(before.next_cluster_ids) if before else {}
-    for algorithm, result in draft.results.items():
+    for algorithm, result in results.items():
         used = int(result.clusters.cluster_id.max(initial=-1)) + 1
         next_ids[algorithm] = max(next_ids.get(algorithm, 0), used)
     values = {"current_version": number, "last_version": number, "next_cluster_ids": next_ids}
     if before:
-        connection.execute(update(tables.analyses).filter_by(analysis=draft.analysis), values)
+        connection.execute(update(tables.analyses).filter_by(analysis=analysis), values)
     else:
-        connection.execute(insert(tables.analyses), values | {"analysis": draft.analysis})
+        connection.execute(insert(tables.analyses), values | {"analysis": analysis})
     return number
 
 
-def _write_points(connection: Connection, draft: Draft, snapshot: int) -> int:
-    rows = draft.snapshot
+def _write_points(connection: Connection, analysis: str, rows: Snapshot, snapshot: int) -> int:
     columns = {
         "snapshot": np.int32(snapshot),
         "point": np.arange(len(rows), dtype=np.int32),
@@ -88,11 +92,12 @@ def _write_points(connection: Connection, draft: Draft, snapshot: int) -> int:
         "weight": rows.weights,
         "features": rows.features,
     }
-    bulk.copy(connection, Identifier(STORE, f"{draft.analysis}_points"), columns)
+    bulk.copy(connection, Identifier(STORE, f"{analysis}_points"), columns)
     return snapshot
 
 
 def _write_result(connection: Connection, key: Key, result: Result, srid: int) -> None:
+    _insert(connection, "results", key, [{"capabilities": list(map(str, result.capabilities))}])
     blocks = {name: _blocks(v) for name, v in vars(result.assignments).items() if v is not None}
     if (before := blocks.get("previous_cluster_id")) is not None:
         blocks["previous_cluster_id"] = np.ma.array(before, mask=before == blocks["cluster_id"])

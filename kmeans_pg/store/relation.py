@@ -9,7 +9,7 @@ from psycopg import sql
 
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.spec import Spec
-from kmeans_pg.store.asking import Ask
+from kmeans_pg.store.user_queries import Ask
 
 _RELATIONS = sql.SQL("""
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace

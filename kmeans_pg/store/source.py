@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Composable, Identifier, Literal
 from sqlalchemy import Connection
 
+from kmeans_pg import progress
 from kmeans_pg.errors import DataError
+from kmeans_pg.input_limits import MAX_POINTS
 from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts
-from kmeans_pg.spec import MAX_POINTS, Spec
-from kmeans_pg.store import packing, transform
-from kmeans_pg.store.asking import Ask
-from kmeans_pg.store.connection import driver, explain
+from kmeans_pg.spec import Spec
+from kmeans_pg.store import packed_fetch, transform
+from kmeans_pg.store.connection import explain
 from kmeans_pg.store.relation import Relation
+from kmeans_pg.store.settings import Settings, under
+from kmeans_pg.store.user_queries import Ask
 
 _LABEL_LENGTH = 60
 _SMALLEST_ROW = 40  # Bytes.
@@ -45,26 +48,37 @@ _MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 
 
 def read(
-    connection: Connection, ask: Ask, relation: Relation, spec: Spec, srid: int = 0
+    connection: Connection,
+    ask: Ask,
+    relation: Relation,
+    spec: Spec,
+    settings: Settings,
+    srid: int = 0,
 ) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
     Rows with an SRID are brought to EPSG:4326, or in planar space to `srid` if that is given.
     """
+    progress.step(f"Reading {spec.source}")
     try:
-        return _read(connection, ask, relation, spec, srid)
+        try:
+            with under(connection, settings):
+                found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_SHAPE))
+        except psycopg.errors.InternalError_:  # PostGIS failed on a shape. Find which, more slowly.
+            with under(connection, settings):
+                found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_ANY_SHAPE))
+        return _snapshot(connection, found, relation, spec, srid)
     except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
         raise _unreadable(error, spec) from error
 
 
-def _read(
-    connection: Connection, ask: Ask, relation: Relation, spec: Spec, wanted: int
+def _snapshot(
+    connection: Connection,
+    found: dict[str, NDArray[Any]],
+    relation: Relation,
+    spec: Spec,
+    wanted: int,
 ) -> Snapshot:
-    try:
-        with driver(connection).transaction():
-            found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_SHAPE))
-    except psycopg.errors.InternalError_:  # PostGIS failed on a shape. Find which, more slowly.
-        found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_ANY_SHAPE))
     if nameless := np.count_nonzero(found["id"] == _NO_ID):
         raise DataError(
             f'Column "{spec.id}" of {spec.source} is NULL in {nameless:,} rows.',
@@ -115,26 +129,28 @@ def _read(
     return snapshot
 
 
-def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packing.Field]:
+def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packed_fetch.Field]:
     key = [Identifier(name) for name in relation.key_columns(spec.id)]
     id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
     raw = relation.unchecked_text
-    fields = {"id": packing.text(id_, f'The key "{spec.id}"', _NO_ID, raw)}
+    fields = {"id": packed_fetch.text(id_, f'The key "{spec.id}"', _NO_ID, raw)}
     fields |= _geometry_fields(relation, spec, of_shape)
     if spec.label:
         length = _LABEL_LENGTH * (4 if raw else 1)  # Unchecked text is cut by the byte.
         label = SQL("left({}::text, {})").format(Identifier(spec.label), length)
-        fields["label"] = packing.text(label, "A label", raw=raw)
+        fields["label"] = packed_fetch.text(label, "A label", raw=raw)
     for name in spec.texts:
         column = Identifier(relation.column(name))
-        fields[f"text:{name}"] = packing.text(column, f'Column "{name}"', raw=raw)
+        fields[f"text:{name}"] = packed_fetch.text(column, f'Column "{name}"', raw=raw)
     for name in filter(None, (*spec.features, spec.weight)):
         cast = "{}::int" if relation.columns[name].base == "bool" else "{}"
-        fields[f"number:{name}"] = packing.number(SQL(cast).format(Identifier(name)))
+        fields[f"number:{name}"] = packed_fetch.number(SQL(cast).format(Identifier(name)))
     return fields
 
 
-def _geometry_fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packing.Field]:
+def _geometry_fields(
+    relation: Relation, spec: Spec, of_shape: SQL
+) -> dict[str, packed_fetch.Field]:
     kind = relation.columns[spec.geometry or ""]
     shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
     has_srid = SQL("ST_SRID({}) <> 0").format(shape)
@@ -144,12 +160,12 @@ def _geometry_fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str,
         other = of_shape.format(shape=shape, geodesic=geodesic, spherical=kind.base == "geography")
         place = _PLACE.format(shape=shape, other=other)
     otherwise = _NO_PLACE.format(shape=shape, nowhere=_NOWHERE, unplaced=_UNPLACED)
-    fields = {"place": packing.point(place, otherwise)}
+    fields = {"place": packed_fetch.point(place, otherwise)}
     if not (_holds_points(relation, spec) and _declared_srid(relation, spec)):
-        fields["srid"] = packing.number(_SRID.format(shape=shape, geodesic=geodesic))
+        fields["srid"] = packed_fetch.number(_SRID.format(shape=shape, geodesic=geodesic))
     if not re.search(r"\((?!\w+ZM?\b)", kind.spelling):  # Unless its type rules Z out.
         z = SQL(f"CASE WHEN ST_Zmflag({{0}}) > 1 THEN {_MIDDLE_Z} END").format(shape)
-        fields["z"] = packing.present_numbers(z)
+        fields["z"] = packed_fetch.present_numbers(z)
     return fields
 
 
@@ -163,7 +179,7 @@ def _declared_srid(relation: Relation, spec: Spec) -> int:
 
 
 def _fetch(
-    ask: Ask, relation: Relation, spec: Spec, fields: dict[str, packing.Field]
+    ask: Ask, relation: Relation, spec: Spec, fields: dict[str, packed_fetch.Field]
 ) -> dict[str, NDArray[Any]]:
     table = Identifier(relation.schema, relation.name)
     rows = _ROWS.format(table=table, where=SQL(spec.where or "true"))
@@ -174,7 +190,7 @@ def _fetch(
         _check_size(at_most, spec)
     if _holds_points(relation, spec) and not spec.where:
         ask(_ALONE, 1)
-    found = packing.fetch(ask, fields, rows, at_most)
+    found = packed_fetch.fetch(ask, fields, rows, at_most)
     _check_size(len(found.get("id", ())), spec)
     return found
 

@@ -1,6 +1,5 @@
 """Reading a version's rows and results back as arrays."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -9,11 +8,10 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Table, select
 
 from kmeans_pg.records import Floats, Header, Ints, Snapshot
-from kmeans_pg.spec import Options
-from kmeans_pg.store import packing, tables
-from kmeans_pg.store.asking import directly
+from kmeans_pg.store import packed_fetch, tables
 from kmeans_pg.store.schema import STORE
 from kmeans_pg.store.tables import BLOCK
+from kmeans_pg.store.user_queries import directly
 
 # The fields of `Assignments` that are not floats.
 _DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
@@ -31,14 +29,6 @@ class Centroids(NamedTuple):
     centers: Floats  # (m, d), in the coordinates that were clustered
     colors: list[str]
     groups: NDArray[np.str_]  # Empty text for NULL, and without --by.
-
-
-class Outcome(NamedTuple):
-    """What a later version builds on."""
-
-    assigned: Ints
-    centroids: Centroids
-    resolved: dict[str, Options]  # With --by: each group's k or eps.
 
 
 def snapshot(connection: Connection, version: Header, *further: str) -> Snapshot:
@@ -59,17 +49,17 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
     """
     width = len(version.spec["features"])
     stored = {
-        "ids": packing.text(SQL("source_id"), "An id"),
-        "locations": packing.point(SQL("geom")),
-        "labels": version.spec["label"] and packing.text(SQL("label"), "A label"),
-        "weights": version.spec["weight"] and packing.number(SQL("weight")),
-        "features": width and packing.array(SQL("features"), "f8", width),
+        "ids": packed_fetch.text(SQL("source_id"), "An id"),
+        "locations": packed_fetch.point(SQL("geom")),
+        "labels": version.spec["label"] and packed_fetch.text(SQL("label"), "A label"),
+        "weights": version.spec["weight"] and packed_fetch.number(SQL("weight")),
+        "features": width and packed_fetch.array(SQL("features"), "f8", width),
     }
     fields = {name: field for name in names if (field := stored[name])}
-    fields["point"] = packing.number(SQL("point"))
+    fields["point"] = packed_fetch.number(SQL("point"))
     table = Identifier(STORE, f"{version.analysis}_points")
     rows = SQL("FROM {} WHERE snapshot = {}").format(table, version.snapshot)
-    found = packing.fetch(directly(connection), fields, rows, version.n_points)
+    found = packed_fetch.fetch(directly(connection), fields, rows, version.n_points)
     order = np.argsort(found["point"], kind="stable")
     return {name: found[name].take(order, axis=0) if name in found else None for name in names}
 
@@ -80,17 +70,17 @@ def assigned(
     """A field of `Assignments` for each point of the snapshot, or None if it was not stored."""
     dtype = _DTYPES.get(column, "f8")
     fields = {
-        "block": packing.number(SQL("block")),
-        "first": packing.number(SQL("entries[1]" if dtype == "f8" else "entries[1]::int")),
-        "is_mixed": packing.number(SQL("({})::int").format(_IS_MIXED)),
-        "mixed": packing.array(
+        "block": packed_fetch.number(SQL("block")),
+        "first": packed_fetch.number(SQL("entries[1]" if dtype == "f8" else "entries[1]::int")),
+        "is_mixed": packed_fetch.number(SQL("({})::int").format(_IS_MIXED)),
+        "mixed": packed_fetch.array(
             SQL("CASE WHEN {} THEN entries END").format(_IS_MIXED), dtype, BLOCK
         ),
     }
     entries = SQL(f"coalesce({column}, cluster_id)" if column == "previous_cluster_id" else column)
     table = Identifier(STORE, f"{version.analysis}_labels")
     rows = _BLOCKS.format(entries, table, version.number, algorithm)
-    found = packing.fetch(directly(connection), fields, rows, version.n_points // BLOCK + 1)
+    found = packed_fetch.fetch(directly(connection), fields, rows, version.n_points // BLOCK + 1)
     if column in _OPTIONAL and np.isnan(found["is_mixed"]).all():
         return None
     numbers = found["block"].astype(np.intp)
@@ -115,24 +105,6 @@ def centroids(connection: Connection, version: Header, algorithm: str) -> Centro
         [row["color"] for row in found],
         np.array([row["group_name"] or "" for row in found], np.str_),
     )
-
-
-def outcomes(
-    connection: Connection, version: Header | None, algorithms: Iterable[str]
-) -> dict[str, Outcome]:
-    """The results of those of the algorithms that a version has."""
-    if version is None:
-        return {}
-    groups = rows(connection, version, tables.groups, "algorithm", "group_name", "resolved")
-    return {
-        name: Outcome(
-            cluster_ids(connection, version, name),
-            centroids(connection, version, name),
-            {row["group_name"]: row["resolved"] for row in groups if row["algorithm"] == name},
-        )
-        for name in algorithms
-        if name in version.algorithms
-    }
 
 
 def rows(

@@ -4,7 +4,7 @@ import re
 
 from sqlalchemy import Connection
 
-from kmeans_pg.spec import METRES
+from kmeans_pg.options import METRES
 from kmeans_pg.store.connection import driver
 
 

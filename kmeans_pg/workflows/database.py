@@ -94,7 +94,7 @@ class Database:
         self, name: str, *, fresh: bool = False, dask: str | None = None, **options: Any
     ) -> Version:
         """Make the next version. Options left out are inherited; None restores a default."""
-        from kmeans_pg.workflows.inherit import Request
+        from kmeans_pg.workflows.plan import Request
         from kmeans_pg.workflows.run import run
 
         request = Request(check_name(name), normalise(options), fresh)
@@ -186,7 +186,7 @@ class Database:
 
     def regions(self, ref: Reference) -> list[dict[str, Any]]:
         """Each cluster's regional frequency analysis, stored when first asked for."""
-        from kmeans_pg.workflows.regions import analyse
+        from kmeans_pg.rainfall.regions import analyse
 
         return analyse(self.engine, Ref.parse(ref))
 
@@ -194,45 +194,45 @@ class Database:
 
     def pin(self, ref: Reference, *, remove: bool = False) -> Version:
         """Keep a version from `prune` and `drop`, or stop doing so."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        return self.show(keep.pin(self.engine, Ref.parse(ref), not remove))
+        return self.show(version_admin.pin(self.engine, Ref.parse(ref), not remove))
 
     def rollback(self, ref: Reference) -> Version:
         """Make a version current again, with its spec, and pause the schedule."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        return self.show(keep.rollback(self.engine, Ref.parse(ref)))
+        return self.show(version_admin.rollback(self.engine, Ref.parse(ref)))
 
     def prune(self, name: str, *, keep: int) -> list[int]:
         """Delete all but the newest versions, the pinned and the current. Returns their numbers."""
-        from kmeans_pg.workflows.keep import prune
+        from kmeans_pg.workflows.version_admin import prune
 
         return prune(self.engine, name, keep)
 
     def drop(self, name: str) -> int:
         """Delete an analysis, unless a version is pinned. Returns how many versions it had."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        return keep.drop(self.engine, name)
+        return version_admin.drop(self.engine, name)
 
     def grant(self, name: str, role: str, *, run: bool = False) -> None:
         """Let a role read an analysis, and with `run` also submit it as it is."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        keep.grant(self.engine, name, role, run)
+        version_admin.grant(self.engine, name, role, run)
 
     def revoke(self, name: str, role: str) -> None:
         """Take back what `grant` gave."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        keep.revoke(self.engine, name, role)
+        version_admin.revoke(self.engine, name, role)
 
     def adopt(self, name: str) -> Version:
         """As the administrator, take over an analysis, such as one whose owner's role is gone."""
-        from kmeans_pg.workflows import keep
+        from kmeans_pg.workflows import version_admin
 
-        keep.adopt(self.engine, name)
+        version_admin.adopt(self.engine, name)
         return self.show(name)
 
     # Unattended work

@@ -7,14 +7,15 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Engine
 
 from kmeans_pg import progress
+from kmeans_pg.options import Options
 from kmeans_pg.paths import Place, path_of
 from kmeans_pg.readers.synthetic import write_synthetic_stations
-from kmeans_pg.spec import OPTIONS, Options, Ref
+from kmeans_pg.spec import Ref, all_options
 from kmeans_pg.store import ghcnd
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.workflows import qgis, report, version
-from kmeans_pg.workflows.inherit import Request
 from kmeans_pg.workflows.load import load
+from kmeans_pg.workflows.plan import Request
 from kmeans_pg.workflows.run import run
 from kmeans_pg.workflows.version import Version
 
@@ -27,7 +28,7 @@ def demo(engine: Engine, file: Place | None, folder: Place) -> tuple[Version, li
     folder = path_of(folder)
     folder.mkdir(parents=True, exist_ok=True)
     rows = _synthetic(engine) if file is None else _real(engine, file)
-    run(engine, Request("demo", dict.fromkeys(OPTIONS) | _SHOWCASE | rows, fresh=True))
+    run(engine, Request("demo", dict.fromkeys(all_options()) | _SHOWCASE | rows, fresh=True))
     made = version.find(engine, Ref("demo"))
     page, project = _unused_paths(folder)
     report.write(made, page, figures=None, format="png", overwrite=False)

@@ -10,7 +10,7 @@ from kmeans_pg.outputs.files import suffix_of, writing
 from kmeans_pg.paths import Place
 from kmeans_pg.records import Header, Layer
 from kmeans_pg.spec import Ref
-from kmeans_pg.store import catalog, frames, layers
+from kmeans_pg.store import catalog, dataframes, layers
 from kmeans_pg.store.connection import transaction
 
 _WHY_EMPTY = {
@@ -36,7 +36,7 @@ def export(
             chosen = [_one(connection, version, ref, kind or "points")]
         for layer in chosen:
             progress.step(f"Writing {layer.name}")
-            frame = frames.read(connection, version, layer)
+            frame = dataframes.read(connection, version, layer)
             WRITERS[suffix](file, layer, frame)
             counts[layer.name] = len(frame)
             if layer.is_empty:
@@ -48,7 +48,7 @@ def read_layer(engine: Engine, ref: Ref, kind: str) -> GeoDataFrame:
     with transaction(engine, read_only=True) as connection:
         version = catalog.header(connection, ref)
         layer = _one(connection, version, ref, kind)
-        return as_geodataframe(layer, frames.read(connection, version, layer))
+        return as_geodataframe(layer, dataframes.read(connection, version, layer))
 
 
 def _one(connection: Connection, version: Header, ref: Ref, kind: str) -> Layer:

@@ -11,10 +11,10 @@ from kmeans_pg.store import catalog, jobs, schedules
 from kmeans_pg.store.connection import acting_as, transaction
 from kmeans_pg.store.identity import IdentityError
 from kmeans_pg.store.jobs import Job
-from kmeans_pg.workflows.inherit import Request
-from kmeans_pg.workflows.keep import prune_within
 from kmeans_pg.workflows.load import load
+from kmeans_pg.workflows.plan import Request
 from kmeans_pg.workflows.run import run
+from kmeans_pg.workflows.version_admin import prune_within
 
 BACK_OFF = [timedelta(seconds=s) for s in (10, 60, 300, 1800)]  # One more failure is the last.
 MOST_ATTEMPTS = 25  # A job that kills its workers, by their memory say, must not do so for ever.

@@ -14,13 +14,13 @@ from sqlalchemy import Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.paths import Place, path_of
+from kmeans_pg.rainfall import load_daily
 from kmeans_pg.readers import kinds, points, synthetic
 from kmeans_pg.readers.files import File, file_at
 from kmeans_pg.store import ghcnd, points_table
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.loading import Changes
 from kmeans_pg.words import count
-from kmeans_pg.workflows import daily
 
 
 class UnconfirmedError(DataError):
@@ -100,8 +100,10 @@ class Loading:
             return LoadReport.of([_load_points(engine, self, self.into)])
         if self.where is None:
             return LoadReport.of(_load_ghcnd(engine, self))
-        daily.select(engine, self.where)  # A fault in the filter shows before the long download.
-        return LoadReport.of([*_load_ghcnd(engine, self), daily.download(engine, self.where)])
+        load_daily.select(
+            engine, self.where
+        )  # A fault in the filter shows before the long download.
+        return LoadReport.of([*_load_ghcnd(engine, self), load_daily.download(engine, self.where)])
 
 
 def load(engine: Engine, *files: Place, **options: Any) -> LoadReport:
@@ -143,7 +145,7 @@ def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
         if not asked.yes:
             _check_removals(changes)
         if kinds.DAILY in tables:  # Last, so that it knows which stations are listed.
-            changes.append(daily.merge(connection, _batches(found, kinds.DAILY)))
+            changes.append(load_daily.merge(connection, _batches(found, kinds.DAILY)))
         return changes
 
 

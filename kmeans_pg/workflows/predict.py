@@ -6,17 +6,20 @@ from typing import cast
 import numpy as np
 from sqlalchemy import Connection, Engine
 
-from kmeans_pg import progress
-from kmeans_pg.compute import locations
-from kmeans_pg.compute import rows as arranging
-from kmeans_pg.compute.frame import Frame
-from kmeans_pg.compute.predict import Model
+from kmeans_pg import algorithms, progress
+from kmeans_pg.algorithms.interface import Capability, Model
+from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.records import NOISE, Flags, Floats, Header, Ints, Snapshot
-from kmeans_pg.spec import Options, Ref, Spec
+from kmeans_pg.options import Options
+from kmeans_pg.pipeline import bad_locations
+from kmeans_pg.pipeline.rows import check_unique, grouped
+from kmeans_pg.records import NOISE, Flags, Header, Ints, Snapshot
+from kmeans_pg.spec import Ref, Spec
 from kmeans_pg.store import catalog, predictions, relation, settings, source, stored, tables
-from kmeans_pg.store.asking import reading
 from kmeans_pg.store.connection import transaction
+from kmeans_pg.store.user_queries import reading
+
+_PREDICTING = {Capability.CENTROIDS, Capability.CORE_POINTS}
 
 
 def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dict[str, int | None]:
@@ -24,16 +27,17 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
     with transaction(engine, read_only=True) as connection:
         version = catalog.header(connection, ref)
         algorithm = ref.algorithm or version.main_algorithm
-        if algorithm not in ("kmeans", "dbscan"):
-            raise OptionError(f"{algorithm} cannot label new points.", "Use kmeans or dbscan.")
+        if not _PREDICTING.intersection(version.capabilities[algorithm]):
+            able = (n for n, a in algorithms.REGISTERED.items() if _PREDICTING & {*a.capabilities})
+            raise OptionError(f"{algorithm} cannot label new points.", f"Use {' or '.join(able)}.")
         if into:
             predictions.check_name(connection, into)  # Before the long work.
     rows = _read(engine, version, rows_of)
     with transaction(engine, read_only=True) as connection:
         catalog.header(connection, Ref.parse(version.ref))  # It may have been pruned meanwhile.
-        model = _model(connection, version, algorithm)
+        models = _models(connection, version, algorithm)
         rows = _without_failed_geocodes(connection, version, algorithm, rows)
-    found = _label(model, version, rows) if len(rows) else np.empty(0, np.int32)
+    found = _label(models, version, algorithm, rows)
     for reason, ids in rows.skipped.items():
         progress.warn(f"No cluster for {len(ids):,} of the rows: {reason}.")
     source_ids = rows.all_ids
@@ -51,16 +55,17 @@ def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
     with reading(engine) as (connection, ask):
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
-        with settings.under(connection, _settings(connection, version, spec)):
-            rows = source.read(connection, ask, table, spec, srid=version.srid)
-    arranging.check_unique(rows.all_ids, spec)
+        rows = source.read(
+            connection, ask, table, spec, _settings(connection, version, spec), version.srid
+        )
+    check_unique(rows.all_ids, spec)
     if rows.srid and not version.srid:
         raise DataError(
             f"{version.ref} has no SRID to bring SRID {rows.srid} to.",
             "If the coordinates are the same, label a view that has ST_SetSRID(geom, 0).",
         )
     if spec.space == "geodesic":
-        return rows.without({locations.OUT_OF_RANGE: locations.out_of_range(rows)})
+        return rows.without({bad_locations.OUT_OF_RANGE: bad_locations.out_of_range(rows)})
     return rows
 
 
@@ -70,10 +75,10 @@ def _without_failed_geocodes(
     """The version judges (0 0), so that a row's cluster does not depend on the other new rows."""
     failed = np.zeros(len(rows), bool)
     for spot in rows.origins:
-        there = locations.at(rows.locations, spot)
+        there = bad_locations.at(rows.locations, spot)
         if there.any() and not predictions.covers(connection, version, algorithm, *spot):
             failed |= there
-    return rows.without({locations.FAILED_GEOCODE: failed})
+    return rows.without({bad_locations.FAILED_GEOCODE: failed})
 
 
 def _settings(connection: Connection, version: Header, spec: Spec) -> settings.Settings:
@@ -87,29 +92,34 @@ def _settings(connection: Connection, version: Header, spec: Spec) -> settings.S
     return own | version.settings | {"search_path": own["search_path"]}
 
 
-def _model(connection: Connection, version: Header, algorithm: str) -> Model:
-    frame = Frame.parse(version.frame)
-    ids, centers, _, groups = stored.centroids(connection, version, algorithm)
-    if version.spec["by"]:
-        described = stored.rows(connection, version, tables.groups, algorithm=algorithm)
-        metrics = {group["group_name"]: group["metrics"] for group in described}
-    else:
-        metrics = {"": catalog.metrics_of(connection, version)[algorithm]}
-    cores = _cores(connection, version, frame) if algorithm == "dbscan" else None
-    return Model(frame, version.spec["metric"], ids, centers, groups, metrics, cores)
+def _models(connection: Connection, version: Header, algorithm: str) -> dict[str, Model]:
+    """Each group's centroids, or else its core points. Without --by, the group is ""."""
+    transform = FeatureTransform.parse(version.frame)
+    ids, points, _, groups = stored.centroids(connection, version, algorithm)
+    described = stored.rows(connection, version, tables.groups, algorithm=algorithm)
+    metrics = {group["group_name"]: group["metrics"] for group in described}
+    metrics = metrics or {"": catalog.metrics_of(connection, version)[algorithm]}
+    if Capability.CORE_POINTS in version.capabilities[algorithm]:
+        fitted = stored.snapshot(connection, version, "features")
+        core = cast(Flags, stored.assigned(connection, version, algorithm, "core"))
+        of_cores, order = stored.cluster_ids(connection, version, algorithm)[core], ids.argsort()
+        groups = groups[order[ids.searchsorted(of_cores, sorter=order)]]
+        ids, points = of_cores, transform.embed(fitted.locations, fitted.features)[core]
+    members, none = grouped(groups), np.empty(0, np.intp)
+    return {
+        name: Model(transform, points[own := members.get(name, none)], ids[own], values)
+        for name, values in metrics.items()
+    }
 
 
-def _label(model: Model, version: Header, rows: Snapshot) -> Ints:
-    by = version.spec["by"]
-    members = arranging.grouped(*rows.columns.values()) if by else {"": np.arange(len(rows))}
-    if unknown := sum(len(members[name]) for name in members.keys() - model.metrics.keys()):
+def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snapshot) -> Ints:
+    by, predict = version.spec["by"], algorithms.make(algorithm, version.spec).predict
+    members = grouped(*rows.columns.values()) if by else {"": np.arange(len(rows))}
+    if unknown := sum(len(members[name]) for name in members.keys() - models.keys()):
         progress.warn(f'No cluster for {unknown:,} of the rows: {version.ref} lacks their "{by}".')
-    return model.label(model.frame.embed(rows.locations, rows.features), members)
-
-
-def _cores(connection: Connection, version: Header, frame: Frame) -> tuple[Ints, Floats]:
-    """The cluster ids and coordinates of DBSCAN's core points."""
-    fitted = stored.snapshot(connection, version, "features")
-    core = cast(Flags, stored.assigned(connection, version, "dbscan", "core"))
-    ids = stored.cluster_ids(connection, version, "dbscan")
-    return ids[core], frame.embed(fitted.locations, fitted.features)[core]
+    found = np.full(len(rows), NOISE, np.int32)
+    points = FeatureTransform.parse(version.frame).embed(rows.locations, rows.features)
+    for name in members.keys() & models.keys():
+        if len(own := members[name]):
+            found[own] = predict(models[name], points[own])
+    return found

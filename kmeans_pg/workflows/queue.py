@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Engine
 
 from kmeans_pg import progress
-from kmeans_pg.spec import Options
+from kmeans_pg.options import Options
 from kmeans_pg.store import jobs
 from kmeans_pg.store.connection import transaction
 

@@ -11,9 +11,10 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.outputs.files import suffix_of, writing
 from kmeans_pg.outputs.glossary import with_group_scores
 from kmeans_pg.outputs.report import Report
-from kmeans_pg.outputs.report.findings import MOST_PATHS, Findings, Outcome, Trail
+from kmeans_pg.outputs.report.data import MOST_PATHS, Paths, ReportData, ResultData
 from kmeans_pg.paths import Place, path_of
-from kmeans_pg.store import catalog, regions, reporting, stored, tables
+from kmeans_pg.rainfall import region_store
+from kmeans_pg.store import catalog, reporting, stored, tables
 from kmeans_pg.workflows.version import Version
 
 FORMATS = ("png", "svg")
@@ -24,23 +25,26 @@ def compose(version: Version) -> Report:
     """Read all that the report shows. Its figures are drawn when they are asked for."""
     progress.step(f"Reading {version.ref}")
     groups, candidates, agreement = version.groups, version.candidates, version.agreement
+    main = version.main_algorithm
+    largest = max(groups, key=lambda name: groups[name][main]["n_points"] or 0, default="")
     metrics = with_group_scores(version.metrics, groups)
     with version.reading() as connection:
         siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
-        findings = Findings(
+        data = ReportData(
             version=version,
             previous=siblings.get(version.previous or 0),
             locations=stored.locations(connection, version),
-            outcomes={
-                name: _outcome(connection, version, name, values)
+            results={
+                name: _result(connection, version, name, values, largest)
                 for name, values in metrics.items()
             },
-            candidates=candidates,
+            largest_group=largest,
+            candidates=[c for c in candidates if c["group_name"] == largest],
             agreement=agreement,
             groups=groups,
-            regions=regions.read(connection, version),
+            regions=region_store.read(connection, version),
         )
-    return Report(findings)
+    return Report(data)
 
 
 def write(
@@ -66,19 +70,26 @@ def write(
     return [path_of(path), *charts]
 
 
-def _outcome(
-    connection: Connection, version: Version, algorithm: str, metrics: dict[str, float | None]
-) -> Outcome:
+def _result(
+    connection: Connection,
+    version: Version,
+    algorithm: str,
+    metrics: dict[str, float | None],
+    group: str,
+) -> ResultData:
     per_point: dict[str, Any] = {
         name: stored.assigned(connection, version, algorithm, name) for name in _PER_POINT
     }
     history = reporting.history(connection, version, algorithm, MOST_PATHS)
-    curves = stored.rows(connection, version, tables.k_distances, algorithm=algorithm)
-    return Outcome(
+    curves = stored.rows(
+        connection, version, tables.k_distances, algorithm=algorithm, group_name=group
+    )
+    return ResultData(
         algorithm=algorithm,
+        capabilities=version.capabilities[algorithm],
         metrics=metrics,
         clusters=reporting.clusters(connection, version, algorithm),
-        trail=Trail(*history) if history else None,
+        paths=Paths(*history) if history else None,
         k_distances=(curves[0]["share"], curves[0]["distance"]) if curves else None,
         **per_point,
     )

@@ -1,26 +1,25 @@
 """Making a version: read once, compute outside any transaction, write once."""
 
+import platform
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Event
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
-from kmeans_pg import progress
-from kmeans_pg.errors import NotFoundError
-from kmeans_pg.records import Snapshot
-from kmeans_pg.spec import Spec
-from kmeans_pg.store import asking, catalog, jobs, source
+from kmeans_pg import __version__, messages, progress
+from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
-from kmeans_pg.store.settings import Settings, of_session, under
-from kmeans_pg.workflows.inherit import Request
-from kmeans_pg.workflows.plan import Plan, settle
+from kmeans_pg.store.settings import Settings, of_session
+from kmeans_pg.workflows.plan import Plan, Request, resolve
 
 if TYPE_CHECKING:
-    from kmeans_pg.workflows.drafting import Given
+    from kmeans_pg.pipeline import Fit, Inputs
 
 
 def run(
@@ -37,64 +36,77 @@ def run(
     `settings` are those of whoever asked, if not this connection's. Returns the new number, or
     None if `only_if_changed` and the rows are those of the current version.
     """
-    if settings is None:
-        settings = of_session(engine)
-    with transaction(guarded(engine), read_only=True) as connection:
-        existed = catalog.analysis(connection, request.analysis) is not None
-        if owner := catalog.other_owner(connection, request.analysis):
-            engine = acting_as(engine, owner)
-    # If another run gets there first, this one starts over, to build on what that one published.
-    while True:
+    settings = of_session(engine) if settings is None else settings
+    engine, must_exist = _as_owner(engine, request.analysis)
+    while True:  # If another run publishes first, this one starts over, to build on that.
         with progress.recording() as notes:
-            plan, rows = _read(engine, request, settings, existed)
-            if not (given := _gather(engine, plan, rows)):
-                continue
-            if only_if_changed and given.is_unchanged:
+            with user_queries.reading(engine) as (connection, ask):
+                plan = resolve(connection, ask, request, settings, must_exist)
+                with _importing_meanwhile():
+                    rows = source.read(connection, ask, plan.table, plan.spec, plan.settings)
+
+            from kmeans_pg import pipeline
+            from kmeans_pg.workflows.dask import on_dask
+            from kmeans_pg.workflows.previous import prepare_with_previous
+
+            with transaction(engine, read_only=True) as connection:
+                if not plan.stands(connection):
+                    continue
+                plan = plan.in_space_of(rows)
+                inputs, previous = prepare_with_previous(connection, plan, rows)
+            if only_if_changed and plan.current and plan.current.digest == inputs.digest:
                 return None
-            draft = given.compute(notes, dask)
+            messages.report(inputs.findings)
+
+            with on_dask(dask):
+                fits = pipeline.fit(inputs, previous)
+                messages.report(f for fit in fits.values() for f in fit.whole.findings)
+                results = pipeline.score(inputs, fits, previous)
+
         progress.step("Writing the version")
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")
             if plan.stands(connection):
-                number = publish(connection, draft)
+                header = _header(plan, inputs, fits, notes)
+                number = publish(connection, request.analysis, inputs.rows, results, header)
                 along(connection, number)
                 jobs.give_up_retries(connection, request.analysis)
                 return number
 
 
-def _read(
-    engine: Engine, request: Request, asker: Settings, existed: bool
-) -> tuple[Plan, Snapshot]:
-    with asking.reading(engine) as (connection, ask):
-        if existed and not catalog.analysis(connection, request.analysis):
-            raise NotFoundError(f"{request.analysis} was dropped during the run.")
-        plan = settle(connection, ask, request, asker)
-        progress.step(f"Reading {plan.spec.source}")
-        with under(connection, plan.settings), _loading_the_engine(plan.spec):
-            return plan, source.read(connection, ask, plan.table, plan.spec)
+def _as_owner(engine: Engine, name: str) -> tuple[Engine, bool]:
+    """The engine in the role of the analysis's owner, and whether there is such an analysis."""
+    with transaction(guarded(engine), read_only=True) as connection:
+        exists = catalog.analysis(connection, name) is not None
+        owner = catalog.other_owner(connection, name)
+    return acting_as(engine, owner) if owner else engine, exists
 
 
 @contextmanager
-def _loading_the_engine(spec: Spec) -> Iterator[None]:
-    """numba and the kernels take as long to load as a million rows to read, so do both at once."""
-
-    def load() -> None:
-        from kmeans_pg.workflows.drafting import get_ready
-
-        get_ready(spec, until=needed)
-
-    needed = Event()
+def _importing_meanwhile() -> Iterator[None]:
+    """numba takes as long to start as a million rows to read, so do both at once."""
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(load)  # If this fails, so will the run's own import, and say why.
-        try:
-            yield
-        finally:
-            needed.set()
+        # If this fails, so will the run's own import, and say why.
+        thread.submit(lambda: import_module("kmeans_pg.pipeline").warm_up())
+        yield
 
 
-def _gather(engine: Engine, plan: Plan, rows: Snapshot) -> "Given | None":
-    """Add what the current version hands on, unless another has taken its place."""
-    from kmeans_pg.workflows.drafting import gather
-
-    with transaction(engine, read_only=True) as connection:
-        return gather(connection, plan, rows) if plan.stands(connection) else None
+def _header(
+    plan: Plan, inputs: "Inputs", fits: "dict[str, Fit]", notes: list[str]
+) -> dict[str, Any]:
+    spec, previous = plan.spec.json(), plan.current and plan.current.number
+    for fit in fits.values():
+        spec |= fit.whole.chosen
+    is_warm = any(f.whole.centroids and f.whole.centroids.is_warm_started for f in fits.values())
+    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "shapely")}
+    return {
+        "spec": spec,
+        "options": plan.options,
+        "settings": plan.settings,
+        "frame": asdict(inputs.transform),
+        "software": {"kmeans_pg": __version__, "Python": platform.python_version()} | libraries,
+        "notes": notes,
+        "previous": previous,
+        "parent": previous if is_warm else None,
+        "digest": inputs.digest,
+    }

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError, NotFoundError, OptionError, suggest
-from kmeans_pg.store import catalog, keeping, schedules
+from kmeans_pg.store import catalog, schedules, version_admin
 from kmeans_pg.store.connection import transaction
-from kmeans_pg.workflows.keep import changing, check_keep
+from kmeans_pg.workflows.version_admin import changing, check_keep
 
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -66,7 +66,7 @@ def schedule(
             next_run=next_tick(cron, timezone, schedules.now(connection)),
         )
         if keep is None:
-            megabytes = keeping.bytes_per_version(connection, name) / 1e6
+            megabytes = version_admin.bytes_per_version(connection, name) / 1e6
             progress.note(
                 f"Each version of changed rows takes about {megabytes:,.2f} MB, and all are kept. "
                 "--keep N sets a limit."

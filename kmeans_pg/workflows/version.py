@@ -42,7 +42,7 @@ class Version(Header):
 
     @cached_property
     def candidates(self) -> list[dict[str, Any]]:
-        """The scores of each k that was tried. Empty unless k was chosen from a range."""
+        """The scores of each k that was tried. With --by, each group has its own."""
         with self.reading() as connection:
             return stored.rows(connection, self, tables.candidates)
 

@@ -14,10 +14,10 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import Engine
 
 from kmeans_pg import progress
-from kmeans_pg.compute.remote import on_dask
 from kmeans_pg.errors import DatabaseError
 from kmeans_pg.store import catalog, jobs
 from kmeans_pg.store.connection import guarded, transaction
+from kmeans_pg.workflows.dask import on_dask
 from kmeans_pg.workflows.job import Withdrawn, attempt
 from kmeans_pg.workflows.schedule import queue_due
 

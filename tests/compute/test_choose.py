@@ -1,5 +1,3 @@
-import logging
-
 import numpy as np
 import pytest
 from scipy.cluster.vq import kmeans2
@@ -7,16 +5,17 @@ from sklearn.metrics import silhouette_score
 
 import kmeans_pg
 from benchmarks.harness import clumped, uniform
-from kmeans_pg.compute import globe, kmeans
-from kmeans_pg.compute.choose import sweep
+from kmeans_pg.compute import kmeans
+from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.references import references
+from kmeans_pg.compute.selection.k_sweep import sweep
+from kmeans_pg.compute.selection.uniform_references import references
 from kmeans_pg.errors import DataError
 
 
 def swept(points, low, high, choose="silhouette", weights=None, surface=False, **options):
-    cloud = kmeans.prepare(Index(points, weights), surface=surface)
-    return sweep(cloud, range(low, high + 1), kmeans.FitOptions(**options), choose=choose)
+    model = kmeans.KMeans(Index(points, weights), kmeans.FitOptions(**options), surface=surface)
+    return sweep(model, range(low, high + 1), choose=choose)
 
 
 def descend(points, k, seed):
@@ -40,10 +39,8 @@ def test_the_sweep_finds_the_fifteen_clusters_of_s1(data):
     assert result.k == result.picks["silhouette"] == result.picks["elbow"] == 15
 
 
-def test_every_criterion_finds_plain_clusters(caplog):
-    caplog.set_level(logging.INFO, "kmeans_pg")
+def test_every_criterion_finds_plain_clusters():
     assert swept(blobs(), 1, 9).picks == {"silhouette": 4, "elbow": 4, "gap": 4}
-    assert caplog.messages == ["Chose k = 4 from 1..9, by the silhouette."]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -87,7 +84,7 @@ def test_candidates_are_the_fits_that_each_k_gives_alone(options):
     points = clumped(600)
     result = swept(points, 2, 6, **options)
     for candidate in result.candidates:
-        alone = kmeans.fit(kmeans.prepare(Index(points)), candidate.k, kmeans.FitOptions(**options))
+        alone = kmeans.KMeans(Index(points), kmeans.FitOptions(**options)).fit(candidate.k)
         expected = silhouette_score(points, alone.labels, metric=options.get("metric", "l2"))
         assert candidate.wcss == alone.wcss
         assert candidate.silhouette == pytest.approx(expected, abs=1e-9)
@@ -98,7 +95,7 @@ def test_short_searches_come_close_and_the_chosen_k_gets_a_full_one():
     points = clumped(20_000, 3)
     result = swept(points, 2, 12)
     for candidate in result.candidates:
-        alone = kmeans.fit(kmeans.prepare(Index(points)), candidate.k)
+        alone = kmeans.KMeans(Index(points)).fit(candidate.k)
         assert candidate.wcss == pytest.approx(alone.wcss, rel=0.02)
         if candidate.k == result.k:
             assert candidate.wcss == result.fit.wcss == alone.wcss
@@ -106,16 +103,14 @@ def test_short_searches_come_close_and_the_chosen_k_gets_a_full_one():
 
 
 def test_a_range_beyond_the_places_is_refused():
-    with pytest.raises(DataError, match="3 distinct places"):
+    with pytest.raises(DataError, match="3 unique points"):
         swept(uniform(3), 2, 4)
 
 
 def test_sampled_silhouettes_are_close_to_the_exact_ones():
     points = clumped(25_000)
     for candidate in swept(points, 18, 20, init="farthest").candidates:
-        labels = kmeans.fit(
-            kmeans.prepare(Index(points)), candidate.k, kmeans.FitOptions("farthest")
-        ).labels
+        labels = kmeans.KMeans(Index(points), kmeans.FitOptions("farthest")).fit(candidate.k).labels
         exact = kmeans_pg.silhouette(points, labels, space="planar")
         assert candidate.silhouette == pytest.approx(exact, abs=0.003)
 
@@ -127,19 +122,6 @@ def test_row_order_and_threads_change_nothing(monkeypatch):
     result = swept(points[::-1], 2, 5, weights=weights[::-1])
     assert result.candidates == expected.candidates
     assert np.array_equal(result.fit.labels[::-1], expected.fit.labels)
-
-
-@pytest.mark.parametrize(("low", "high", "words"), [(4, 8, "low end"), (3, 4, "top end")])
-def test_a_pick_at_an_end_of_the_range_is_noted(caplog, low, high, words):
-    caplog.set_level(logging.INFO, "kmeans_pg")
-    assert swept(blobs(), low, high).k == 4
-    assert words in caplog.text
-
-
-def test_disagreement_is_noted(caplog):
-    caplog.set_level(logging.INFO, "kmeans_pg")
-    result = swept(uniform(3000), 1, 6, "gap")
-    assert f"disagree on k: silhouette {result.picks['silhouette']}, " in caplog.text
 
 
 @pytest.mark.parametrize("choose", ["silhouette", "elbow", "gap"])

@@ -11,9 +11,9 @@ from sklearn.neighbors import NearestNeighbors
 
 import kmeans_pg
 from benchmarks.harness import clumped, stations
-from kmeans_pg.compute import globe
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.coordinates.feature_transform import PASSIVE
 from kmeans_pg.compute.dbscan import fit, k_distances, predict, workload
-from kmeans_pg.compute.frame import PASSIVE
 from kmeans_pg.compute.index import Index
 from kmeans_pg.errors import DataError, OptionError
 

@@ -5,8 +5,8 @@ import pytest
 from scipy import integrate, special, stats
 
 import kmeans_pg
-from kmeans_pg.compute.frequency import bounds, distributions, samples
 from kmeans_pg.errors import DataError, OptionError
+from kmeans_pg.rainfall.frequency import bounds, distributions, samples
 
 # SciPy's own quantile functions. Its "genlogistic" is another distribution.
 SCIPY = {

@@ -10,10 +10,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from kmeans_pg import kmeans
-from kmeans_pg.compute import globe
-from kmeans_pg.compute.frame import PASSIVE
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.coordinates.feature_transform import PASSIVE
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.kmeans import FitOptions, fit, nearest, prepare
+from kmeans_pg.compute.kmeans import FitOptions, KMeans, nearest
 from kmeans_pg.errors import DataError, OptionError
 
 every_init = pytest.mark.parametrize("init", ["search", "k-means++", "random", "farthest"])
@@ -118,36 +118,34 @@ def test_no_point_of_the_surface_is_a_better_centroid(points):
 def test_passive_columns_are_averaged_and_change_nothing(extra):
     places = globe.to_xyz(towns(5000))
     values = np.random.default_rng(0).normal(size=(5000, extra))
-    result = fit(prepare(Index(np.c_[places, values * PASSIVE]), surface=True), 8)
+    result = KMeans(Index(np.c_[places, values * PASSIVE]), surface=True).fit(8)
     np.testing.assert_array_equal(result.labels, nearest(places, result.centroids[:, :3]))
     means = [values[result.labels == cluster].mean(axis=0) for cluster in range(8)]
     np.testing.assert_allclose(result.centroids[:, 3:] / PASSIVE, means)
-    assert result.wcss < 1.01 * fit(prepare(Index(places), surface=True), 8).wcss
+    assert result.wcss < 1.01 * KMeans(Index(places), surface=True).fit(8).wcss
 
 
-def test_a_cloud_survives_pickling_and_no_fit_changes_it_or_the_input():
+def test_an_estimator_survives_pickling_and_no_fit_changes_it_or_the_input():
     points, start = towns(5000), towns(9, seed=1)
     points.flags.writeable = start.flags.writeable = False
-    cloud = prepare(Index(points, np.arange(5000.0)))
-    packed = pickle.dumps(cloud)
     for init in "search", start:
-        assert_same_path(
-            fit(cloud, 9, FitOptions(init)), fit(pickle.loads(packed), 9, FitOptions(init))
-        )
-    assert pickle.dumps(cloud) == packed
+        model = KMeans(Index(points, np.arange(5000.0)), FitOptions(init))
+        packed = pickle.dumps(model)
+        assert_same_path(model.fit(9), pickle.loads(packed).fit(9))
+        assert pickle.dumps(model) == packed
 
 
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"k": 5}, DataError, "there are 4 distinct places"),
-        ({"weights": [1] + [0] * 8}, DataError, "there is 1 distinct place with weight"),
+        ({"k": 5}, DataError, "there are 4 unique points"),
+        ({"weights": [1] + [0] * 8}, DataError, "there is 1 unique point with weight"),
         ({"weights": [-1] + [1] * 8}, DataError, "not negative"),
         ({"k": 0}, OptionError, "k takes .* not 0"),
         ({"k": 2.5}, OptionError, "whole number"),
         ({"seed": -1}, OptionError, "seed takes .* not -1"),
         ({"restarts": 0}, OptionError, "restarts takes .* not 0"),
-        ({"max_iter": "9"}, OptionError, "max_iter takes .* not '9'"),
+        ({"max_iter": "many"}, OptionError, "max_iter takes .* not 'many'"),
         ({"tol": float("nan")}, OptionError, "tol takes .* not nan"),
         ({"init": "kmeans++"}, OptionError, 'Did you mean "k-means'),
         ({"init": [(0, 0)]}, OptionError, "k = 2 rows"),

@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import cdist
-from sklearn.cluster import KMeans
+from sklearn import cluster
 
 from benchmarks.harness import clumped, uniform
 from kmeans_pg import kmeans
-from kmeans_pg.compute import globe
-from kmeans_pg.compute.frame import PASSIVE
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.coordinates.feature_transform import PASSIVE
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.kmeans import CLEARLY_BETTER, FitOptions, fit, prepare
-from kmeans_pg.compute.kmeans.merging import merge_down, ranking
-from kmeans_pg.compute.kmeans.sketch import sketch
-from kmeans_pg.errors import OptionError
+from kmeans_pg.compute.kmeans import FitOptions, KMeans, WarmStart
+from kmeans_pg.compute.kmeans.coreset import coreset
+from kmeans_pg.compute.kmeans.estimator import CLEARLY_BETTER
+from kmeans_pg.compute.kmeans.ward_merging import ward_merge
 
 
 @pytest.mark.parametrize(
@@ -30,9 +30,10 @@ from kmeans_pg.errors import OptionError
     ],
 )
 def test_every_seed_finds_the_true_clusters(data, name, k, reference):
-    cloud = prepare(Index(np.loadtxt(data / f"points/{name}.txt.gz")))
+    index = Index(np.loadtxt(data / f"points/{name}.txt.gz"))
     assert (
-        max(fit(cloud, k, FitOptions(seed=seed)).wcss for seed in range(10)) <= reference * 1.0005
+        max(KMeans(index, FitOptions(seed=seed)).fit(k).wcss for seed in range(10))
+        <= reference * 1.0005
     )
 
 
@@ -41,7 +42,7 @@ def test_every_seed_finds_the_true_clusters(data, name, k, reference):
 def test_the_result_is_a_fixed_point_as_tight_as_ten_starts_of_scikit_learn(shape, width, k):
     points = shape(10_000, width)
     result = kmeans(points, k, space="planar")
-    assert result.wcss <= KMeans(k, n_init=10, random_state=0).fit(points).inertia_ * 1.0005
+    assert result.wcss <= cluster.KMeans(k, n_init=10, random_state=0).fit(points).inertia_ * 1.0005
     again = kmeans(points, k, space="planar", init=result.centroids)
     assert again.iterations == 1
     np.testing.assert_array_equal(again.labels, result.labels)
@@ -63,9 +64,9 @@ def test_the_history_marks_relocations_and_ends_with_lloyds_steps():
     assert history.wcss[-1].sum() < 0.95 * history.wcss[1].sum()
 
 
-def test_a_sketch_keeps_the_weight_and_the_mean():
+def test_a_coreset_keeps_the_weight_and_the_mean():
     points = clumped(50_000)
-    tree = sketch(prepare(Index(points)).tree, 3000)
+    tree = coreset(Index(points).tree, 3000)
     assert 3000 <= len(tree.points) < 3100
     assert tree.weights.sum() == len(points)
     np.testing.assert_allclose(np.average(tree.points, 0, tree.weights), points.mean(axis=0))
@@ -74,53 +75,46 @@ def test_a_sketch_keeps_the_weight_and_the_mean():
 def test_merging_equals_wards_method_and_leaves_the_rest_in_place():
     points = uniform(80)
     labels = fcluster(ward(points), 60, "maxclust")
-    merged = merge_down(points, np.ones(80), 60)
+    merged = ward_merge(points, np.ones(80), 60)
     means = [points[labels == label].mean(axis=0).tolist() for label in set(labels)]
     np.testing.assert_allclose(sorted(merged.tolist()), sorted(means))
     alone = np.flatnonzero(np.bincount(labels)[labels][:60] == 1)
     np.testing.assert_array_equal(merged[alone], points[alone])
 
 
-@pytest.mark.parametrize("n", [1, 2, 3, 20, 5000])
-def test_a_ranking_is_a_stable_argsort(n):
-    values = uniform(n)[:, 0].round(1)
-    np.testing.assert_array_equal(ranking(values), np.argsort(values, kind="stable"))
-
-
-def test_unchanged_points_keep_their_parents_result_to_the_bit():
-    cloud = prepare(Index(globe.to_xyz(uniform(20_000) * 60)), surface=True)
-    first = fit(cloud, 25, FitOptions(seed=1))
-    second = fit(cloud, 25, FitOptions(parent=first.centroids))
+def test_unchanged_points_keep_their_previous_result_to_the_bit():
+    index = Index(globe.to_xyz(uniform(20_000) * 60))
+    first = KMeans(index, FitOptions(seed=1), surface=True).fit(25)
+    second = KMeans(index, surface=True).fit(25, WarmStart(first.centroids))
+    assert second.warm_started
     assert second.converged
     np.testing.assert_array_equal(second.centroids, first.centroids)
     np.testing.assert_array_equal(second.labels, first.labels)
 
 
-def test_a_parent_follows_a_change_in_a_column_that_only_rides_along():
+def test_a_warm_start_follows_a_change_in_a_column_that_only_rides_along():
     places = uniform(2000)
-    first = fit(prepare(Index(np.c_[places, np.full(2000, PASSIVE)])), 5)
-    second = fit(
-        prepare(Index(np.c_[places, np.full(2000, 2 * PASSIVE)])),
-        5,
-        FitOptions(parent=first.centroids),
-    )
+    first = KMeans(Index(np.c_[places, np.full(2000, PASSIVE)])).fit(5)
+    changed = KMeans(Index(np.c_[places, np.full(2000, 2 * PASSIVE)]))
+    second = changed.fit(5, WarmStart(first.centroids))
     assert (second.centroids[:, 2] / PASSIVE).tolist() == [2] * 5
 
 
-def test_a_parent_is_left_for_a_clearly_better_solution():
-    cloud = prepare(Index(clumped(10_000)))
-    poor, fresh = fit(cloud, 50, FitOptions(init="random")), fit(cloud, 50)
+def test_a_warm_start_is_left_for_a_clearly_better_solution():
+    index = Index(clumped(10_000))
+    search, random = KMeans(index), KMeans(index, FitOptions(init="random"))
+    poor, fresh = random.fit(50), search.fit(50)
     assert fresh.wcss < poor.wcss * (1 - CLEARLY_BETTER)
-    assert fit(cloud, 50, FitOptions(parent=poor.centroids)).wcss == fresh.wcss
-    with pytest.raises(OptionError, match="Only a search"):
-        fit(cloud, 50, FitOptions(init="random", parent=poor.centroids))
+    assert search.fit(50, WarmStart(poor.centroids)).wcss == fresh.wcss
+    assert not random.fit(50, WarmStart(fresh.centroids)).warm_started
+    assert not search.fit(49, WarmStart(fresh.centroids)).warm_started
 
 
 def read_stations(path, state):
     lines = gzip.decompress(path.read_bytes()).splitlines()
     lines = [line for line in lines if line[38:40].startswith(state)]
     degrees = np.array([(float(line[21:30]), float(line[12:20])) for line in lines])
-    return [line[:11] for line in lines], prepare(Index(globe.to_xyz(degrees)), surface=True)
+    return [line[:11] for line in lines], KMeans(Index(globe.to_xyz(degrees)), surface=True)
 
 
 @pytest.mark.parametrize(("state", "k"), [(b"TX", 10), (b"", 100)])
@@ -128,7 +122,7 @@ def test_stations_keep_their_cluster_from_one_year_to_the_next(data, state, k):
     old_ids, old = read_stations(data / "ghcnd/ghcnd-stations-2024.txt.gz", state)
     new_ids, new = read_stations(data / "ghcnd/ghcnd-stations-2025.txt.gz", state)
     _, in_old, in_new = np.intersect1d(old_ids, new_ids, return_indices=True)
-    before = fit(old, k)
-    after = fit(new, k, FitOptions(parent=before.centroids))
+    before = old.fit(k)
+    after = new.fit(k, WarmStart(before.centroids))
     assert np.mean(before.labels[in_old] == after.labels[in_new]) >= 0.97
-    assert after.wcss <= 1.02 * fit(new, k).wcss
+    assert after.wcss <= 1.02 * new.fit(k).wcss

@@ -9,8 +9,10 @@ from scipy import sparse
 from scipy.optimize import linprog, minimize
 
 from kmeans_pg import kmeans
-from kmeans_pg.compute.limits import transport
-from kmeans_pg.compute.threads import executor
+from kmeans_pg.compute.constraints import ConstrainedKMeans, Constraints, min_cost_flow, strategies
+from kmeans_pg.compute.index import Index
+from kmeans_pg.compute.kmeans import FitOptions, NoSolutionError
+from kmeans_pg.compute.runtime.threads import executor
 from kmeans_pg.errors import DataError, OptionError
 
 LINE = np.array([[0.0, 0], [1, 0], [2, 0], [3, 0], [4, 0], [100, 0]])
@@ -226,9 +228,9 @@ def test_order_and_threads_change_no_bit(limit, monkeypatch):
 
 
 def test_a_run_without_limits_loads_none_of_their_kernels():
-    code = "import sys, kmeans_pg.workflows.drafting; print(*sys.modules)"
+    code = "import sys, kmeans_pg.pipeline; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not [name for name in modules if ".limits" in name]
+    assert not [name for name in modules if ".constraints" in name]
 
 
 def test_given_centroids_may_outnumber_the_places():
@@ -270,9 +272,30 @@ def test_a_fit_on_many_duplicates_converges(seed):
 )
 def test_many_small_clusters_take_few_steps_for_each_row(limit, visits_per_row, monkeypatch):
     """One corner is dense, so the unconstrained centroids are far from where they are needed."""
-    visits, search = [], transport._pass_on
-    monkeypatch.setattr(transport, "_pass_on", lambda *a: visits.append(search(*a)) or visits[-1])
+    visits, search = [], min_cost_flow._augment
+    monkeypatch.setattr(
+        min_cost_flow, "_augment", lambda *a: visits.append(search(*a)) or visits[-1]
+    )
     rng, n = np.random.default_rng(0), 4000
     points = rng.random((n, 2)) ** 3
     kmeans(points, n // 8, space="planar", weights=rng.uniform(1, 3.5, n), **limit)
     assert sum(visits) < visits_per_row * n
+
+
+def test_a_sweep_scores_each_k_that_has_a_solution_and_returns_the_chosen_fit():
+    model = ConstrainedKMeans(Index(LINE), FitOptions(), Constraints(max_radius=1.2))
+    scores, fit = model.sweep(range(2, 6), lambda trial: len(set(trial.labels)), max)
+    assert scores == [3, 4, 5]
+    assert parts(fit) == parts(model.fit(5))
+    with pytest.raises(NoSolutionError, match="k from 1 to 2"):
+        model.sweep(range(1, 3), len, max)
+
+
+def test_a_radius_with_a_size_limit_starts_with_enough_centroids(monkeypatch):
+    """The room in the clusters of remote rows must not count as room for the cities' rows."""
+    starts, run = [], strategies.from_centroids
+    monkeypatch.setattr(strategies, "from_centroids", lambda *a: starts.append(a[1]) or run(*a))
+    cities = np.random.default_rng(0).normal(size=(20, 19, 2)) + 100 * np.arange(20)[:, None, None]
+    points = np.vstack([*cities, np.c_[np.arange(30) * 100, np.full(30, -500)]])
+    assert len(kmeans(points, space="planar", max_size=10, max_radius=9).centroids) <= 75
+    assert len(starts[0]) >= 68

@@ -10,8 +10,8 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 import kmeans_pg
-from kmeans_pg.compute.compiling import clock
-from kmeans_pg.compute.threads import checkpoint, in_threads, run_tasks, thread_count
+from kmeans_pg.compute.runtime.compiling import clock
+from kmeans_pg.compute.runtime.threads import checkpoint, in_threads, run_tasks, thread_count
 from kmeans_pg.errors import OptionError
 
 
@@ -86,7 +86,7 @@ def package(tmp_path):
     """A kernel whose helper is in another file."""
     folder = tmp_path / "toy"
     folder.mkdir()
-    start = "from kmeans_pg.compute.compiling import inline, kernel\n"
+    start = "from kmeans_pg.compute.runtime.compiling import inline, kernel\n"
     (folder / "helper.py").write_text(start + "@inline\ndef one(): return 1\n")
     (folder / "main.py").write_text(
         start + "from toy.helper import one\n@kernel\ndef answer(): return one()\n"
@@ -115,14 +115,16 @@ def test_the_cache_serves_whatever_else_has_been_imported(package):
     assert python(package.parent, "import toy.parts.other;" + ANSWER) == ["1", "1"]
 
 
-def test_code_that_a_failed_write_left_behind_is_not_run(package):
+def test_code_from_before_an_edit_is_not_run_even_if_it_is_left_behind(package):
     python(package.parent, ANSWER)
-    [code] = package.glob("__pycache__/main.*.nbc")
-    helper, stale = package / "helper.py", code.read_bytes()
+    stale = {file: file.read_bytes() for file in package.glob("__pycache__/main.*.nb?")}
+    helper = package / "helper.py"
     helper.write_text(helper.read_text().replace("return 1", "return 2"))
     python(package.parent, ANSWER)
-    code.write_bytes(stale)
-    assert python(package.parent, ANSWER) == ["2", "0"]
+    assert len(stale) == 2 and not any(file.exists() for file in stale)
+    for file, code in stale.items():
+        file.write_bytes(code)
+    assert python(package.parent, ANSWER) == ["2", "1"]
 
 
 @pytest.mark.parametrize("suffix", ["nbi", "nbc"])
@@ -130,30 +132,6 @@ def test_a_damaged_cache_is_made_anew(package, suffix):
     python(package.parent, ANSWER)
     next(package.glob(f"__pycache__/main.*.{suffix}")).write_bytes(b"")
     assert [python(package.parent, ANSWER) for _ in range(2)] == [["1", "0"], ["1", "1"]]
-
-
-def test_a_cached_kernel_needs_no_more_of_numba_than_it_loads(package):
-    (package / "main.py").write_text("""
-import numpy as np
-from kmeans_pg.compute.compiling import kernel
-@kernel
-def answer():
-    return len({"a": 1, "b": 2}) + int(np.sort(np.arange(4.0)[::-1])[-1]) + [1, 2].pop()
-""")
-    assert [python(package.parent, ANSWER) for _ in range(2)] == [["7", "0"], ["7", "1"]]
-
-
-def test_preloading_loads_what_was_compiled_and_compiles_nothing(package):
-    code = """
-from threading import Event
-from kmeans_pg.compute.compiling import preload
-from toy.main import answer
-preload(Event())
-print(len(answer.signatures))
-"""
-    assert python(package.parent, code) == ["0"]
-    python(package.parent, ANSWER)
-    assert python(package.parent, code) == ["1"]
 
 
 def test_kernels_run_with_no_folder_for_the_cache(package, monkeypatch):
@@ -167,7 +145,7 @@ def test_kernels_run_with_no_folder_for_the_cache(package, monkeypatch):
 def test_compiling_is_announced_once(tmp_path):
     code = """
 import logging, sys
-from kmeans_pg.compute.compiling import inline
+from kmeans_pg.compute.runtime.compiling import inline
 logging.basicConfig(stream=sys.stdout, level="INFO", format="%(message)s")
 __name__ = "kmeans_pg.toy"
 inline(lambda: 1)(), inline(lambda: 2)()

@@ -7,10 +7,11 @@ from sklearn import metrics
 
 import kmeans_pg
 from benchmarks.harness import clumped, uniform
-from kmeans_pg.compute import dbscan, globe
-from kmeans_pg.compute.frame import PASSIVE
+from kmeans_pg.compute import dbscan
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.coordinates.feature_transform import PASSIVE
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.scores import sampling, score
+from kmeans_pg.compute.scores import score, silhouette_sampling
 from kmeans_pg.errors import DataError
 
 
@@ -170,8 +171,8 @@ def test_a_sampled_silhouette_is_within_its_bound(monkeypatch, labelling, weight
         "mixed": rng.integers(0, 3, 8000, np.int32),
     }[labelling]
     exact = score(Index(points, weights), labels)
-    monkeypatch.setattr(sampling, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(sampling, "BUDGET", 2_000_000)
+    monkeypatch.setattr(silhouette_sampling, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(silhouette_sampling, "BUDGET", 2_000_000)
     for seed in range(30):
         sampled = score(Index(points, weights), labels, seed=seed)
         miss = abs(sampled.overall["silhouette"] - exact.overall["silhouette"])
@@ -226,8 +227,8 @@ def test_bad_labels_are_refused(labels, cause):
 def test_very_many_mingled_labels_keep_to_the_budget(monkeypatch):
     points, labels = clumped(20_000), np.arange(20_000, dtype=np.int32) % 2000
     exact = score(Index(points), labels)
-    monkeypatch.setattr(sampling, "ALWAYS_EXACT", 0)
-    monkeypatch.setattr(sampling, "BUDGET", 2_000_000)
+    monkeypatch.setattr(silhouette_sampling, "ALWAYS_EXACT", 0)
+    monkeypatch.setattr(silhouette_sampling, "BUDGET", 2_000_000)
     for seed in range(5):
         sampled = score(Index(points), labels, seed=seed)
         drawn = ~np.isnan(sampled.point_silhouette)

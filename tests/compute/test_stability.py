@@ -4,11 +4,11 @@ import pytest
 from benchmarks.harness import uniform
 from kmeans_pg.compute import dbscan, kmeans
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.stability import stability
+from kmeans_pg.compute.scores.stability import stability
 
 
 def three_means(index, seed):
-    return kmeans.fit(kmeans.prepare(index), 3, kmeans.FitOptions(seed=seed)).labels
+    return kmeans.KMeans(index, kmeans.FitOptions(seed=seed)).fit(3).labels
 
 
 def by_density(index, seed):

@@ -6,7 +6,7 @@ from pyproj import Geod
 
 from kmeans_pg.outputs.glossary import title_of
 from kmeans_pg.outputs.projection import degrees
-from kmeans_pg.outputs.report.atlas import Atlas
+from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.projection import Projection
 
 places = st.lists(st.tuples(st.floats(-180, 180), st.floats(-90, 90)), min_size=1, max_size=6)
@@ -15,11 +15,11 @@ places = st.lists(st.tuples(st.floats(-180, 180), st.floats(-90, 90)), min_size=
 @pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 @given(places, st.booleans())
 def test_every_point_gets_a_dot_inside_the_window(rows, geodesic):
-    atlas = Atlas(np.array(rows), geodesic)
-    shares = atlas.shares(atlas.places)
+    window = MapWindow(np.array(rows), geodesic)
+    shares = window.shares(window.places)
     assert ((shares > 0.01) & (shares < 0.99)).all()
-    assert atlas.chart("", "", "", lambda axes: None).figure().axes
-    image = atlas.canvas.paint(["#ff0000"], np.zeros(len(rows), int))
+    assert window.chart("", "", "", lambda axes: None).figure().axes
+    image = window.canvas.paint(["#ff0000"], np.zeros(len(rows), int))
     height, width, _ = image.shape
     for across, up in shares:
         assert image[int((1 - up) * height), int(across * width)].tolist() == [255, 0, 0, 255]
@@ -48,8 +48,8 @@ def test_a_map_of_the_pacific_is_not_cut_through_it():
 
 
 def test_the_scale_bar_is_as_long_as_it_says():
-    atlas = Atlas(np.array([(-100.0, 30), (-96, 32)]), True)
-    axes = atlas.chart("", "", "", lambda axes: None).figure().axes[0]
+    window = MapWindow(np.array([(-100.0, 30), (-96, 32)]), True)
+    axes = window.chart("", "", "", lambda axes: None).figure().axes[0]
     (kilometres,) = (float(t.get_text()[:-3]) for t in axes.texts if t.get_text().endswith(" km"))
     metres = np.ptp(axes.lines[0].get_xdata()) * np.ptp(axes.get_xlim())
     assert metres == pytest.approx(kilometres * 1000)

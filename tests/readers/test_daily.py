@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kmeans_pg.days import MISSING, PRESUMED_ZERO
 from kmeans_pg.errors import DataError
+from kmeans_pg.rainfall.days import MISSING, PRESUMED_ZERO
+from kmeans_pg.rainfall.readers import gathering, lines
 from kmeans_pg.readers import kinds
-from kmeans_pg.readers.daily import gathering, lines
 from tests.daily_records import AUSTIN, as_csv, as_dly, year_of
 from tests.station_lists import save
 

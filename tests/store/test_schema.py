@@ -9,9 +9,13 @@ from geoalchemy2 import Geometry
 
 import kmeans_pg
 from kmeans_pg.errors import DatabaseError
+from kmeans_pg.rainfall import region_tables  # noqa: F401
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import transaction
-from kmeans_pg.store.tables import ghcnd, parts, regions  # noqa: F401
+from kmeans_pg.store.tables import (
+    ghcnd,  # noqa: F401
+    parts,
+)
 from tests.databases import Sql, postgres_program
 from tests.servers import new_database, url_with
 

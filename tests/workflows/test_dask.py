@@ -10,7 +10,7 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 
 from kmeans_pg import KMeansPGError
-from kmeans_pg.compute import remote
+from kmeans_pg.workflows import dask
 from tests.processes import until
 
 WORK = {"source": "many", "k": "2..14", "restarts": 2, "stability": 25}
@@ -63,7 +63,7 @@ def test_a_worker_that_is_killed_midway_changes_no_bit(db, sql, client, local):
 
 
 def test_a_scheduler_that_is_not_there_is_named(db, blobs, monkeypatch):
-    monkeypatch.setattr(remote, "PATIENCE", 0.3)
+    monkeypatch.setattr(dask, "PATIENCE", 0.3)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"

@@ -49,7 +49,6 @@ def test_a_small_group_gets_a_cluster_for_each_place_and_is_named(db, sql, sides
            JOIN kmeans.current_clusters AS c USING (algorithm, cluster_id)
            WHERE c.group_name IS DISTINCT FROM blobs.side"""
     )
-    assert not sql("SELECT FROM kmeans_layers.a_kmeans_territories")
     history = "SELECT DISTINCT sum(size) FROM kmeans.centroid_history GROUP BY iteration"
     assert sql.column(history) == [303]
 
@@ -152,3 +151,17 @@ def test_a_history_of_too_many_centroids_is_thinned(db, sql, sides, monkeypatch)
             name,
         )
         assert 60 < len(history) <= 70 and all(is_there for (is_there,) in history[-22:])
+
+
+def test_each_group_has_the_curves_and_territories_that_it_would_have_alone(db, sql, sides):
+    report = db.run("a", source="blobs", by="side").report()
+    db.run("east", source="blobs", where="side = 'east'")
+    for query in (
+        "SELECT k, wcss, silhouette, chosen FROM kmeans.candidates",
+        "SELECT share, distance FROM kmeans.k_distances",
+        "SELECT ST_Area(geom) FROM kmeans.map_territories",
+    ):
+        alone = sql(f"{query} WHERE analysis = 'east' ORDER BY 1")
+        assert alone and alone == sql(f"{query} WHERE group_name = 'east' ORDER BY 1")
+    assert {"silhouette", "k-distance"} <= report.figures.keys()
+    assert "This is the largest group, east." in report.html

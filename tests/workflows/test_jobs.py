@@ -7,10 +7,9 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from kmeans_pg import KMeansPGError
+from kmeans_pg import KMeansPGError, pipeline
 from kmeans_pg.store import jobs, schema
 from kmeans_pg.store.connection import transaction
-from kmeans_pg.workflows import drafting
 from tests.processes import finish, until
 
 SLOW = {"source": "blobs", "k": 3, "where": "(SELECT pg_advisory_xact_lock_shared(7)) IS NOT NULL"}
@@ -106,8 +105,8 @@ def test_a_change_does_not_make_the_analysis_that_the_job_before_it_could_not(db
 
 def test_a_run_does_not_bring_back_an_analysis_that_was_dropped(db, blobs, monkeypatch):
     db.run("a", source="blobs", k=3)
-    solve = drafting.solve
-    monkeypatch.setattr(drafting, "solve", lambda *given: db.drop("a") and solve(*given))
+    fit = pipeline.fit
+    monkeypatch.setattr(pipeline, "fit", lambda *given: db.drop("a") and fit(*given))
     with pytest.raises(KMeansPGError, match="dropped during the run"):
         db.run("a")
     assert db.versions() == []
@@ -221,13 +220,13 @@ def test_eight_simultaneous_runs_make_eight_whole_consecutive_versions(db, sql, 
 
 
 def test_a_worker_stops_even_if_the_interrupt_itself_is_lost(db, blobs, monkeypatch):
-    def solve_unaware(*given):
+    def fit_unaware(*given):
         with suppress(KeyboardInterrupt):
             signal.raise_signal(signal.SIGTERM)
-        return solve(*given)
+        return fit(*given)
 
-    solve = drafting.solve
-    monkeypatch.setattr(drafting, "solve", solve_unaware)
+    fit = pipeline.fit
+    monkeypatch.setattr(pipeline, "fit", fit_unaware)
     for name in ("a", "b"):
         db.submit(name, source="blobs", k=3)
     assert db.worker(once=True) == {"done": 1}

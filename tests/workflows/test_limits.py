@@ -83,9 +83,8 @@ def test_a_range_of_k_shrinks_to_what_the_limits_allow(db, blobs):
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"max_weight": 5}, "needs a --weight"),
+        ({"max_weight": 5}, "needs weights: --weight"),
         ({"min_size": 9, "max_size": 5, "where": "false"}, "at least 9 points and at most 5"),
-        ({"max_size": 5, "algorithms": "dbscan"}, "only k-means"),
         ({"min_size": 5, "choose": "gap"}, "gap statistic"),
         ({"max_size": 5, "init": "random"}, "needs a -k"),
         ({"max_radius": 5, "features": "height", "location_share": 0}, "location has no part"),

@@ -66,7 +66,7 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
         "DBSCAN's eps",
         "How well the points fit",
         "Stability",
-        "How k-means got there",
+        "How k-means converged",
         "Since version 1",
         "Each cluster of k-means",
         "How this was made",
@@ -114,7 +114,7 @@ def test_attributes_alone_are_not_measured_in_kilometres(db, blobs):
     options = {"features": "height", "location_share": 0, "weight": "height", "k": 2}
     page = Page(db.run("a", source="blobs", **options).report().html)
     assert "Weight Latitude Longitude height Radius" in page.text
-    assert {"WCSS", "Reach"} <= {text.split(" (")[0] for text in page.drawn_text}
+    assert {"WCSS", "k-distance"} <= {text.split(" (")[0] for text in page.drawn_text}
     assert not any("km²" in text or "(km)" in text for text in page.drawn_text)
 
 
@@ -299,7 +299,7 @@ def test_a_rise_in_wcss_is_put_down_to_the_limits(db, sql):
     sql.points("t", [(x, 0) for x in (0, 1, 2, 3, 4, 50)], 0)
     db.run("a", source="t", k=1, algorithms="kmeans")
     text = Page(db.run("a", max_radius=30).report().html).text  # The centroid must leave the mean.
-    assert "Keeping to the limits has a price: it added" in text
+    assert "Keeping to the limits added" in text
 
 
 def test_long_names_cover_neither_each_other_nor_small_clusters(db, sql):

@@ -231,3 +231,29 @@ def test_a_column_of_too_many_values_is_refused_before_it_is_scored(db, sql):
            FROM generate_series(1, 100001) AS id""")
     with pytest.raises(DataError, match=r"column:id has 100,001 clusters; the limit .* 100,000"):
         db.run("a", source="t", algorithms="column:id")
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "option", "owner"),
+    [("dbscan", "max_size", "kmeans"), ("kmeans", "eps", "dbscan")],
+)
+def test_an_option_that_no_algorithm_uses_is_named_and_saved(db, blobs, algorithm, option, owner):
+    first = db.run("a", source="blobs", algorithms=algorithm, **{option: 5000})
+    warning = f"--{option.replace('_', '-')} has no effect, as it is only for {owner}."
+    assert any(note.startswith(warning) for note in first.notes)
+    assert not any("no effect" in note for note in db.run("a").notes)
+    assert db.run("a", algorithms=owner).metrics[owner][option] == 5000
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"k": "2..9"}, "Chose k = 3 from 2..9, by the silhouette."),
+        ({"k": "3..8"}, "low end"),
+        ({"k": "2..3"}, "top end"),
+        ({"k": "1..6", "choose": "gap", "where": "id < 100"}, "disagree on k: silhouette "),
+    ],
+)
+def test_a_run_says_how_it_chose_k(db, blobs, options, words):
+    version = db.run("a", source="blobs", algorithms="kmeans", **{"where": "id < 300"} | options)
+    assert words in " ".join(version.notes)

@@ -9,7 +9,7 @@ from sqlalchemy import create_engine
 
 import kmeans_pg
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
-from kmeans_pg.store import packing, source
+from kmeans_pg.store import packed_fetch, source
 from tests.processes import finish, until
 
 PAIRS = [(20, 0), (20.01, 0), (20, 60), (20.01, 60)]
@@ -143,7 +143,7 @@ def test_as_many_clusters_as_places_but_no_more(db, sql):
     scores = db.run("a", source="grid", k=25).metrics["kmeans"]
     assert (scores["n_clusters"], scores["wcss"]) == (25, pytest.approx(0, abs=1e-9))
     sql.points("twins", [(i % 4, 0) for i in range(9)])
-    with pytest.raises(DataError, match="4 distinct places"):
+    with pytest.raises(DataError, match="4 unique points"):
         db.run("b", source="twins", k=5)
     assert [c["k"] for c in db.run("b", source="twins").candidates] == [2, 3, 4]
 
@@ -229,7 +229,7 @@ def test_a_filter_cannot_write(db, sql, blobs):
 
 def test_rows_are_read_in_pieces_up_to_a_limit(db, sql, blobs, monkeypatch):
     whole = db.run("whole", source="blobs", k=3)
-    monkeypatch.setattr(packing, "PIECE", 30_000)
+    monkeypatch.setattr(packed_fetch, "PIECE", 30_000)
     assert db.run("pieces", source="blobs", k=3).digest == whole.digest
     monkeypatch.setattr(source, "MAX_POINTS", 302)
     with pytest.raises(DataError, match="more than 302 rows"):

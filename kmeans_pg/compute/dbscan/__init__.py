@@ -13,8 +13,8 @@ from kmeans_pg.compute.dbscan.linking import link
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
 from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.grid import survey
-from kmeans_pg.compute.index.places import Indices
+from kmeans_pg.compute.index.grid import build_grid
+from kmeans_pg.compute.index.unique_points import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
 __all__ = ["Curve", "DensityFit", "fit", "k_distances", "predict"]
@@ -39,20 +39,20 @@ def fit(index: Index, eps: float, min_points: float) -> DensityFit:
     """
     index, eps_squared = _magnified(index, eps)
     need = float(min_points) * (1 - FORGIVEN)
-    grid, census, columns = in_blocks(*survey(index), eps_squared)
+    grid, row_map, columns = in_blocks(*build_grid(index), eps_squared)
     if may_be_too_much(grid):
-        plenty = LINKED_NEIGHBOURS * float(census.cell_weights[0]) / len(grid.points)
-        search = NeighbourSearch(grid, columns, census.weights, max(need, plenty))
+        plenty = LINKED_NEIGHBOURS * float(row_map.cell_weights[0]) / len(grid.points)
+        search = NeighbourSearch(grid, columns, row_map.weights, max(need, plenty))
         check_workload(search, min(eps_squared, sys.float_info.max))
-    around = weigh_neighbours(grid, census, eps_squared, need, columns)
-    core = (around + census.weights >= need) & (census.weights > 0)
+    around = weigh_neighbours(grid, row_map, eps_squared, need, columns)
+    core = (around + row_map.weights >= need) & (row_map.weights > 0)
     labels = np.full(len(core), NOISE, np.int32)
-    labels[core] = _number(link(grid, columns, core, eps_squared)[core], census.weights[core])
+    labels[core] = _number(link(grid, columns, core, eps_squared)[core], row_map.weights[core])
     fringe = np.flatnonzero(~core & (around > 0))
     labels[fringe] = nearest_labels(
         grid, columns, labels, eps_squared, grid.points.take(fringe, axis=0)
     )
-    return DensityFit(census.spread(labels), census.spread(core))
+    return DensityFit(row_map.spread(labels), row_map.spread(core))
 
 
 def predict(core_points: Floats, core_labels: Ints, eps: float, points: Floats) -> Ints:
@@ -60,8 +60,8 @@ def predict(core_points: Floats, core_labels: Ints, eps: float, points: Floats) 
     if not len(core_points):
         return np.full(len(points), NOISE, np.int32)
     cores, eps_squared = _magnified(Index(core_points), eps)
-    grid, census, columns = in_blocks(*survey(cores), eps_squared)
-    labels = np.asarray(core_labels, np.int32)[census.rows[census.starts[:-1]]]
+    grid, row_map, columns = in_blocks(*build_grid(cores), eps_squared)
+    labels = np.asarray(core_labels, np.int32)[row_map.rows[row_map.starts[:-1]]]
     return nearest_labels(
         grid, columns, labels, eps_squared, _magnified(Index(points), eps)[0].points
     )

@@ -6,9 +6,9 @@ distances at once. Each distance is rounded exactly as `squared_distance` rounds
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import inline, kernel
-from kmeans_pg.compute.index.grid import HIGH, LOW, Census, Grid
+from kmeans_pg.compute.index.grid import HIGH, LOW, Grid, RowMap
 from kmeans_pg.compute.index.tree import squared_distance
+from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.records import Floats
 
 FEWEST_COORDINATES = 8
@@ -16,21 +16,21 @@ BLOCK = 256  # The most points in a leaf.
 
 
 def in_blocks(
-    grid: Grid, census: Census, eps_squared: float = 0.0
-) -> tuple[Grid, Census, Floats | None]:
+    grid: Grid, row_map: RowMap, eps_squared: float = 0.0
+) -> tuple[Grid, RowMap, Floats | None]:
     """The grid with large leaves, and its points as columns (d, m).
 
     The grid stays as it is, with None for columns, if d is small, or if eps is so large that
     the points find their neighbours in their own small leaves.
     """
     if grid.points.shape[1] < FEWEST_COORDINATES or _spans_leaves(grid, eps_squared):
-        return grid, census, None
+        return grid, row_map, None
     split = np.flatnonzero(grid.end - grid.start > BLOCK)
     kept = np.sort(np.concatenate([[0], split + 1, grid.skip[split + 1]]))
     skip = kept.searchsorted(grid.skip[kept]).astype(np.uint32)
     return (
         Grid(grid.points, grid.start[kept], grid.end[kept], skip, grid.boxes[kept], ()),
-        census._replace(cell_weights=census.cell_weights[kept]),
+        row_map._replace(cell_weights=row_map.cell_weights[kept]),
         np.ascontiguousarray(grid.points.T),
     )
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
 from kmeans_pg.compute.index.grid import Grid, cell_maxima, signed, to_cell
-from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS
-from kmeans_pg.compute.threads import in_threads
+from kmeans_pg.compute.index.unique_points import Indices
+from kmeans_pg.compute.runtime.compiling import inline, kernel
+from kmeans_pg.compute.runtime.threads import in_threads
 from kmeans_pg.records import NOISE, Floats, Ints
 
 POINTS_PER_TASK = 4096

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
-from kmeans_pg.compute.index.grid import Census, Grid, gap, span, to_cell
-from kmeans_pg.compute.index.places import Indices
-from kmeans_pg.compute.threads import in_threads
+from kmeans_pg.compute.index.grid import Grid, RowMap, gap, span, to_cell
+from kmeans_pg.compute.index.unique_points import Indices
+from kmeans_pg.compute.runtime.compiling import kernel
+from kmeans_pg.compute.runtime.threads import in_threads
 from kmeans_pg.records import Floats
 
 CELLS_PER_TASK = 1024
@@ -16,7 +16,7 @@ FORGIVEN = 1e-12
 
 
 def weigh_neighbours(
-    grid: Grid, census: Census, eps_squared: float, need: float, columns: Floats | None = None
+    grid: Grid, row_map: RowMap, eps_squared: float, need: float, columns: Floats | None = None
 ) -> Floats:
     """The weight of the other places within a squared distance of each place.
 
@@ -32,8 +32,8 @@ def weigh_neighbours(
         _weigh(
             grid,
             columns,
-            census.weights,
-            census.cell_weights,
+            row_map.weights,
+            row_map.cell_weights,
             eps_squared,
             need,
             first,

@@ -10,8 +10,8 @@ from kmeans_pg.compute.dbscan.cores import FORGIVEN
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
 from kmeans_pg.compute.dbscan.workload import distances_per_point, points_per_task
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.grid import Grid, survey, systematic
-from kmeans_pg.compute.knee import knee_of
+from kmeans_pg.compute.index.grid import Grid, build_grid, systematic
+from kmeans_pg.compute.selection.knee import knee_of
 from kmeans_pg.records import Floats
 
 MOST_PAIRS = 500
@@ -39,20 +39,20 @@ def k_distances(index: Index, min_points: float) -> Curve:
     Large inputs are measured at an even sample of places, each against all points. If all the
     points together fall short, the distance is to the farthest. The knee is always above 0.
     """
-    grid, census, columns = in_blocks(*survey(index))
-    total = float(census.cell_weights[0])
+    grid, row_map, columns = in_blocks(*build_grid(index))
+    total = float(row_map.cell_weights[0])
     need = min(min_points, total) * (1 - FORGIVEN)
     neighbours = max(1.0, len(grid.points) * need / total)
-    search = NeighbourSearch(grid, columns, census.weights, need)
+    search = NeighbourSearch(grid, columns, row_map.weights, need)
     affordable = MOST_NEIGHBOURS / neighbours
     if len(grid.points) * MOST_QUERIES > MOST_DISTANCES:
         affordable = min(affordable, MOST_DISTANCES / distances_per_point(search))
     count = int(np.clip(affordable, FEWEST_QUERIES, MOST_QUERIES))
     if len(grid.points) <= count:
-        places = np.flatnonzero(census.weights)
-        masses = census.weights[places]
+        places = np.flatnonzero(row_map.weights)
+        masses = row_map.weights[places]
     else:
-        places, masses = systematic(census.weights, count), np.ones(count)
+        places, masses = systematic(row_map.weights, count), np.ones(count)
     distances = _core_distances(search, places)
     order = np.argsort(distances, kind="stable")
     distances, shares = distances[order], np.cumsum(masses[order]) / masses.sum()

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, prepare_leaf
 from kmeans_pg.compute.index.grid import Grid, gap, signed, span, to_cell
-from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
-from kmeans_pg.compute.threads import checkpoint, in_threads
+from kmeans_pg.compute.index.unique_points import Indices
+from kmeans_pg.compute.runtime.compiling import inline, kernel
+from kmeans_pg.compute.runtime.threads import checkpoint, in_threads
 from kmeans_pg.records import Flags, Floats, Ints
 
 CELLS_PER_TASK = 2048

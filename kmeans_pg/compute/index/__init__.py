@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kmeans_pg.compute.index.places import Places, gather
-from kmeans_pg.compute.index.tree import Tree, plant
+from kmeans_pg.compute.index.tree import Tree, build_tree
+from kmeans_pg.compute.index.unique_points import UniquePoints, merge_duplicates
 from kmeans_pg.records import Floats
 
 
@@ -14,17 +14,17 @@ class Index:
         self.points = plain(points)
         self.weights = None if weights is None else plain(weights)
         # Not `cached_property`, which in Python 3.11 lets only one thread build at a time.
-        self._places: Places | None = None
+        self._unique: UniquePoints | None = None
         self._tree: Tree | None = None
 
     @property
-    def places(self) -> Places:
-        self._places = self._places or gather(self.points, self.weights)
-        return self._places
+    def unique(self) -> UniquePoints:
+        self._unique = self._unique or merge_duplicates(self.points, self.weights)
+        return self._unique
 
     @property
     def tree(self) -> Tree:
-        self._tree = self._tree or plant(self.places)
+        self._tree = self._tree or build_tree(self.unique)
         return self._tree
 
     def of(self, points: Floats) -> "Index":

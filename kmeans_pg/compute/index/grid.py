@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index import tree as trees
-from kmeans_pg.compute.index.places import Axes, Indices, unrolled
+from kmeans_pg.compute.index.unique_points import Axes, Indices, unrolled
+from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.records import Floats
 
 T = TypeVar("T", bound=np.generic)
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
     axes: Axes
 
 
-class Census(NamedTuple):
+class RowMap(NamedTuple):
     """The rows and the weight that a grid's places stand for."""
 
     rows: Indices  # (n,): place i stands for rows[starts[i]:starts[i + 1]]
@@ -44,17 +44,17 @@ class Census(NamedTuple):
     weights: Floats  # (m,)
     cell_weights: Floats  # (cells,)
 
-    def spread(self, of_places: NDArray[T]) -> NDArray[T]:
+    def spread(self, of_unique: NDArray[T]) -> NDArray[T]:
         """Give each row the value of its place."""
-        merged = len(self.rows) > len(of_places)
-        of_rows = np.empty(len(self.rows), of_places.dtype)
-        of_rows[self.rows] = of_places.repeat(np.diff(self.starts)) if merged else of_places
+        merged = len(self.rows) > len(of_unique)
+        of_rows = np.empty(len(self.rows), of_unique.dtype)
+        of_rows[self.rows] = of_unique.repeat(np.diff(self.starts)) if merged else of_unique
         return of_rows
 
 
-def survey(index: Index) -> tuple[Grid, Census]:
+def build_grid(index: Index) -> tuple[Grid, RowMap]:
     """Lay a grid over the points."""
-    places, tree = index.places, index.tree
+    places, tree = index.unique, index.tree
     middle, half = tree.boxes[:, trees.MIDDLE], tree.boxes[:, trees.HALF]
     half = half + (np.abs(middle) + half) * 2.0**-50  # Rounding must leave no place outside.
     start, end, skip = (
@@ -63,7 +63,7 @@ def survey(index: Index) -> tuple[Grid, Census]:
     boxes = np.stack([middle - half, middle + half], axis=1)
     return (
         Grid(places.points, start, end, skip, boxes, unrolled(boxes.shape[2])),
-        Census(places.rows, places.starts, places.weights, tree.moments[:, trees.WEIGHT].copy()),
+        RowMap(places.rows, places.starts, places.weights, tree.moments[:, trees.WEIGHT].copy()),
     )
 
 

@@ -4,8 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import inline, kernel
-from kmeans_pg.compute.index.places import CELL_BITS, LEAF_SIZE, ROW_BITS, Indices, Keys, Places
+from kmeans_pg.compute.index.unique_points import (
+    CELL_BITS,
+    LEAF_SIZE,
+    ROW_BITS,
+    Indices,
+    Keys,
+    UniquePoints,
+)
+from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.records import Floats
 
 MOST_LEVELS = CELL_BITS + 2 * ROW_BITS + 1  # One for each bit of a cell, then for each halving.
@@ -29,7 +36,7 @@ class Tree(NamedTuple):
     moments: Floats  # (nodes, 2 + d)
 
 
-def plant(places: Places) -> Tree:
+def build_tree(places: UniquePoints) -> Tree:
     """Build the tree in O(m): the curve has already put each node's places side by side."""
     m, width = places.points.shape
     links = np.empty((2 * m, 4), np.uint32)  # Only the pages that are written take memory.

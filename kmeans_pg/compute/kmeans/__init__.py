@@ -1,18 +1,24 @@
-"""k-means: `prepare` the points once, then `fit` them as often as needed."""
+"""k-means. Make one `KMeans` for the points, then fit it for one k or sweep over many."""
 
-from kmeans_pg.compute.kmeans.cloud import Cloud, prepare
-from kmeans_pg.compute.kmeans.fitting import CLEARLY_BETTER, fit, label, nearest
+from kmeans_pg.compute.kmeans.cluster_sums import to_surface
+from kmeans_pg.compute.kmeans.dataset import Dataset
+from kmeans_pg.compute.kmeans.estimator import KMeans, NoSolutionError, Trial, WarmStart
+from kmeans_pg.compute.kmeans.local_search import approximate_fit
+from kmeans_pg.compute.kmeans.nearest_centroid import nearest
 from kmeans_pg.compute.kmeans.options import FitOptions
-from kmeans_pg.compute.kmeans.result import Fit, History
+from kmeans_pg.compute.kmeans.result import Fit, History, kept_steps
 
 __all__ = [
-    "CLEARLY_BETTER",
-    "Cloud",
+    "Dataset",
     "Fit",
     "FitOptions",
     "History",
-    "fit",
-    "label",
+    "KMeans",
+    "NoSolutionError",
+    "Trial",
+    "WarmStart",
+    "approximate_fit",
+    "kept_steps",
     "nearest",
-    "prepare",
+    "to_surface",
 ]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kmeans_pg.input_limits import MAX_HISTORY
 from kmeans_pg.records import Floats, Ints
-from kmeans_pg.spec import MAX_HISTORY
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +26,12 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A clustering. Converged or not, each row is with its nearest centroid, if limits allow."""
+    """A clustering. Converged or not, each row is with its nearest centroid, unless constrained."""
 
     labels: Ints  # (n,), in the order of the input
     history: History
     converged: bool
+    warm_started: bool = False  # Whether a warm start with the same k was tried.
 
     @property
     def centroids(self) -> Floats:

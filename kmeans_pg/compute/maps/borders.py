@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute import globe
-from kmeans_pg.compute.globe import RADII
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.coordinates.globe import RADII
 from kmeans_pg.compute.maps import flat
 from kmeans_pg.compute.maps.flat import Positions
 from kmeans_pg.records import Flags, Floats, Shapes

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import shapely
 
-from kmeans_pg.compute import globe
+from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.maps.flat import nudges
 from kmeans_pg.records import Floats, Ints
 

@@ -10,7 +10,7 @@ the last steps are taken back. So a dense cluster is followed closely, a scatter
 
 GEOS's concave hull triangulates every point, which at a million takes far longer than the fit.
 
-Places are complex numbers, in cells. Corner c belongs to the octagon of cell c // 8.
+UniquePoints are complex numbers, in cells. Corner c belongs to the octagon of cell c // 8.
 """
 
 import math
@@ -18,11 +18,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.compiling import kernel
 from kmeans_pg.compute.maps.flat import Positions, nudges
+from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import Flags, Floats
 
-Places = NDArray[np.complex128]
+UniquePoints = NDArray[np.complex128]
 
 SHORTEST_DUG = 7.0
 SLACK = 2.0  # Edges may be this much longer than the widest gap that the hull has to bridge.
@@ -31,7 +31,7 @@ SLACK = 2.0  # Edges may be this much longer than the widest gap that the hull h
 _CORNERS = np.exp(1j * np.pi / 4 * (np.arange(4096) + 0.5)) * (1 - nudges(4096) / 100)
 
 
-def hull(points: Floats, origin: Floats, size: Floats, shape: Positions) -> Places:
+def hull(points: Floats, origin: Floats, size: Floats, shape: Positions) -> UniquePoints:
     """The hull of points (n, 2), on a grid whose first cell is centred on `origin`."""
     grid = np.zeros(shape, dtype=np.bool_)
     _occupy(points, origin, size, grid)
@@ -52,7 +52,7 @@ def _occupy(points: Floats, origin: Floats, size: Floats, grid: Flags) -> None:
 
 
 @kernel
-def _convex_hull(cells: Places, corners: Positions) -> int:
+def _convex_hull(cells: UniquePoints, corners: Positions) -> int:
     """List the corners of the convex hull anticlockwise, by gift wrapping, and count them."""
     first = 0
     for corner in range(8 * len(cells)):
@@ -76,7 +76,9 @@ def _convex_hull(cells: Places, corners: Positions) -> int:
 
 
 @kernel
-def _dig(cells: Places, corners: Positions, count: int, work: Floats, ring: Places) -> int:
+def _dig(
+    cells: UniquePoints, corners: Positions, count: int, work: Floats, ring: UniquePoints
+) -> int:
     """Dig into the convex hull until it would fall apart. Fills `ring`, and counts its vertices."""
     lengths, levels = work[0], work[1]  # Of the edge after a corner; at which the corner came in.
     for i in range(count):
@@ -112,7 +114,7 @@ def _dig(cells: Places, corners: Positions, count: int, work: Floats, ring: Plac
 
 
 @kernel
-def _apex(cells: Places, a: int, b: int) -> int:
+def _apex(cells: UniquePoints, a: int, b: int) -> int:
     """The Delaunay triangle's third corner, left of a to b: it sees them at the widest angle."""
     start, end = _place(cells, a), _place(cells, b)
     best, least, centre, reach = a, math.inf, start, math.inf
@@ -135,7 +137,7 @@ def _apex(cells: Places, a: int, b: int) -> int:
 
 
 @kernel
-def _place(cells: Places, corner: int) -> complex:
+def _place(cells: UniquePoints, corner: int) -> complex:
     return cells[corner >> 3] + _CORNERS[corner & 4095]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from shapely.affinity import translate
 
-from kmeans_pg.compute import globe
+from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.maps import flat
 from kmeans_pg.compute.maps.borders import borders, nearest
 from kmeans_pg.compute.maps.outline import enclose

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.kmeans.tally import to_surface
-from kmeans_pg.compute.scores.members import Members, enrol
-from kmeans_pg.compute.scores.sampling import silhouettes
+from kmeans_pg.compute.kmeans import to_surface
+from kmeans_pg.compute.scores.members import Members, group_members
 from kmeans_pg.compute.scores.separation import calinski_harabasz, davies_bouldin
-from kmeans_pg.compute.scores.widths import Rivals
+from kmeans_pg.compute.scores.silhouette_exact import Neighbours
+from kmeans_pg.compute.scores.silhouette_sampling import silhouettes
+from kmeans_pg.compute.scores.stability import SHARE_HELD
 from kmeans_pg.records import NOISE, Floats, Ints
+
+__all__ = ["SHARE_HELD", "Scores", "choosing_silhouette", "score"]
 
 NAMES = (
     "wcss",
@@ -59,7 +62,7 @@ def score(
     scored = np.flatnonzero(sizes if weights is None else np.bincount(labels + 1, weights)[1:])
     numbers = np.full(m + 1, NOISE, np.int32)
     numbers[scored] = np.arange(len(scored))
-    members, member_of, noise = enrol(index, numbers[labels], len(scored))
+    members, member_of, noise = group_members(index, numbers[labels], len(scored))
     if centroids is None:
         centroids = np.full((m, points.shape[1]), np.nan)
         centroids[scored] = members.means
@@ -80,14 +83,14 @@ def score(
     of_points = np.full(len(points), np.nan)
     copies = _copies(members)
     if 1 < len(scored) < copies:
-        rivals = Rivals.among(members)
-        found = silhouettes(members, rivals, metric == "manhattan", seed)
+        neighbours = Neighbours.among(members)
+        found = silhouettes(members, neighbours, metric == "manhattan", seed)
         of_clusters[scored] = found.of_clusters
         of_points = np.append(found.of_members, np.nan)[member_of]
         overall["silhouette"], overall["silhouette_error"] = found.overall, found.error
         between = float(_displacements(members, _centre(members)).sum())
         overall["calinski_harabasz"] = calinski_harabasz(members, between, copies)
-        overall["davies_bouldin"] = davies_bouldin(members, rivals)
+        overall["davies_bouldin"] = davies_bouldin(members, neighbours)
     return Scores(overall, centroids, sizes, totals, wcss, of_clusters, of_points)
 
 
@@ -106,22 +109,24 @@ def choosing_silhouette(
     if len(used) < 2:
         return None
     clusters = np.where(rows > 0, used.searchsorted(labels), NOISE).astype(np.int32)
-    members = enrol(index, clusters, len(used))[0]
+    members = group_members(index, clusters, len(used))[0]
     # A place that weighs 1 or less has no copies.
     members = members._replace(
         weights=members.weights / heaviest,
         totals=members.totals / heaviest,
         scatters=members.scatters / heaviest,
     )
-    rivals = Rivals.among(members)
+    neighbours = Neighbours.among(members)
     alone = np.diff(members.starts) == 1
     # Limits can part a pile into clusters that lie on top of each other.
-    alone[rivals.clusters] &= (np.diff(rivals.starts) == 1).repeat(np.diff(rivals.starts))
+    alone[neighbours.clusters] &= (np.diff(neighbours.starts) == 1).repeat(
+        np.diff(neighbours.starts)
+    )
     piles, with_copies = alone & (sizes[used] > 1), alone & (members.totals > 1)
     if len(used) == len(members.weights) and not piles.any():
         return None
     shares = members.totals / members.totals.sum()
-    plain = silhouettes(members, rivals, metric == "manhattan", seed).overall
+    plain = silhouettes(members, neighbours, metric == "manhattan", seed).overall
     return plain + float(shares[piles].sum() - shares[with_copies].sum())
 
 
@@ -131,7 +136,9 @@ def _centre_weightless(points: Floats, labels: Ints, sizes: Ints, centroids: Flo
     if len(weightless):
         rows = np.isin(labels, weightless)
         clusters = np.searchsorted(weightless, labels[rows]).astype(np.int32)
-        centroids[weightless] = enrol(Index(points[rows]), clusters, len(weightless))[0].means
+        centroids[weightless] = group_members(Index(points[rows]), clusters, len(weightless))[
+            0
+        ].means
 
 
 def _explained(members: Members, wcss: float, surface: bool) -> float | None:

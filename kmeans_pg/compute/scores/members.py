@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.compiling import kernel
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.places import Indices
+from kmeans_pg.compute.index.unique_points import Indices
+from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import NOISE, Floats, Ints
 
 Positions = NDArray[np.int64]
@@ -29,12 +29,12 @@ class Members(NamedTuple):
     spreads: Floats  # (m,): weighted mean distances to the means
 
 
-def enrol(index: Index, clusters: Ints, m: int) -> tuple[Members, Ints, float]:
+def group_members(index: Index, clusters: Ints, m: int) -> tuple[Members, Ints, float]:
     """Group points by their `clusters`, which run from 0 to m - 1 or are NOISE.
 
     Also returns the member that each row is (or NOISE), and the weight of the noise.
     """
-    (n, width), weights, places = index.points.shape, index.weights, index.places
+    (n, width), weights, places = index.points.shape, index.weights, index.unique
     columns, masses = np.zeros((max(width, 3), n)), np.zeros(n)
     starts, member_of = np.zeros(m + 2, np.int64), np.empty(n, np.int32)
     noise = _deal(

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import kernel
 from kmeans_pg.compute.index.grid import Grid, cell_maxima, to_cell
 from kmeans_pg.compute.index.tree import squared_distance
+from kmeans_pg.compute.runtime.compiling import kernel
+from kmeans_pg.compute.runtime.threads import in_threads
 from kmeans_pg.compute.scores.members import Members
-from kmeans_pg.compute.scores.widths import Rivals
-from kmeans_pg.compute.threads import in_threads
+from kmeans_pg.compute.scores.silhouette_exact import Neighbours
 from kmeans_pg.records import Floats
 
 CLUSTERS_PER_TASK = 1024
@@ -21,14 +21,14 @@ def calinski_harabasz(members: Members, between_clusters: float, copies: float) 
     return between_clusters / within * (copies - m) / (m - 1) if within else None
 
 
-def davies_bouldin(members: Members, rivals: Rivals) -> float:
+def davies_bouldin(members: Members, neighbours: Neighbours) -> float:
     """The mean of each cluster's likeness to its most alike. Davies and Bouldin (1979).
 
     As in scikit-learn, two clusters with the very same mean are not compared.
     """
-    grid = rivals.grid
-    means, spreads = members.means[rivals.clusters], members.spreads[rivals.clusters]
-    widest = np.maximum.reduceat(spreads, rivals.starts[:-1])
+    grid = neighbours.grid
+    means, spreads = members.means[neighbours.clusters], members.spreads[neighbours.clusters]
+    widest = np.maximum.reduceat(spreads, neighbours.starts[:-1])
     cell_widest = cell_maxima(grid, widest)
     likeness = np.empty(len(means))
 

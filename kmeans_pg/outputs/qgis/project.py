@@ -8,6 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from pyproj import CRS
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs.glossary import title_of
 from kmeans_pg.outputs.qgis.markup import document, fields, tag
 from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
@@ -66,7 +67,7 @@ def _tree(title: str, layers: list[Layer]) -> Element:
         ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
         tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)
         shown = {"points", "rainfall", "territories" if tiled else "outlines"}
-        if algorithm == "kmeans":
+        if Capability.CENTROIDS in ordered[0].capabilities:
             shown.add("centroids")
         for layer in ordered:
             state = {"checked": _ticked(layer.kind in shown), "expanded": layer.kind == "points"}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from math import sqrt
 from xml.etree.ElementTree import Element
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs.qgis import symbols
 from kmeans_pg.outputs.qgis.markup import document, tag
 from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
@@ -103,7 +104,7 @@ def _renderer(layer: Layer, symbol: Symbol) -> Element:
     """A legend entry for each cluster, and a last that draws those which are not listed."""
     listed = sorted(sorted(layer.clusters, key=lambda cluster: -cluster.size)[:LEGEND_SIZE])
     entries: list[tuple[int | str, str, str]] = [(c.cluster_id, _name(c), c.color) for c in listed]
-    if "label" in layer.columns and layer.algorithm != "kmeans":
+    if "label" in layer.columns and Capability.NOISE in layer.capabilities:
         entries.append((NOISE, "Noise", GREY))
     entries.append(("", "Other clusters", PAPER))
     categories, drawn = tag("categories"), tag("symbols")

@@ -10,29 +10,29 @@ from importlib.resources import files
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from kmeans_pg import __version__, progress
-from kmeans_pg.outputs.report.findings import Findings
+from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.sections import (
-    bounds,
     change,
     choice,
     convergence,
+    limits_and_groups,
     maps,
     quality,
-    regions,
     stability,
     tables,
 )
+from kmeans_pg.rainfall import report_section
 from kmeans_pg.words import count
 
 MOST_BYTES = 5_000_000
 
 # In the order of the page. A section that returns None is left out.
-SECTIONS: list[Callable[[Findings], Section | None]] = [
+SECTIONS: list[Callable[[ReportData], Section | None]] = [
     maps.clusters,
-    bounds.limits,
-    bounds.groups,
-    regions.regions,
+    limits_and_groups.limits,
+    limits_and_groups.groups,
+    report_section.regions,
     tables.metrics,
     choice.of_k,
     choice.of_eps,
@@ -48,9 +48,9 @@ SECTIONS: list[Callable[[Findings], Section | None]] = [
 class Report:
     """In a notebook it shows itself."""
 
-    def __init__(self, findings: Findings) -> None:
-        self._findings = findings
-        self.sections = [section for make in SECTIONS if (section := make(findings))]
+    def __init__(self, data: ReportData) -> None:
+        self._data = data
+        self.sections = [section for make in SECTIONS if (section := make(data))]
 
     @property
     def summary(self) -> list[str]:
@@ -61,7 +61,7 @@ class Report:
     def figures(self) -> dict[str, Chart]:
         """Each figure, by a name that is safe for a file."""
         found: dict[str, Chart] = {}
-        warning = " (synthetic data)" * self._findings.is_synthetic  # A figure travels alone.
+        warning = " (synthetic data)" * self._data.is_synthetic  # A figure travels alone.
         for section in self.sections:
             for chart in section.charts:
                 name = re.sub("[^a-z0-9]+", "-", chart.name.lower()).strip("-")[:60]
@@ -73,12 +73,12 @@ class Report:
     def html(self) -> str:
         """The page. Its maps are as fine as its limit of size allows."""
         page = self._render()
-        while len(page.encode()) > MOST_BYTES and self._findings.atlas.coarsen():
+        while len(page.encode()) > MOST_BYTES and self._data.window.coarsen():
             page = self._render()
         return page
 
     def _render(self) -> str:
-        version = self._findings.version
+        version = self._data.version
         loader = FunctionLoader(lambda name: files(__name__).joinpath(name).read_text("utf-8"))
         environment = Environment(
             loader=loader,
@@ -92,7 +92,7 @@ class Report:
         return environment.get_template("report.html").render(
             version=version,
             points=count(version.n_points, "point"),
-            is_synthetic=self._findings.is_synthetic,
+            is_synthetic=self._data.is_synthetic,
             summary=self.summary,
             sections=self.sections,
             release=__version__,
@@ -104,7 +104,7 @@ class Report:
         return f'<iframe sandbox style="{style}" srcdoc="{escape(self.html)}"></iframe>'
 
     def __repr__(self) -> str:
-        return f"<Report on {self._findings.version.ref}>"
+        return f"<Report on {self._data.version.ref}>"
 
 
 def _address(chart: Chart) -> str:

@@ -24,7 +24,15 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, OID
 
-from kmeans_pg.store.tables.parts import belongs_to, key, metadata, of_result, of_version, required
+from kmeans_pg.store.tables.parts import (
+    belongs_to,
+    key,
+    metadata,
+    of_group,
+    of_result,
+    of_version,
+    required,
+)
 
 BLOCK = 32  # Points in a row of `labels`. sql/ has the same number.
 
@@ -156,7 +164,7 @@ layers = Table(
     belongs_to("analyses", "analysis"),
 )
 skipped = of_version("skipped", key("reason", Text), required("source_ids", ARRAY(Text)))
-results = of_version("results", key("algorithm", Text))
+results = of_version("results", key("algorithm", Text), required("capabilities", ARRAY(Text)))
 
 # This and `points` have a partition for each analysis, and no foreign key: one would make
 # writing ten times as slow. Triggers in sql/ keep them in step with `versions`.
@@ -214,6 +222,7 @@ groups = of_result(
 )
 candidates = of_result(
     "candidates",
+    of_group(),
     key("k"),
     required("wcss", Double),
     Column("silhouette", Double),
@@ -223,7 +232,7 @@ candidates = of_result(
     required("picked_by", ARRAY(Text)),
 )
 k_distances = of_result(
-    "k_distances", required("share", ARRAY(Double)), required("distance", ARRAY(Double))
+    "k_distances", of_group(), required("share", ARRAY(Double)), required("distance", ARRAY(Double))
 )
 agreements = of_result(
     "agreements",

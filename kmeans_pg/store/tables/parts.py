@@ -29,5 +29,10 @@ def of_result(name: str, *columns: Any) -> Table:
     return Table(name, metadata, *keys, *columns, belongs_to("results", *(k.name for k in keys)))
 
 
+def of_group() -> Column[Any]:
+    """Empty without --by, and for the rows that have NULL."""
+    return Column("group_name", Text, primary_key=True, server_default=text("''"))
+
+
 def doubles(*names: str) -> list[Column[Any]]:
     return [Column(name, Double) for name in names]

@@ -1,1 +1,1 @@
-"""The sections of a report. Each is a function from Findings to a Section, or to None."""
+"""The sections of a report. Each is a function from ReportData to a Section, or to None."""

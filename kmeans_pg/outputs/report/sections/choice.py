@@ -6,10 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.report.findings import Findings
+from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, name_axes, wcss_scale
+from kmeans_pg.words import group_title, printable
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
@@ -32,7 +34,7 @@ _CRITERIA = {
 }
 
 
-def of_k(found: Findings) -> Section | None:
+def of_k(found: ReportData) -> Section | None:
     if not found.candidates:
         return None
     picks = {name: c["k"] for c in found.candidates for name in c["picked_by"]}
@@ -49,11 +51,22 @@ def of_k(found: Findings) -> Section | None:
     ]
     verdict = _verdict(found, picks)
     legend = "A ring marks each criterion's pick, and the dashed line the k that was published."
-    return Section("Choosing k", [f"{verdict} {legend}"], charts, summary=[verdict])
+    text = f"{_which_group(found)}{verdict} {legend}"
+    return Section("Choosing k", [text], charts, summary=[] if found.groups else [verdict])
 
 
-def _verdict(found: Findings, picks: dict[str, int]) -> str:
-    k, by = found.version.spec["k"], found.version.spec["choose"]
+def _which_group(found: ReportData) -> str:
+    if not found.groups:
+        return ""
+    return f"This is the largest group, {printable(group_title(found.largest_group), 40)}. "
+
+
+def _chosen_k(found: ReportData) -> int:
+    return next(candidate["k"] for candidate in found.candidates if candidate["chosen"])
+
+
+def _verdict(found: ReportData, picks: dict[str, int]) -> str:
+    k, by = _chosen_k(found), found.version.spec["choose"]
     low, high = found.candidates[0]["k"], found.candidates[-1]["k"]
     if by not in picks:
         return f"The {by} could not choose from {low} to {high}, so k is the lowest."
@@ -71,7 +84,7 @@ def _verdict(found: Findings, picks: dict[str, int]) -> str:
     return f"{sentence}."
 
 
-def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None:
+def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> None:
     column, title, _ = _CRITERIA[name]
     ks, values, errors = np.array(
         [(c["k"], c[column], c["gap_se"]) for c in found.candidates], float
@@ -81,7 +94,7 @@ def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None
         values /= unit
     if name == "gap":
         axes.fill_between(ks, values - errors, values + errors, color=ACCENT, alpha=0.15, lw=0)
-    axes.axvline(found.version.spec["k"], c=MUTED, lw=0.8, ls=DASHES)
+    axes.axvline(_chosen_k(found), c=MUTED, lw=0.8, ls=DASHES)
     axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
     axes.margins(y=0.08)
     name_axes(axes, "k", title, whole_x=True)
@@ -91,14 +104,17 @@ def _criterion(found: Findings, name: str, pick: int | None, axes: Axes) -> None
         )
 
 
-def of_eps(found: Findings) -> Section | None:
-    dbscan = found.outcomes.get("dbscan")
-    if not dbscan or not dbscan.k_distances:
+def of_eps(found: ReportData) -> Section | None:
+    result = found.having(Capability.CORE_POINTS)
+    if not result or not result.k_distances:
         return None
-    eps, least, core = (dbscan.metrics[n] or 0.0 for n in ("eps", "min_points", "core_share"))
-    version, shown = found.version, glossary.reach(eps, found.version)
-    shares, distances = map(np.array, dbscan.k_distances)
-    # The loneliest few points would flatten the rest of the curve.
+    metrics = (
+        found.groups[found.largest_group][result.algorithm] if found.groups else result.metrics
+    )
+    eps, least, core = (metrics[name] or 0.0 for name in ("eps", "min_points", "core_share"))
+    version, shown = found.version, glossary.radius(eps, found.version)
+    shares, distances = map(np.array, result.k_distances)
+    # The most isolated few points would flatten the rest of the curve.
     top = max(1.6 * eps, float(np.interp(0.99, shares, distances)))
     unit, unit_name = (1000, " (km)") if top >= 2000 else (1, " (m)")
     if not (version.frame["geodesic"] and version.frame["locates"]):
@@ -109,29 +125,32 @@ def of_eps(found: Findings) -> Section | None:
         axes.axhline(eps / unit, c=ALERT, lw=1, ls=DASHES)
         axes.text(0.02, (eps + top / 40) / unit, f"eps = {shown}", c=ALERT, weight="bold")
         axes.set(xlim=(0, 1.01), ylim=(0, top * 1.05 / unit))
-        name_axes(axes, "Points, from the most crowded to the loneliest", f"Reach{unit_name}")
+        name_axes(axes, "Points, from dense to sparse", f"k-distance{unit_name}")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
     def draw_sizes(axes: Axes) -> None:
-        held = np.cumsum([0, *dbscan.column("size")]) / version.n_points
+        held = np.cumsum([0, *result.column("size")]) / version.n_points
         axes.plot(held, "o-", c=ACCENT, ms=3 if len(held) < 50 else 0, clip_on=False)
         axes.set_ylim(0, 1)
         name_axes(axes, "Clusters, from the largest", "Points held", whole_x=True)
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
     enough = "a weight of " * bool(version.spec["weight"]) + glossary.number(least)
-    gather = f"How far each point must reach to gather {enough}, itself included."
+    gather = f"The radius around each point that holds {enough}, itself included."
     sizes = "A jump at the start is one giant cluster. What the curve lacks of 100% is noise."
     charts = [Chart("k-distance", "The k-distance curve", gather, draw)]
-    if dbscan.clusters:
-        charts.append(Chart("sizes-dbscan", "What the clusters hold", sizes, draw_sizes))
+    if result.clusters:
+        charts.append(
+            Chart(f"sizes-{result.algorithm}", "What the clusters hold", sizes, draw_sizes)
+        )
     origin = "was given" if "eps" in version.options else "was chosen automatically"
     return Section(
-        "DBSCAN's eps",
+        f"{result.title}'s eps",
         [
-            f"The eps of {shown} {origin}, and makes {glossary.share(core)} of the points core "
-            "points. A sharp knee parts crowds from strays. A slow bend means that density varies, "
-            "and that no one eps suits the whole map."
+            _which_group(found)
+            + f"The eps of {shown} {origin}, and makes {glossary.share(core)} of the points core "
+            "points. A sharp knee separates clusters from noise. A slow bend means that density "
+            "varies, and that no one eps suits the whole map."
         ],
         charts,
     )

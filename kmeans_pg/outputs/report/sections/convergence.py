@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.projection import degrees, wrap
-from kmeans_pg.outputs.report.atlas import Atlas
-from kmeans_pg.outputs.report.findings import Findings, Outcome, Trail
+from kmeans_pg.outputs.report.data import Paths, ReportData, ResultData
+from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, FAINT, INK, name_axes, wcss_scale
 from kmeans_pg.records import Flags, Floats, Header
@@ -20,27 +21,27 @@ MOST_LINES = 30  # Of centroids, in a chart of a coordinate.
 MOST_VERTICES = 4000  # Of all paths on the map.
 
 
-def convergence(found: Findings) -> Section | None:
-    outcome = found.outcomes.get("kmeans")
-    if not outcome or not (trail := outcome.trail) or len(trail.steps) < 2:
+def convergence(found: ReportData) -> Section | None:
+    result = found.having(Capability.HISTORY)
+    if not result or not (history := result.paths) or len(history.steps) < 2:
         return None
-    version, atlas, k = found.version, found.atlas, len(outcome.clusters)
-    color_of = {cluster["cluster_id"]: cluster["color"] for cluster in outcome.clusters}
-    colors = [color_of[id_] for id_ in trail.cluster_id]
-    relocated = "relocate" in trail.steps
+    version, window, k = found.version, found.window, len(result.clusters)
+    color_of = {cluster["cluster_id"]: cluster["color"] for cluster in result.clusters}
+    colors = [color_of[id_] for id_ in history.cluster_id]
+    relocated = "relocate" in history.steps
     jumps = "; a dotted leg is a jump" if k <= MOST_LINES else ", since its last jump"
-    paths = atlas.chart(
+    paths = window.chart(
         "centroid-paths",
         "The centroids' paths",
         f"Each runs from a ring to a dot{jumps if relocated else ''}." + _only(len(colors), k),
-        partial(_draw_paths, atlas, trail, colors),
+        partial(_draw_paths, window, history, colors),
     )
     wcss = Chart(
         "wcss-by-iteration",
         "WCSS by iteration",
         "The sum of squared distances from the points to their centroids.",
-        partial(_draw_wcss, version, trail),
-        (WIDE, atlas.height),
+        partial(_draw_wcss, version, history),
+        (WIDE, window.height),
         legend=[Key(ACCENT, "Lloyd's step"), Key(ALERT, "Relocation")] * relocated,
     )
     coordinates = [
@@ -48,16 +49,16 @@ def convergence(found: Findings) -> Section | None:
             f"{name.lower()}-by-iteration",
             f"{name} by iteration",
             "A line for each centroid." + _only(MOST_LINES, k),
-            partial(_draw_coordinate, atlas, trail, colors, axis),
+            partial(_draw_coordinate, window, history, colors, axis),
         )
-        for axis, name in enumerate(["Longitude", "Latitude"] if atlas.projection else "xy")
+        for axis, name in enumerate(["Longitude", "Latitude"] if window.projection else "xy")
     ]
-    stopped = "k-means stopped at --max-iter before it had converged."
+    stopped = f"{result.title} stopped at --max-iter before it had converged."
     return Section(
-        "How k-means got there",
-        [_story(version, outcome, trail)],
+        f"How {result.title} converged",
+        [_story(version, result, history)],
         [paths, wcss, *coordinates],
-        summary=[] if outcome.metrics["converged"] else [stopped],
+        summary=[] if result.metrics["converged"] else [stopped],
     )
 
 
@@ -65,32 +66,33 @@ def _only(shown: int, k: int) -> str:
     return f" {shown} of the {k:,} are shown." * (shown < k)
 
 
-def _story(version: Header, outcome: Outcome, trail: Trail) -> str:
+def _story(version: Header, result: ResultData, history: Paths) -> str:
     start = f"the centroids of version {version.parent}" if version.parent else "its start"
-    first, last = trail.wcss[[0, -1]]
+    first, last = history.wcss[[0, -1]]
     fall = 1 - last / first if first else 0
     change = f", and WCSS {'fell' if fall > 0 else 'rose'} by {glossary.share(abs(fall))}"
     if abs(fall) < 0.001:
         change = ", and WCSS hardly changed"
-    elif fall < 0 and glossary.limits(version, outcome.metrics):
-        change = f". Keeping to the limits has a price: it added {glossary.share(-fall)} to WCSS"
-    end = "came to rest" if outcome.metrics["converged"] else "stopped at --max-iter"
-    story = f"From {start}, k-means {end} after {count(len(trail.steps) - 1, 'iteration')}{change}."
-    if "relocate" in trail.steps:
+    elif fall < 0 and glossary.limits(version, result.metrics):
+        change = f". Keeping to the limits added {glossary.share(-fall)} to WCSS"
+    end = "converged" if result.metrics["converged"] else "stopped at --max-iter"
+    steps = count(len(history.steps) - 1, "iteration")
+    story = f"From {start}, {result.title} {end} after {steps}{change}."
+    if "relocate" in history.steps:
         story += " In a relocation, centroids jump from where they add little to a loose cluster."
     return story
 
 
-def _draw_paths(atlas: Atlas, trail: Trail, colors: list[str], axes: Axes) -> None:
-    atlas.dots(axes, [FAINT], np.zeros(len(atlas.places), int))
-    t, m, _ = trail.locations.shape
+def _draw_paths(window: MapWindow, history: Paths, colors: list[str], axes: Axes) -> None:
+    window.dots(axes, [FAINT], np.zeros(len(window.places), int))
+    t, m, _ = history.locations.shape
     kept = np.unique(np.linspace(0, t - 1, min(t, MOST_VERTICES // m)).round().astype(int))
-    places = atlas.project(trail.locations[kept])
-    relocations = np.diff(np.cumsum(np.array(trail.steps) == "relocate")[kept]) > 0
+    places = window.project(history.locations[kept])
+    relocations = np.diff(np.cumsum(np.array(history.steps) == "relocate")[kept]) > 0
     jumps = relocations[:, None] & _leaves_its_ground(places)
-    lengths = np.linalg.norm(np.diff(atlas.shares(places), axis=0), axis=-1)
+    lengths = np.linalg.norm(np.diff(window.shares(places), axis=0), axis=-1)
     # A leg that crosses the edge of a world map would be drawn right across it.
-    drawn = (lengths > 5e-4) & ~(atlas.is_world & (lengths > 0.5))
+    drawn = (lengths > 5e-4) & ~(window.is_world & (lengths > 0.5))
     starts, weight = np.zeros(m, int), 1.0
     if m > MOST_LINES:  # So many jumps would hide the map.
         numbers = np.arange(1, len(places))[:, None]
@@ -115,20 +117,22 @@ def _leaves_its_ground(places: Floats) -> Flags:
     return np.array(nearest) != np.arange(places.shape[1])
 
 
-def _draw_wcss(version: Header, trail: Trail, axes: Axes) -> None:
-    unit, name = wcss_scale(trail.wcss.max(), version)
-    axes.plot(trail.wcss / unit, "o-", c=ACCENT, ms=3 if len(trail.wcss) < 80 else 0)
-    relocations = np.flatnonzero(np.array(trail.steps) == "relocate")
-    axes.plot(relocations, trail.wcss[relocations] / unit, "o", c=ALERT, ms=4)
+def _draw_wcss(version: Header, history: Paths, axes: Axes) -> None:
+    unit, name = wcss_scale(history.wcss.max(), version)
+    axes.plot(history.wcss / unit, "o-", c=ACCENT, ms=3 if len(history.wcss) < 80 else 0)
+    relocations = np.flatnonzero(np.array(history.steps) == "relocate")
+    axes.plot(relocations, history.wcss[relocations] / unit, "o", c=ALERT, ms=4)
     name_axes(axes, "Iteration", name, whole_x=True)
     low, high = axes.get_ylim()
     axes.set_ylim(min(low, 0.99 * high), high * 1.001)  # A tiny change must not look like a cliff.
 
 
-def _draw_coordinate(atlas: Atlas, trail: Trail, colors: list[str], axis: int, axes: Axes) -> None:
-    values: Floats = trail.locations[:, :MOST_LINES, axis]
-    if atlas.projection:
-        values = values if axis else wrap(values, atlas.projection.meridian)
+def _draw_coordinate(
+    window: MapWindow, history: Paths, colors: list[str], axis: int, axes: Axes
+) -> None:
+    values: Floats = history.locations[:, :MOST_LINES, axis]
+    if window.projection:
+        values = values if axis else wrap(values, window.projection.meridian)
         axes.yaxis.set_major_formatter(lambda value, _: degrees(value, ("EW", "NS")[axis]))
     axes.set_prop_cycle(color=colors)
     axes.plot(values, lw=1.3)

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import name_of
-from kmeans_pg.outputs.report.findings import Findings, Outcome
+from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import Chart, Key, Section
 from kmeans_pg.outputs.report.style import ACCENT, DASHES, GREY, INK, name_axes, name_bars
 from kmeans_pg.records import NOISE, Floats
@@ -31,8 +32,8 @@ _MINGLED = (
 )
 
 
-def silhouettes(found: Findings) -> Section | None:
-    scored = [o for o in found.outcomes.values() if o.metrics["silhouette"] is not None]
+def silhouettes(found: ReportData) -> Section | None:
+    scored = [o for o in found.results.values() if o.metrics["silhouette"] is not None]
     if not scored:
         return None
     return Section(
@@ -47,16 +48,16 @@ def silhouettes(found: Findings) -> Section | None:
     )
 
 
-def _mean(outcome: Outcome) -> str:
-    error = outcome.metrics["silhouette_error"]
-    return glossary.score(outcome.metrics["silhouette"] or 0) + (f" ± {error:.1g}" if error else "")
+def _mean(result: ResultData) -> str:
+    error = result.metrics["silhouette_error"]
+    return glossary.score(result.metrics["silhouette"] or 0) + (f" ± {error:.1g}" if error else "")
 
 
 def _band(silhouette: float | None) -> str:
     return next(words for low, words in _BANDS.items() if (silhouette or 0) > low)
 
 
-def _verdict_on_groups(found: Findings, scored: list[Outcome]) -> list[str]:
+def _verdict_on_groups(found: ReportData, scored: list[ResultData]) -> list[str]:
     """Nothing if no group has two clusters."""
     means = {o.title: m for o in scored if (m := o.metrics["silhouette_in_groups"]) is not None}
     if not means:
@@ -68,64 +69,64 @@ def _verdict_on_groups(found: Findings, scored: list[Outcome]) -> list[str]:
     ]
 
 
-def _verdict(found: Findings, scored: list[Outcome]) -> list[str]:
+def _verdict(found: ReportData, scored: list[ResultData]) -> list[str]:
     first = found.main if any(o is found.main for o in scored) else scored[0]
     band = _band(first.metrics["silhouette"])
     sentence = f"The clusters of {first.title} are {band}, with a silhouette of {_mean(first)}."
-    fair = first.metrics.get("silhouette_on_dbscan_points")
-    rival = next((o for o in scored if o.algorithm == "dbscan"), None)
-    if fair is not None and rival:
+    other = found.having(Capability.CORE_POINTS)
+    fair = first.metrics.get(f"silhouette_on_{other.algorithm}_points") if other else None
+    if other and fair is not None and other.metrics["silhouette"] is not None:
         sentence += (
-            f" On the points that DBSCAN kept, k-means scores {glossary.score(fair)} and DBSCAN "
-            f"{_mean(rival)}; the score favours round clusters."
+            f" On the points that {other.title} kept, {first.title} scores {glossary.score(fair)} "
+            f"and {other.title} {_mean(other)}; the score favours round clusters."
         )
     return [sentence]
 
 
-def _chart(outcome: Outcome) -> Chart:
-    sizes = outcome.column("size")
+def _chart(result: ResultData) -> Chart:
+    sizes = result.column("size")
     own = int((sizes >= OWN_SHARE * sizes.sum()).sum())
     if len(sizes) - own < FEWEST_POOLED:
         own = len(sizes)
-    sampled = ", from a sample of each cluster" * bool(outcome.metrics["silhouette_error"])
+    sampled = ", from a sample of each cluster" * bool(result.metrics["silhouette_error"])
     pooled = Key(GREY, f"The {len(sizes) - own:,} smallest clusters together")
     if not own:
         pooled = Key(ACCENT, f"All {len(sizes):,} clusters together")
     return Chart(
-        f"silhouettes-{outcome.algorithm}",
-        f"Silhouettes of {outcome.title}",
-        f"The dashed line is the mean, {_mean(outcome)}{sampled}.",
-        partial(_draw, outcome, own, pooled.color),
+        f"silhouettes-{result.algorithm}",
+        f"Silhouettes of {result.title}",
+        f"The dashed line is the mean, {_mean(result)}{sampled}.",
+        partial(_draw, result, own, pooled.color),
         legend=[pooled] * (own < len(sizes)),
     )
 
 
-def _profile(outcome: Outcome, own: int) -> tuple[NDArray[np.intp], Floats]:
+def _profile(result: ResultData, own: int) -> tuple[NDArray[np.intp], Floats]:
     """Each bar's group and silhouette. The first `own` clusters are groups; the rest are one."""
-    known = np.flatnonzero(~np.isnan(outcome.silhouette) & (outcome.rank != NOISE))
-    ranks, widths = outcome.rank[known], outcome.silhouette[known]
+    known = np.flatnonzero(~np.isnan(result.silhouette) & (result.rank != NOISE))
+    ranks, widths = result.rank[known], result.silhouette[known]
     groups = np.minimum(ranks, own)
     order = np.argsort(4 * groups - widths)  # One key sorts faster than two.
     # Clusters are sampled unevenly, so each point stands for its part of its cluster.
-    ends = np.cumsum((outcome.column("size")[ranks] / np.bincount(ranks)[ranks])[order])
+    ends = np.cumsum((result.column("size")[ranks] / np.bincount(ranks)[ranks])[order])
     picks = order[np.searchsorted(ends, (np.arange(BARS) + 0.5) / BARS * ends[-1])]
     return groups[picks], widths[picks]
 
 
-def _draw(outcome: Outcome, own: int, rest: str, axes: Axes) -> None:
-    owners, heights = _profile(outcome, own)
+def _draw(result: ResultData, own: int, rest: str, axes: Axes) -> None:
+    owners, heights = _profile(result, own)
     groups, starts, widths = np.unique(owners, return_index=True, return_counts=True)
     shapes = []
     for start, end in zip(starts, starts + widths, strict=True):
         x = np.arange(start, end + 1).repeat(2)
         shapes.append(np.stack([x, np.r_[0, heights[start:end].repeat(2), 0]], axis=-1))
-    colors = np.array([*outcome.colors[:own], rest])[groups]
+    colors = np.array([*result.colors[:own], rest])[groups]
     axes.add_collection(PolyCollection(shapes, facecolors=colors, lw=0))
-    axes.axhline(outcome.metrics["silhouette"] or 0, c=INK, lw=1, ls=DASHES)
+    axes.axhline(result.metrics["silhouette"] or 0, c=INK, lw=1, ls=DASHES)
     axes.set(xlim=(0, BARS), ylim=(min(-0.1, heights.min() - 0.03), 1))
     name_axes(
         axes, "Clusters, from the largest" if own else "Points, from the best fit", "Silhouette"
     )
     named = np.flatnonzero((widths >= NAMED_SHARE * BARS) & (groups < own))
-    names = [name_of(outcome.clusters[groups[i]]) for i in named]
+    names = [name_of(result.clusters[groups[i]]) for i in named]
     name_bars(axes, starts[named] + widths[named] / 2, widths[named], names)

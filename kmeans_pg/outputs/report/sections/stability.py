@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import name_of
-from kmeans_pg.outputs.report.atlas import Atlas
-from kmeans_pg.outputs.report.findings import Findings, Outcome
+from kmeans_pg.outputs.report.data import ReportData, ResultData
+from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, GREY, INK, name_axes, name_bars
 from kmeans_pg.words import count
@@ -25,15 +25,15 @@ _BANDS = [
 ]
 
 
-def stability(found: Findings) -> Section | None:
-    refitted = [o for o in found.outcomes.values() if o.metrics.get("stability") is not None]
+def stability(found: ReportData) -> Section | None:
+    refitted = [o for o in found.results.values() if o.metrics.get("stability") is not None]
     if not refitted:
         return None
     refits = count(found.version.spec["stability"], "refit")
     charts = []
-    for outcome in refitted:
-        charts += [_confidence(found.atlas, outcome)]
-        charts += [_jaccard(outcome, found.atlas.height)] * bool(outcome.clusters)
+    for result in refitted:
+        charts += [_confidence(found.window, result)]
+        charts += [_jaccard(result, found.window.height)] * bool(result.clusters)
     tallies = [
         f"{o.title} keeps {(o.column('jaccard') >= STABLE).sum():,} of {len(o.clusters):,}"
         for o in refitted
@@ -51,47 +51,47 @@ def stability(found: Findings) -> Section | None:
     )
 
 
-def _confidence(atlas: Atlas, outcome: Outcome) -> Chart:
-    assert outcome.confidence is not None
-    unknown = np.isnan(outcome.confidence)
-    bands = np.where(unknown, len(_BANDS) - 1, np.digitize(outcome.confidence, _EDGES))
+def _confidence(window: MapWindow, result: ResultData) -> Chart:
+    assert result.confidence is not None
+    unknown = np.isnan(result.confidence)
+    bands = np.where(unknown, len(_BANDS) - 1, np.digitize(result.confidence, _EDGES))
     colors = [key.color for key in _BANDS]
-    return atlas.chart(
-        f"confidence-{outcome.algorithm}",
-        f"{outcome.title}: each point's confidence",
+    return window.chart(
+        f"confidence-{result.algorithm}",
+        f"{result.title}: each point's confidence",
         "How often a point stayed in its cluster, or stayed noise. Doubtful points lie on top.",
-        lambda axes: atlas.dots(axes, colors, bands, raised=bands < len(_EDGES)),
+        lambda axes: window.dots(axes, colors, bands, raised=bands < len(_EDGES)),
         _BANDS if unknown.any() else _BANDS[:-1],
     )
 
 
-def _jaccard(outcome: Outcome, height: float) -> Chart:
+def _jaccard(result: ResultData, height: float) -> Chart:
     def draw(axes: Axes) -> None:
-        (_bars if len(outcome.clusters) <= MOST_BARS else _by_size)(outcome, axes)
+        (_bars if len(result.clusters) <= MOST_BARS else _by_size)(result, axes)
         axes.axhline(STABLE, c=INK, lw=1, ls=DASHES)
         axes.set(ylim=(0, 1.03), yticks=np.linspace(0, 1, 5))
 
     return Chart(
-        f"jaccard-{outcome.algorithm}",
-        f"{outcome.title}: each cluster's Jaccard score",
+        f"jaccard-{result.algorithm}",
+        f"{result.title}: each cluster's Jaccard score",
         "Its mean overlap with the refitted cluster most like it. Over all points, the adjusted "
-        f"Rand index is {glossary.score(outcome.metrics['stability'] or 0)}.",
+        f"Rand index is {glossary.score(result.metrics['stability'] or 0)}.",
         draw,
         (WIDE, height),
     )
 
 
-def _bars(outcome: Outcome, axes: Axes) -> None:
-    places = np.arange(len(outcome.clusters))
-    axes.bar(places, outcome.column("jaccard"), 0.7, color=outcome.colors)
+def _bars(result: ResultData, axes: Axes) -> None:
+    places = np.arange(len(result.clusters))
+    axes.bar(places, result.column("jaccard"), 0.7, color=result.colors)
     slack = max(0.7, (8 - len(places)) / 2)  # Keeps a few bars from growing fat.
     axes.set_xlim(-slack, places[-1] + slack)
     name_axes(axes, "Clusters, from the largest", "Jaccard score")
-    name_bars(axes, places, 1, map(name_of, outcome.clusters))
+    name_bars(axes, places, 1, map(name_of, result.clusters))
 
 
-def _by_size(outcome: Outcome, axes: Axes) -> None:
-    sizes, scores = outcome.column("size"), outcome.column("jaccard")
+def _by_size(result: ResultData, axes: Axes) -> None:
+    sizes, scores = result.column("size"), result.column("jaccard")
     many = len(sizes) > 500
     for which, color in ((scores >= STABLE, ACCENT), (scores < STABLE, ALERT)):
         style: dict[str, Any] = {"ms": 2.5, "alpha": 0.3} if many else {"ms": 4, "alpha": 0.6}

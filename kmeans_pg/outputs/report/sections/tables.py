@@ -3,29 +3,29 @@
 from datetime import UTC
 from typing import Any
 
+from kmeans_pg.options import spell
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import name_of, title_of
 from kmeans_pg.outputs.projection import degrees
-from kmeans_pg.outputs.report.findings import Findings, Outcome
+from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import Row, Section, Table
 from kmeans_pg.outputs.text import subject
 from kmeans_pg.records import Header
-from kmeans_pg.spec import spell
 from kmeans_pg.words import count, printable
 
 MOST_ROWS = 20
 
 
-def side_by_side(found: Findings, terms: dict[str, glossary.Term]) -> Table:
+def side_by_side(found: ReportData, terms: dict[str, glossary.Term]) -> Table:
     """These metrics for each algorithm, with how to read each."""
     rows = glossary.side_by_side(found.version, found.metrics, terms)
     return Table(
-        ["", *map(title_of, found.outcomes)],
+        ["", *map(title_of, found.results)],
         [Row(term.title, cells, term.reading) for term, cells in rows],
     )
 
 
-def metrics(found: Findings) -> Section:
+def metrics(found: ReportData) -> Section:
     pairs = [
         Row(
             f"{title_of(pair['algorithm'])} and {title_of(pair['other_algorithm'])}",
@@ -51,25 +51,27 @@ def metrics(found: Findings) -> Section:
     )
 
 
-def clusters(found: Findings) -> Section | None:
-    outcome, version = found.main, found.version
-    if not outcome.clusters:
+def clusters(found: ReportData) -> Section | None:
+    result, version = found.main, found.version
+    if not result.clusters:
         return None
-    described = [_describe(version, outcome, c) for c in outcome.clusters[:MOST_ROWS]]
+    described = [_describe(version, result, c) for c in result.clusters[:MOST_ROWS]]
     rows = [
         Row(printable(name_of(cluster), 40), [cell for _, cell in cells], color=cluster["color"])
-        for cluster, cells in zip(outcome.clusters, described, strict=False)
+        for cluster, cells in zip(result.clusters, described, strict=False)
     ]
-    m = len(outcome.clusters)
+    m = len(result.clusters)
     which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
     return Section(
-        f"Each cluster of {outcome.title}",
+        f"Each cluster of {result.title}",
         [f"{which}. In the database, all are rows of kmeans.clusters."],
         tables=[Table(["Cluster", *(head for head, _ in described[0])], rows)],
     )
 
 
-def _describe(version: Header, outcome: Outcome, cluster: dict[str, Any]) -> list[tuple[str, str]]:
+def _describe(
+    version: Header, result: ResultData, cluster: dict[str, Any]
+) -> list[tuple[str, str]]:
     x, y, spec = cluster["x"], cluster["y"], version.spec
     cells = [("Points", f"{cluster['size']:,}")]
     if spec["weight"]:
@@ -83,12 +85,12 @@ def _describe(version: Header, outcome: Outcome, cluster: dict[str, Any]) -> lis
     cells.append(
         (glossary.terms_of(version)["silhouette"].title, glossary.score(cluster["silhouette"]))
     )
-    if "stability" in outcome.metrics:
+    if "stability" in result.metrics:
         cells.append(("Jaccard", glossary.score(cluster["jaccard"])))
     return cells
 
 
-def provenance(found: Findings) -> Section:
+def provenance(found: ReportData) -> Section:
     version = found.version
     skipped = f"{count(version.n_skipped, 'row')} could not be used" if version.n_skipped else ""
     facts = {

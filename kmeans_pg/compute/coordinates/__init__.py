@@ -1,0 +1,1 @@
+"""From locations and attributes to the coordinates that are clustered."""

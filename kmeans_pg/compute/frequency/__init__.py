@@ -1,5 +1,0 @@
-"""Regional frequency analysis by L-moments."""
-
-from kmeans_pg.compute.frequency.region import RegionalFrequency, regional_frequency
-
-__all__ = ["RegionalFrequency", "regional_frequency"]

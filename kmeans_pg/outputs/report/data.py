@@ -1,0 +1,94 @@
+"""All that a report knows of a version."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.outputs.glossary import Groups, Metrics, title_of
+from kmeans_pg.outputs.report.map_window import MapWindow
+from kmeans_pg.records import NOISE, Floats, Header, Ints
+
+MOST_PATHS = 200  # More centroids' paths than this are a blur.
+
+
+class Paths(NamedTuple):
+    """The t steps of a fit, and where m of its centroids went."""
+
+    steps: tuple[str, ...]
+    wcss: Floats  # (t,), of all clusters
+    cluster_id: list[int]
+    locations: Floats  # (t, m, 2)
+
+
+@dataclass(frozen=True)
+class ResultData:
+    """One algorithm's result. Its arrays are those of `Assignments`."""
+
+    algorithm: str
+    capabilities: list[str]
+    metrics: dict[str, float | None]
+    clusters: list[dict[str, Any]]  # The largest first.
+    paths: Paths | None
+    k_distances: (
+        tuple[list[float], list[float]] | None
+    )  # Shares of the points, and their k-distances.
+    cluster_id: Ints
+    silhouette: Floats
+    confidence: Floats | None
+    previous_cluster_id: Ints
+
+    @property
+    def title(self) -> str:
+        return title_of(self.algorithm)
+
+    @cached_property
+    def rank(self) -> NDArray[np.intp]:
+        """Each point's position in `clusters`, or NOISE."""
+        ids = self.column("cluster_id").astype(int)
+        positions = np.full(ids.max(initial=0) + 2, NOISE)  # Noise finds itself at the end.
+        positions[ids] = np.arange(len(ids))
+        return positions[self.cluster_id]
+
+    def column(self, name: str) -> Floats:
+        """A number for each cluster, NaN where it is undefined."""
+        return np.array([cluster[name] for cluster in self.clusters], float)
+
+    @property
+    def colors(self) -> list[str]:
+        return [cluster["color"] for cluster in self.clusters]
+
+
+@dataclass(frozen=True)
+class ReportData:
+    version: Header
+    previous: Header | None  # None also if it has been pruned.
+    locations: Floats
+    results: dict[str, ResultData]
+    largest_group: str  # Whose curves are drawn. Without --by, it is empty.
+    candidates: list[dict[str, Any]]
+    agreement: list[dict[str, Any]]
+    groups: Groups
+    regions: list[dict[str, Any]]
+
+    @property
+    def main(self) -> ResultData:
+        return self.results[self.version.main_algorithm]
+
+    def having(self, capability: str) -> ResultData | None:
+        """The first result with a capability."""
+        return next((r for r in self.results.values() if capability in r.capabilities), None)
+
+    @property
+    def metrics(self) -> Metrics:
+        return {name: result.metrics for name, result in self.results.items()}
+
+    @property
+    def is_synthetic(self) -> bool:
+        return bool(self.version.spec["source"].startswith("kmeans_demo."))
+
+    @cached_property
+    def window(self) -> MapWindow:
+        return MapWindow(self.locations, self.version.frame["geodesic"])

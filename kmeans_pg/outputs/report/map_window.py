@@ -1,0 +1,196 @@
+"""The one window on the ground that all maps of a report share, and what is drawn in it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.patches import Polygon
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.dots import Canvas
+from kmeans_pg.outputs.report.parts import WIDE, Chart, Key
+from kmeans_pg.outputs.report.projection import Line, Projection
+from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE
+from kmeans_pg.records import Floats
+from kmeans_pg.words import printable
+
+PIXELS, FEWEST_PIXELS = 1_000_000, 100_000
+ASPECTS = (0.42, 0.86)  # The least and most height for a width of 1.
+PLANE_MARGINS = (0.62, 0.24, 0.12, 0.16)
+BADGE = "round,pad=0.22,rounding_size=0.55"
+SMALL = 7  # Points of type.
+MOST_HIDDEN = 0.1  # The points that a name may cover, as a share of its cluster's.
+CELLS = 300  # Along each side of the grid in which they are counted.
+_GAPS = (0.015, 0.035, 0.06, 0.09)  # From a centroid to its name, as shares of the map's width.
+_AROUND = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
+
+
+class MapWindow:
+    """The points, projected, and the corners `low` and `high` of the window around them."""
+
+    def __init__(self, locations: Floats, geodesic: bool) -> None:
+        self.projection = Projection(locations) if geodesic else None
+        self.places = self.project(locations)
+        self.is_world = bool(self.projection and not self.projection.is_regional)
+        low, high = (np.array([end(v) for v in self.places.T]) for end in (np.min, np.max))
+        # One place has no extent: show a kilometre of ground around it, or a unit of the plane.
+        spans = high - low if (high > low).any() else np.full(2, 1000.0 if geodesic else 1.0)
+        spans = np.maximum(spans, 50 if geodesic else max(np.abs(low).max() * 1e-9, 1e-100))
+        width, height = spans + spans.max() * (0.04 if self.is_world else 0.14)
+        self.aspect = float(np.clip(height / width, *ASPECTS))
+        reach = np.array([1, self.aspect]) * max(width, height / self.aspect) / 2
+        self.low, self.high = (low + high) / 2 - reach, (low + high) / 2 + reach
+        left, below, right, above = self.margins = (0, 0, 0, 0) if geodesic else PLANE_MARGINS
+        self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
+        self.canvas = Canvas(self.shares(self.places), self.aspect, PIXELS)
+
+    def project(self, locations: Floats) -> Floats:
+        return self.projection(locations) if self.projection else locations
+
+    def coarsen(self) -> bool:
+        """Halve the pixels of the maps to come, unless they are as few as can be read."""
+        if can := self.canvas.pixels / 2 >= FEWEST_PIXELS:
+            self.canvas = Canvas(self.shares(self.places), self.aspect, self.canvas.pixels // 2)
+        return can
+
+    def shares(self, places: Floats) -> Floats:
+        """Projected places as shares of the window's width and height."""
+        return (places - self.low) / (self.high - self.low)
+
+    def chart(
+        self,
+        name: str,
+        title: str,
+        caption: str,
+        draw: Callable[[Axes], None],
+        legend: Sequence[Key] = (),
+    ) -> Chart:
+        """A map: `draw` adds its subject, in projected coordinates."""
+
+        def on_the_map(axes: Axes) -> None:
+            axes.set(xlim=(self.low[0], self.high[0]), ylim=(self.low[1], self.high[1]))
+            self._ground(axes)
+            draw(axes)
+
+        return Chart(name, title, caption, on_the_map, (WIDE, self.height), self.margins, legend)
+
+    def dots(self, axes: Axes, colors: Sequence[str], shades: NDArray[Any], **how: Any) -> None:
+        """Draw every point in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
+        extent = self.low[0], self.high[0], self.low[1], self.high[1]
+        image = self.canvas.paint(colors, shades, **how)
+        axes.imshow(image, extent=extent, aspect="auto", zorder=2)
+
+    def label(self, axes: Axes, clusters: Sequence[dict[str, Any]], names: Iterable[str]) -> None:
+        """Name each cluster that there is room for, as near its centroid as hides few points."""
+        room = _Room(self.aspect)
+        if self.projection and not self.is_world:  # Keep the scale bar's corner free.
+            room.take(np.array([0.88, 1 - 0.04 / self.aspect]), " " * 14)
+        for cluster, whole_name in zip(clusters, names, strict=True):
+            name, color = printable(whole_name, 18), cluster["color"]
+            centroid = self.shares(self.project(np.array([cluster["x"], cluster["y"]])))
+            spots = self._spots(centroid, room.half(name), MOST_HIDDEN * cluster["size"])
+            spot = next((spot for spot in spots if room.take(spot, name)), None)
+            if spot is not None:
+                leader = np.array([centroid, spot]).T
+                axes.plot(*leader, c=MUTED, lw=0.5, transform=axes.transAxes, zorder=3)
+                badge = {"boxstyle": BADGE, "fc": "w", "ec": color}
+                _write(axes, spot, name, weight="bold", bbox=badge, zorder=6)
+
+    def _spots(self, centroid: Floats, half: Floats, few: float) -> list[Floats]:
+        """Places for a name, the best first. Among those that hide `few` points, the nearest."""
+
+        def hidden(spot: Floats) -> float:
+            (left, low), (right, high) = ((np.array([spot - half, spot + half])) * CELLS).astype(
+                int
+            )
+            return max(few, float(self._crowding[left : right + 1, low : high + 1].sum()))
+
+        rings = (
+            centroid + _AROUND * (half + np.array([1, 1 / self.aspect]) * gap) for gap in _GAPS
+        )
+        spots = np.concatenate([[centroid], *rings])
+        return sorted(spots[((spots > half) & (spots < 1 - half)).all(axis=1)], key=hidden)
+
+    @cached_property
+    def _crowding(self) -> NDArray[np.intp]:
+        """How many points lie in each cell of a grid over the window."""
+        across, up = (self.shares(self.places) * CELLS).astype(int).T
+        return np.bincount(across * CELLS + up, minlength=CELLS**2).reshape(CELLS, CELLS)
+
+    def _ground(self, axes: Axes) -> None:
+        axes.set_facecolor(PAPER)
+        if not self.projection:
+            axes.grid(True, axis="both")
+            axes.locator_params(nbins=4)
+            axes.ticklabel_format(scilimits=(-4, 7), useOffset=False)
+            return
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set_visible(False)
+        if self.is_world:
+            axes.set_facecolor("w")
+            axes.add_patch(Polygon(self.projection.rim(), fc=PAPER, ec=RULE, lw=0.6, zorder=0))
+        else:
+            self._scale_bar(axes)
+        paths = [line.path for line in self._graticule]
+        axes.add_collection(LineCollection(paths, colors=RULE, lw=0.6, zorder=1), autolim=False)
+        room = _Room(self.aspect)
+        for line in self._graticule:
+            self._name_line(axes, line, room)
+
+    @cached_property
+    def _graticule(self) -> list[Line]:
+        return list(self.projection.graticule(self.low, self.high)) if self.projection else []
+
+    def _name_line(self, axes: Axes, line: Line, room: "_Room") -> None:
+        """Name a meridian at its lowest place in the window, and a parallel at its leftmost."""
+        shares = self.shares(line.path)
+        inset = np.array([0.015 + 0.006 * len(line.name), 0.025 / self.aspect])
+        shares = shares[((shares > inset) & (shares < 1 - inset)).all(axis=1)]
+        if not len(shares):
+            return
+        spot = shares[shares[:, int(line.is_meridian)].argmin()]
+        strays = spot[int(line.is_meridian)] > 0.12 and (line.is_meridian or not self.is_world)
+        if not strays and room.take(spot, line.name):
+            _write(axes, spot, line.name, color=MUTED, size=SMALL - 0.5)
+
+    def _scale_bar(self, axes: Axes) -> None:
+        width = self.high[0] - self.low[0]
+        length = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, width * 0.7)[1]
+        name = f"{glossary.number(length / 1000)} km" if length >= 1000 else f"{length:g} m"
+        right, top = 0.97, 1 - 0.05 / self.aspect
+        left = right - length / width
+        axes.plot(
+            [left, right], [top, top], "|-", c=INK, lw=0.8, ms=4, transform=axes.transAxes, zorder=5
+        )
+        _write(axes, np.array([(left + right) / 2, top + 0.02 / self.aspect]), name)
+
+
+def _write(axes: Axes, shares: Floats, name: str, **style: Any) -> None:
+    style = {"size": SMALL, "ha": "center", "va": "center_baseline", "zorder": 3, **style}
+    axes.text(shares[0], shares[1], name, transform=axes.transAxes, **style)
+
+
+class _Room:
+    """The parts of a map that no name covers yet."""
+
+    def __init__(self, aspect: float) -> None:
+        self._points = np.array([1, aspect]) * WIDE * 72
+        self._taken: list[tuple[Floats, Floats]] = []
+
+    def half(self, name: str) -> Floats:
+        """Half a name's width and height, as shares of the map's."""
+        return np.array([len(name) * 0.33 + 0.3, 0.8]) * SMALL / self._points
+
+    def take(self, shares: Floats, name: str) -> bool:
+        """Whether there was room for the name there."""
+        half = self.half(name)
+        free = (shares > 0).all() and (shares < 1).all()
+        if not free or any((abs(shares - c) < half + h).all() for c, h in self._taken):
+            return False
+        self._taken.append((shares, half))
+        return True

@@ -1,0 +1,50 @@
+"""What held the clusters back: limits, and the groups of --by."""
+
+from kmeans_pg.outputs import glossary, text
+from kmeans_pg.outputs.report.data import ReportData
+from kmeans_pg.outputs.report.parts import Row, Section, Table
+from kmeans_pg.words import count, printable
+
+MOST_ROWS = 60
+
+
+def limits(found: ReportData) -> Section | None:
+    version = found.version
+    result = next((r for r in found.results.values() if glossary.limits(version, r.metrics)), None)
+    if not result:
+        return None
+    sizes, weights, radii = map(result.column, ("size", "weight", "radius"))
+    measures = {
+        "min_size": ("Fewest points", sizes, sizes.min(), glossary.number),
+        "max_size": ("Most points", sizes, sizes.max(), glossary.number),
+        "max_weight": ("Most weight", weights, weights.max(), glossary.number),
+        "max_radius": ("Largest radius", radii, radii.max(), glossary.length),
+    }
+    rows = []
+    for name, (title, values, extreme, write) in measures.items():
+        if limit := result.metrics.get(name):
+            close = f"{(abs(values - limit) <= limit / 100).sum():,} of {len(values):,}"
+            rows.append(Row(title, [write(limit, version), write(extreme, version), close]))
+    said = [
+        "To keep to the limits, a point may belong to another centroid than its nearest."
+        + " A centroid leaves its points' mean where the radius demands it."
+        * bool(version.spec["max_radius"])
+        + " The other algorithms ran without limits." * (len(found.results) > 1)
+    ]
+    table = Table(["", "Limit", "Found", "Clusters within 1% of it"], rows)
+    summary = f"Each {result.title} cluster has {glossary.limits(version, result.metrics)}."
+    return Section("Limits", said, tables=[table], summary=[summary])
+
+
+def groups(found: ReportData) -> Section | None:
+    if not found.groups:
+        return None
+    head, rows = text.group_table(found.version, found.groups, MOST_ROWS)
+    m, by = len(found.groups), printable(head[0], 40)
+    which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
+    return Section(
+        "The groups",
+        [f"{which}. Each is scored on its own here, and in kmeans.group_metrics."],
+        tables=[Table([by, *head[1:]], [Row(printable(name, 40), cells) for name, *cells in rows])],
+        summary=[f"Each value of “{by}” was clustered apart: {count(m, 'group')}."],
+    )

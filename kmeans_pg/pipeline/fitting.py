@@ -1,0 +1,50 @@
+"""Running each algorithm on each group of rows."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from kmeans_pg import progress
+from kmeans_pg.algorithms.interface import Algorithm, Clustering, WarmStart
+from kmeans_pg.compute.runtime.compiling import clock
+from kmeans_pg.errors import DataError
+from kmeans_pg.input_limits import MAX_CLUSTERS
+from kmeans_pg.pipeline import groups
+from kmeans_pg.pipeline.inputs import Inputs
+from kmeans_pg.pipeline.previous import Previous
+
+
+class Fit(NamedTuple):
+    """What one algorithm found."""
+
+    algorithm: Algorithm
+    parts: list[Clustering]  # One for each group.
+    whole: Clustering
+
+
+def fit(inputs: Inputs, previous: Previous) -> dict[str, Fit]:
+    """What each of the spec's algorithms finds."""
+    fits = {}
+    for name in inputs.spec.algorithms:
+        progress.step(f"Running {name}")
+        algorithm, before, began = (
+            inputs.spec.algorithm(name),
+            previous.results.get(name),
+            clock.now(),
+        )
+        starts = [before.warm_start(group) if before else WarmStart({}) for group in inputs.groups]
+        parts = groups.for_each(inputs, algorithm.fit, starts)
+        whole = groups.join(inputs, parts)
+        _check_count(name, whole)
+        metrics = whole.metrics | algorithm.measure(whole) | {"seconds": clock.now() - began}
+        fits[name] = Fit(algorithm, parts, replace(whole, metrics=metrics))
+    return fits
+
+
+def _check_count(name: str, found: Clustering) -> None:
+    """Each cluster costs as much to describe as a dozen points to cluster."""
+    n = len(found.labels)
+    if found.n_clusters > (limit := max(MAX_CLUSTERS, n // 5)):
+        raise DataError(
+            f"{name} has {found.n_clusters:,} clusters; the limit for {n:,} points is {limit:,}.",
+            "Most of them would be single points. Use a coarser column, or other options.",
+        )

@@ -1,0 +1,78 @@
+"""The previous version, as the next one needs it."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.algorithms.interface import WarmStart
+from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
+from kmeans_pg.options import Options
+from kmeans_pg.pipeline.inputs import Inputs
+from kmeans_pg.pipeline.rows import grouped, positions
+from kmeans_pg.records import ABSENT, Floats, Ints, Snapshot
+
+
+@dataclass(frozen=True)
+class PreviousResult:
+    """One algorithm's result, with m clusters."""
+
+    assigned: Ints  # The cluster id of each row, or NOISE, or ABSENT.
+    cluster_id: Ints  # (m,)
+    centers: Floats  # (m, d)
+    colors: list[str]
+    groups: NDArray[np.str_]  # (m,): empty text without --by
+    transform: FeatureTransform  # That of `centers`.
+    is_same_space: bool
+    is_start: bool  # Whether a search may start from `centers`.
+    chosen: dict[str, Options]  # By group: the choices that still hold.
+
+    @cached_property
+    def locations(self) -> Floats | None:
+        """The centroids on the map, if that is still the same."""
+        usable = self.is_same_space and len(self.cluster_id)
+        return self.transform.locations(self.centers) if usable else None
+
+    def warm_start(self, group: Inputs) -> WarmStart:
+        chosen = self.chosen.get(group.group_name, {})
+        if not self.is_start or (own := self._clusters.get(group.group_name)) is None:
+            return WarmStart(chosen)
+        centers = self.centers[own]
+        if group.transform != self.transform:  # The scaling of attributes follows the rows.
+            centers = group.transform.embed(
+                self.transform.locations(centers), self.transform.features(centers)
+            )
+        labels = np.full(self.cluster_id.max() + 3, -1, np.int32)  # And NOISE and ABSENT.
+        labels[self.cluster_id[own]] = np.arange(len(own))
+        assigned = self.assigned[group.positions] if group.is_group else self.assigned
+        return WarmStart(chosen, centers, labels[assigned])
+
+    @cached_property
+    def _clusters(self) -> dict[str, NDArray[np.intp]]:
+        return grouped(self.groups)
+
+
+@dataclass(frozen=True)
+class Previous:
+    """For a first version, it is empty."""
+
+    results: dict[str, PreviousResult] = field(default_factory=dict)
+    next_ids: dict[str, int] = field(default_factory=dict)  # By algorithm: the first unused id.
+    drift: dict[str, float | None] = field(default_factory=dict)  # Of the rows themselves.
+
+    def moved_to(self, rows: Snapshot, before: Snapshot) -> "Previous":
+        """The same, for other rows than those `before`, which it was made of."""
+        stood = positions(rows.ids, before.ids)
+        stayed = stood >= 0
+        moved = (rows.locations[stayed] != before.locations[stood[stayed]]).any(axis=1)
+        drift: dict[str, float | None] = {
+            "points_added": int((~stayed).sum()),
+            "points_removed": len(before) - int(stayed.sum()),
+            "points_moved": int(moved.sum()) if rows.srid == before.srid else None,
+        }
+        results = {
+            name: replace(result, assigned=np.append(result.assigned, np.int32(ABSENT))[stood])
+            for name, result in self.results.items()
+        }
+        return Previous(results, self.next_ids, drift)

@@ -1,0 +1,149 @@
+"""Telling rows apart, and putting them in an order that depends on nothing but their content."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kmeans_pg.compute.coordinates.validation import check_weights
+from kmeans_pg.compute.index.unique_points import CELL_BITS, MOST_ROWS, ROW_BITS, extent
+from kmeans_pg.compute.runtime.compiling import kernel
+from kmeans_pg.compute.runtime.threads import in_chunks
+from kmeans_pg.errors import DataError
+from kmeans_pg.pipeline import bad_locations
+from kmeans_pg.records import Floats, Ints, Snapshot, Texts
+from kmeans_pg.spec import Spec
+
+Hashes = NDArray[np.uint64]
+Ranks = NDArray[np.int64]
+
+_DEPTH = CELL_BITS // 2  # How often the curve halves each axis.
+
+
+def arrange(rows: Snapshot, spec: Spec) -> Snapshot:
+    """Check the rows, and sort them along a Hilbert curve, to store near rows together."""
+    geodesic = spec.space == "geodesic"
+    if geodesic:
+        rows = rows.without({bad_locations.OUT_OF_RANGE: bad_locations.out_of_range(rows)})
+        rows = replace(rows, srid=4326, locations=_wrapped(rows.locations))
+    rows = rows.without(
+        {bad_locations.FAILED_GEOCODE: bad_locations.failed_geocodes(rows, geodesic)}
+    )
+    keys = check_unique(rows.all_ids, spec)[: len(rows)]
+    if rows.weights is not None and rows.weights.min() < 0:
+        raise DataError(
+            f'Row {rows.ids[rows.weights.argmin()].decode()} has a negative "{spec.weight}".',
+            "Weights must not be negative. Leave such rows out with --where.",
+        )
+    check_weights(rows.weights, len(rows))
+    return rows.take(_order(rows.locations, keys))
+
+
+def check_unique(ids: Texts, spec: Spec) -> Hashes:
+    """Refuse an id that two rows have. Returns a hash of each."""
+    keys = _keys(ids)
+    ordered = np.sort(keys)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not shared.size:
+        return keys
+    values, counts = np.unique(ids[np.isin(keys, shared[:100])], return_counts=True)
+    if counts.max() > 1:
+        raise DataError(
+            f'Column "{spec.id}" of {spec.source} is not unique: '
+            f'{counts.max():,} rows have "{values[counts.argmax()].decode()}".',
+            "Name a unique column, or several with commas between, with --id.",
+        )
+    return keys
+
+
+def digest(rows: Snapshot) -> str:
+    """A hash of all that is in arranged rows."""
+    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
+    arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
+    layout = {name: (values.dtype.str, values.shape) for name, values in arrays.items()}
+    total = hashlib.sha256(json.dumps([layout, rows.srid, rows.skipped]).encode())
+    for values in arrays.values():
+        total.update(np.ascontiguousarray(values).view(np.uint8).data)
+    return total.hexdigest()
+
+
+def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
+    """Where each id stands among the others, or -1."""
+    keys, other_keys = _keys(ids), _keys(among)
+    order, other_order = np.argsort(keys), np.argsort(other_keys)
+    found = np.empty(len(ids), np.intp)
+    nearest = np.searchsorted(other_keys[other_order], keys[order])
+    found[order] = other_order[np.minimum(nearest, len(among) - 1)]
+    return np.where(among[found] == ids, found, -1)
+
+
+def grouped(values: Texts | NDArray[np.str_]) -> dict[str, NDArray[np.intp]]:
+    """The rows that have each value."""
+    order = np.argsort(values, kind="stable")
+    ordered = values[order]
+    parts = np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
+    firsts = ((values[rows[0]], rows) for rows in parts if len(rows))
+    return {name.decode() if isinstance(name, bytes) else str(name): rows for name, rows in firsts}
+
+
+def _wrapped(degrees: Floats) -> Floats:
+    outside = np.abs(degrees[:, 0]) > 180
+    if outside.any():
+        degrees = degrees.copy()
+        degrees[outside, 0] -= np.copysign(360, degrees[outside, 0])
+    return degrees
+
+
+def _keys(ids: Texts) -> Hashes:
+    """A 64-bit hash of each text, whatever the width of the array that holds it."""
+    return in_chunks(lambda part: _hashes(ids[part]), len(ids))
+
+
+def _hashes(ids: Texts) -> Hashes:
+    words = -(-ids.itemsize // 8)
+    columns = ids.astype(f"S{8 * words}").view("<u8").reshape(len(ids), words)
+    keys = np.zeros(len(ids), np.uint64)
+    for position in range(words):
+        mixed = columns[:, position] * np.uint64(0x9E3779B97F4A7C15 + 2 * position)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            mixed ^= mixed >> np.uint64(31)
+            mixed *= np.uint64(multiplier)
+        keys += mixed
+    return keys
+
+
+def _order(xy: Floats, keys: Hashes) -> NDArray[np.intp]:
+    """The rows along the curve, and those in one cell by their keys."""
+    low, high = extent(xy)
+    side = (high - low).max() or 1.0
+
+    def ranks(part: slice) -> Ranks:
+        xs, ys = (
+            ((xy[part, i] - low[i]) / side * (2**_DEPTH - 1)).astype(np.int32) for i in (0, 1)
+        )
+        cells = np.zeros(len(xs), np.int64)
+        _hilbert(xs, ys, cells)
+        return cells << ROW_BITS | np.arange(*part.indices(len(keys)))
+
+    # With row numbers in their low bits, sorting the ranks takes a third of argsort's time.
+    ordered = in_chunks(ranks, len(keys))
+    ordered.sort()
+    order, cells = ordered & MOST_ROWS - 1, ordered >> ROW_BITS
+    follows = cells[1:] == cells[:-1]
+    tied = np.flatnonzero(np.append(follows, False) | np.append(False, follows))
+    order[tied] = order[tied[np.lexsort((keys[order[tied]], cells[tied]))]]
+    return order
+
+
+@kernel
+def _hilbert(xs: Ints, ys: Ints, along: Ranks) -> None:
+    """How far along the Hilbert curve each cell is. Uses up xs and ys."""
+    for bit in range(_DEPTH - 1, -1, -1):
+        for i in range(len(xs)):  # The inner loop, with no branch, takes several cells at a time.
+            x, y = xs[i], ys[i]
+            right, upper = x >> bit & 1, y >> bit & 1
+            along[i] = along[i] << 2 | (3 * right) ^ upper
+            mirror, swap = -(right & ~upper), (x ^ y) & (upper - 1)  # Turns the lower quadrants.
+            xs[i], ys[i] = x ^ swap ^ mirror, y ^ swap ^ mirror

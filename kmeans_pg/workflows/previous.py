@@ -1,0 +1,52 @@
+"""Reading the current version of an analysis, for the next one to build on."""
+
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection
+
+from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
+from kmeans_pg.compute.runtime.threads import side_by_side
+from kmeans_pg.pipeline import Inputs, prepare
+from kmeans_pg.pipeline.previous import Previous, PreviousResult
+from kmeans_pg.records import Header, Snapshot
+from kmeans_pg.store import stored, tables, units
+from kmeans_pg.workflows.plan import Plan
+
+
+def prepare_with_previous(
+    connection: Connection, plan: Plan, rows: Snapshot
+) -> tuple[Inputs, Previous]:
+    """Prepare the rows while the current version is fetched, and lay that over them."""
+    spec, current, srid = plan.spec, plan.current, plan.spec.srid_of(rows.srid)
+    unit = 1.0 if spec.space == "geodesic" else units.metres_per_unit(connection, srid)
+    if not (current and plan.analysis):
+        return prepare(rows, spec, unit), Previous()
+    inputs, results = side_by_side(
+        partial(prepare, rows, spec, unit), partial(_results, connection, plan, current, srid)
+    )
+    previous = Previous(results, plan.analysis.next_cluster_ids)
+    if inputs.digest != current.digest:
+        return inputs, previous.moved_to(inputs.rows, stored.snapshot(connection, current))
+    unchanged = dict.fromkeys(("points_added", "points_removed", "points_moved"), 0.0)
+    return inputs, replace(previous, drift=dict(unchanged))
+
+
+def _results(
+    connection: Connection, plan: Plan, current: Header, srid: int
+) -> dict[str, PreviousResult]:
+    continues = plan.continues(current, srid)
+    kept = plan.kept_choices(current) if continues else set()
+    results = {}
+    for name in set(plan.spec.algorithms).intersection(current.algorithms):
+        groups = stored.rows(connection, current, tables.groups, algorithm=name)
+        chosen = {row["group_name"]: row["resolved"] for row in groups} or {"": current.spec}
+        results[name] = PreviousResult(
+            stored.cluster_ids(connection, current, name),
+            *stored.centroids(connection, current, name),
+            FeatureTransform.parse(current.frame),
+            is_same_space=srid == current.srid,
+            is_start=continues and "seed" not in plan.request.given,
+            chosen={g: {o: own[o] for o in kept & own.keys()} for g, own in chosen.items()},
+        )
+    return results

@@ -37,7 +37,7 @@ def following(listener: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """Say nothing, in one of many like tasks whose caller speaks for them all."""
+    """Report no steps, in one of many similar tasks."""
     token = _muted.set(True)
     try:
         yield
@@ -56,9 +56,8 @@ def warn(message: str) -> None:
 
 
 def _say(level: int, message: str) -> None:
-    if not _muted.get():
-        _said.get([]).append(message)
-        log.log(level, "%s", message)
+    _said.get([]).append(message)
+    log.log(level, "%s", message)
 
 
 def step(label: str, done: float = 0, total: float | None = None) -> None:

@@ -1,7 +1,4 @@
-"""The Python API's front door: a database, with a method for each thing that users do.
-
-Methods import their workflows when called, so that each command loads only what it needs.
-"""
+"""The Python API: a database, with a method for each thing that users do."""
 
 from __future__ import annotations
 
@@ -11,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sqlalchemy import Engine
 
-from kmeans_pg import embedded
+from kmeans_pg import embedded, workflows
 from kmeans_pg.spec import Ref, check_name, normalise
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import make_engine, transaction
@@ -67,15 +64,11 @@ class Database:
 
     def doctor(self) -> list[Finding]:
         """Check versions, rights, the search path and workers."""
-        from kmeans_pg.workflows.doctor import examine
-
-        return list(examine(self.engine if self._embedded else self._engine))
+        return list(workflows.doctor.examine(self.engine if self._embedded else self._engine))
 
     def load(self, *files: Place, **options: Any) -> LoadReport:
         """Load GHCND files and folders, or with `into=` a CSV of points. See docs/loading.md."""
-        from kmeans_pg.workflows.load import Loading
-
-        return Loading(files, **options).apply(self.engine)
+        return workflows.load.Loading(files, **options).apply(self.engine)
 
     def demo(
         self,
@@ -84,9 +77,7 @@ class Database:
         folder: Place = "kmeans-pg-demo",
     ) -> tuple[Version, list[Path]]:
         """Cluster a station list, or a synthetic one, and write its report and QGIS project."""
-        from kmeans_pg.workflows.demo import demo
-
-        return demo(self.engine, file, folder)
+        return workflows.demo.demo(self.engine, file, folder)
 
     # Clustering
 
@@ -94,37 +85,26 @@ class Database:
         self, name: str, *, fresh: bool = False, dask: str | None = None, **options: Any
     ) -> Version:
         """Make the next version. Options left out are inherited; None restores a default."""
-        from kmeans_pg.workflows.plan import Request
-        from kmeans_pg.workflows.run import run
-
-        request = Request(check_name(name), normalise(options), fresh)
-        return self.show(f"{name}@{run(self.engine, request, dask=dask)}")
+        request = workflows.plan.Request(check_name(name), normalise(options), fresh)
+        return self.show(f"{name}@{workflows.run.run(self.engine, request, dask=dask)}")
 
     def show(self, ref: Reference) -> Version:
         """The version that a reference names."""
-        from kmeans_pg.workflows import version
-
-        return version.find(self.engine, Ref.parse(ref))
+        return workflows.version.find(self.engine, Ref.parse(ref))
 
     def versions(self, name: str | None = None) -> list[Version]:
         """The versions of an analysis, or of all that this role may see, oldest first."""
-        from kmeans_pg.workflows import version
-
-        return version.every(self.engine, name and check_name(name))
+        return workflows.version.every(self.engine, name and check_name(name))
 
     def compare(
         self, first: Reference, second: Reference, limit: int | None = None
     ) -> dict[str, Any]:
         """Two results' adjusted Rand index and mutual information, and their cross-table."""
-        from kmeans_pg.workflows import compare
-
-        return compare.compare(self.engine, Ref.parse(first), Ref.parse(second), limit)
+        return workflows.compare.compare(self.engine, Ref.parse(first), Ref.parse(second), limit)
 
     def diff(self, first: Reference, second: Reference, limit: int | None = None) -> dict[str, Any]:
         """The points that came, left or changed cluster, and how far the centroids moved."""
-        from kmeans_pg.workflows import compare
-
-        return compare.diff(self.engine, Ref.parse(first), Ref.parse(second), limit)
+        return workflows.compare.diff(self.engine, Ref.parse(first), Ref.parse(second), limit)
 
     def predict(
         self,
@@ -137,10 +117,8 @@ class Database:
         into: str | None = None,
     ) -> dict[str, int | None]:
         """{source id: cluster id} for a table's rows, also written `into` a new one if named."""
-        from kmeans_pg.workflows.predict import predict
-
         rows = {"source": source, "where": where, "id": id, "geometry": geometry}
-        return predict(self.engine, Ref.parse(ref), rows, into)
+        return workflows.predict.predict(self.engine, Ref.parse(ref), rows, into)
 
     # Writing out
 
@@ -154,9 +132,7 @@ class Database:
         overwrite: bool = False,
     ) -> list[Path]:
         """Write the HTML report, and each figure into a folder if named. Returns the files."""
-        from kmeans_pg.workflows import report
-
-        return report.write(self.show(ref), path, figures, format, overwrite)
+        return workflows.report.write(self.show(ref), path, figures, format, overwrite)
 
     def qgis(
         self,
@@ -167,9 +143,9 @@ class Database:
         store_styles: bool = False,
     ) -> list[str]:
         """Write a QGIS project, and return its layers' names. A bare name follows new versions."""
-        from kmeans_pg.workflows.qgis import write_project
-
-        return write_project(self.engine, Ref.parse(ref), path, overwrite, store_styles)
+        return workflows.qgis.write_project(
+            self.engine, Ref.parse(ref), path, overwrite, store_styles
+        )
 
     def export(
         self,
@@ -180,9 +156,7 @@ class Database:
         overwrite: bool = False,
     ) -> dict[str, int]:
         """Write a .gpkg, .geojson or .csv. Returns the number of features in each layer."""
-        from kmeans_pg.workflows.export import export
-
-        return export(self.engine, Ref.parse(ref), path, layer, overwrite)
+        return workflows.export.export(self.engine, Ref.parse(ref), path, layer, overwrite)
 
     def regions(self, ref: Reference) -> list[dict[str, Any]]:
         """Each cluster's regional frequency analysis, stored when first asked for."""
@@ -194,45 +168,31 @@ class Database:
 
     def pin(self, ref: Reference, *, remove: bool = False) -> Version:
         """Keep a version from `prune` and `drop`, or stop doing so."""
-        from kmeans_pg.workflows import version_admin
-
-        return self.show(version_admin.pin(self.engine, Ref.parse(ref), not remove))
+        return self.show(workflows.version_admin.pin(self.engine, Ref.parse(ref), not remove))
 
     def rollback(self, ref: Reference) -> Version:
         """Make a version current again, with its spec, and pause the schedule."""
-        from kmeans_pg.workflows import version_admin
-
-        return self.show(version_admin.rollback(self.engine, Ref.parse(ref)))
+        return self.show(workflows.version_admin.rollback(self.engine, Ref.parse(ref)))
 
     def prune(self, name: str, *, keep: int) -> list[int]:
         """Delete all but the newest versions, the pinned and the current. Returns their numbers."""
-        from kmeans_pg.workflows.version_admin import prune
-
-        return prune(self.engine, name, keep)
+        return workflows.version_admin.prune(self.engine, name, keep)
 
     def drop(self, name: str) -> int:
         """Delete an analysis, unless a version is pinned. Returns how many versions it had."""
-        from kmeans_pg.workflows import version_admin
-
-        return version_admin.drop(self.engine, name)
+        return workflows.version_admin.drop(self.engine, name)
 
     def grant(self, name: str, role: str, *, run: bool = False) -> None:
         """Let a role read an analysis, and with `run` also submit it as it is."""
-        from kmeans_pg.workflows import version_admin
-
-        version_admin.grant(self.engine, name, role, run)
+        workflows.version_admin.grant(self.engine, name, role, run)
 
     def revoke(self, name: str, role: str) -> None:
         """Take back what `grant` gave."""
-        from kmeans_pg.workflows import version_admin
-
-        version_admin.revoke(self.engine, name, role)
+        workflows.version_admin.revoke(self.engine, name, role)
 
     def adopt(self, name: str) -> Version:
         """As the administrator, take over an analysis, such as one whose owner's role is gone."""
-        from kmeans_pg.workflows import version_admin
-
-        version_admin.adopt(self.engine, name)
+        workflows.version_admin.adopt(self.engine, name)
         return self.show(name)
 
     # Unattended work
@@ -247,58 +207,40 @@ class Database:
         reload: bool = False,
     ) -> dict[str, Any]:
         """Have workers run an analysis again at the times of a cron line."""
-        from kmeans_pg.workflows import schedule
-
-        return schedule.schedule(self.engine, name, cron, timezone, keep, reload)
+        return workflows.schedule.schedule(self.engine, name, cron, timezone, keep, reload)
 
     def schedules(self, name: str | None = None) -> list[dict[str, Any]]:
         """The rows of kmeans.schedules."""
-        from kmeans_pg.workflows import schedule
-
-        return schedule.listed(self.engine, name)
+        return workflows.schedule.listed(self.engine, name)
 
     def pause(self, name: str) -> dict[str, Any]:
         """Pause a schedule, and cancel its unfinished job."""
-        from kmeans_pg.workflows import schedule
-
-        return schedule.pause(self.engine, name)
+        return workflows.schedule.pause(self.engine, name)
 
     def resume(self, name: str) -> dict[str, Any]:
         """Restart a paused schedule from its next tick."""
-        from kmeans_pg.workflows import schedule
-
-        return schedule.resume(self.engine, name)
+        return workflows.schedule.resume(self.engine, name)
 
     def unschedule(self, name: str) -> None:
         """Remove a schedule."""
-        from kmeans_pg.workflows import schedule
-
-        schedule.remove(self.engine, name)
+        workflows.schedule.remove(self.engine, name)
 
     def submit(self, name: str, *, fresh: bool = False, **options: Any) -> int:
         """Queue what `run` would do, for a worker. Returns the job's id."""
-        from kmeans_pg.workflows import queue
-
         name, options = check_name(name), normalise(options)
-        return queue.submit(self.engine, name, options, fresh)
+        return workflows.queue.submit(self.engine, name, options, fresh)
 
     def jobs(self, name: str | None = None, *, limit: int | None = None) -> list[dict[str, Any]]:
         """The newest rows of kmeans.jobs, oldest first."""
-        from kmeans_pg.workflows import queue
-
-        return queue.listed(self.engine, name, limit)
+        return workflows.queue.listed(self.engine, name, limit)
 
     def cancel(self, job: int) -> bool:
         """Cancel a job. Returns False if it had already finished."""
-        from kmeans_pg.workflows import queue
-
-        return queue.cancel(self.engine, job)
+        return workflows.queue.cancel(self.engine, job)
 
     def worker(self, *, once: bool = False, dask: str | None = None) -> dict[str, int]:
         """Serve schedules and jobs until interrupted, or if `once` until none is due."""
-        from kmeans_pg.workflows.worker import work
-
-        return work(self.engine, once, dask)
+        return workflows.worker.work(self.engine, once, dask)
 
     def close(self) -> None:
         """Close the connections, unless the engine is the caller's."""

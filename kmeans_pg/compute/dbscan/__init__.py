@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.blocks import in_blocks
 from kmeans_pg.compute.dbscan.borders import nearest_labels
 from kmeans_pg.compute.dbscan.cores import FORGIVEN, weigh_neighbours
 from kmeans_pg.compute.dbscan.curve import Curve, k_distances
 from kmeans_pg.compute.dbscan.linking import link
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.spacetime import Times, checked_times
 from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
-from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.grid import survey
+from kmeans_pg.compute.index import Index, plain
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
-__all__ = ["Curve", "DensityFit", "fit", "k_distances", "predict"]
+__all__ = ["Curve", "DensityFit", "Times", "fit", "k_distances", "nearest", "predict"]
 
 # A point with this many neighbours is soon linked. One with fewer costs a whole search.
 LINKED_NEIGHBOURS = 16
@@ -31,48 +31,71 @@ class DensityFit:
     core: Flags  # (n,)
 
 
-def fit(index: Index, eps: float, min_points: float) -> DensityFit:
+def fit(
+    index: Index, eps: float, min_points: float, times: Times | None = None, within: int = 0
+) -> DensityFit:
     """DBSCAN of indexed points. Neither row order nor threads change the result.
 
-    A border point joins its nearest core point. A place of no weight is never core.
+    With `times`, one for each row, neighbours must also differ in time by `within` or less.
+    A border point joins its nearest core point. A point of no weight is never core.
     Raises DataError at once if the search would take too long, as with very many coordinates.
     """
-    index, eps_squared = _magnified(index, eps)
-    need = float(min_points) * (1 - FORGIVEN)
-    grid, census, columns = in_blocks(*survey(index), eps_squared)
+    index, eps = _magnified(index, eps)
+    need, eps_squared = float(min_points) * (1 - FORGIVEN), eps * eps
+    grid, census, columns, window = space = search_space(index, eps, times, within)
     if may_be_too_much(grid):
         plenty = LINKED_NEIGHBOURS * float(census.cell_weights[0]) / len(grid.points)
-        search = NeighbourSearch(grid, columns, census.weights, max(need, plenty))
+        search = NeighbourSearch(space, max(need, plenty))
         check_workload(search, min(eps_squared, sys.float_info.max))
-    around = weigh_neighbours(grid, census, eps_squared, need, columns)
+    around = weigh_neighbours(grid, census, eps_squared, need, columns, window)
     core = (around + census.weights >= need) & (census.weights > 0)
     labels = np.full(len(core), NOISE, np.int32)
-    labels[core] = _number(link(grid, columns, core, eps_squared)[core], census.weights[core])
+    labels[core] = _number(link(space, core, eps_squared)[core], census.weights[core])
     fringe = np.flatnonzero(~core & (around > 0))
-    labels[fringe] = nearest_labels(
-        grid, columns, labels, eps_squared, grid.points.take(fringe, axis=0)
-    )
+    queries, when = grid.points.take(fringe, axis=0), window.times[fringe] if window else None
+    labels[fringe] = nearest_labels(space, labels, eps_squared, queries, when)
     return DensityFit(census.spread(labels), census.spread(core))
 
 
-def predict(core_points: Floats, core_labels: Ints, eps: float, points: Floats) -> Ints:
-    """The label of each point's nearest core point within eps, else NOISE, just as in `fit`."""
+def predict(
+    core_points: Floats,
+    core_labels: Ints,
+    eps: float,
+    points: Floats,
+    core_times: Times | None = None,
+    within: int = 0,
+    times: Times | None = None,
+) -> Ints:
+    """The label of each point's nearest core point within eps, else NOISE, just as in `fit`.
+
+    With times, only core points within the span count. Equally near ones go by the nearest in
+    time, then by the lowest coordinates, then by the earliest.
+    """
+    if (times is None) != (core_times is None):
+        raise ValueError("Give times for both the core points and the new points, or for neither.")
     if not len(core_points):
         return np.full(len(points), NOISE, np.int32)
-    cores, eps_squared = _magnified(Index(core_points), eps)
-    grid, census, columns = in_blocks(*survey(cores), eps_squared)
-    labels = np.asarray(core_labels, np.int32)[census.rows[census.starts[:-1]]]
-    return nearest_labels(
-        grid, columns, labels, eps_squared, _magnified(Index(points), eps)[0].points
-    )
+    cores, scaled = _magnified(Index(core_points), eps)
+    space = search_space(cores, scaled, core_times, within)
+    labels = np.asarray(core_labels, np.int32)[space.census.rows[space.census.starts[:-1]]]
+    queries = _magnified(Index(points), eps)[0].points
+    when = None if times is None else checked_times(times)
+    return nearest_labels(space, labels, scaled * scaled, queries, when)
+
+
+def nearest(points: Floats, queries: Floats) -> tuple[Ints, Floats]:
+    """Which of the points is nearest to each query, and how far. Ties go as in `predict`."""
+    space, queries = search_space(Index(points)), plain(queries)
+    rows = space.census.rows[space.census.starts[:-1]].astype(np.int32)
+    found = nearest_labels(space, rows, np.inf, queries, None)
+    return found, np.linalg.norm(points[found] - queries, axis=1)
 
 
 def _magnified(index: Index, eps: float) -> tuple[Index, float]:
-    """The points and the square of eps, scaled exactly if that square would underflow."""
-    eps = float(eps)
+    """The points and eps, scaled exactly if the square of eps would underflow."""
     if eps < 1e-140:
-        index, eps = Index(index.points * 2.0**600, index.weights), eps * 2.0**600
-    return index, eps * eps
+        return Index(index.points * 2.0**600, index.weights), float(eps) * 2.0**600
+    return index, float(eps)
 
 
 def _number(roots: Indices, weights: Floats) -> Ints:

@@ -5,9 +5,10 @@ distances at once. Each distance is rounded exactly as `squared_distance` rounds
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kmeans_pg.compute.compiling import inline, kernel
-from kmeans_pg.compute.index.grid import HIGH, LOW, Census, Grid
+from kmeans_pg.compute.index.grid import HIGH, LOW, Grid
 from kmeans_pg.compute.index.tree import squared_distance
 from kmeans_pg.records import Floats
 
@@ -15,31 +16,24 @@ FEWEST_COORDINATES = 8
 BLOCK = 256  # The most points in a leaf.
 
 
-def in_blocks(
-    grid: Grid, census: Census, eps_squared: float = 0.0
-) -> tuple[Grid, Census, Floats | None]:
-    """The grid with large leaves, and its points as columns (d, m).
+def suits_blocks(grid: Grid, eps_squared: float) -> bool:
+    """Whether there are many coordinates, and points must look beyond their own small leaves.
 
-    The grid stays as it is, with None for columns, if d is small, or if eps is so large that
-    the points find their neighbours in their own small leaves.
+    They need not if eps is over half the diagonal of most leaves.
     """
-    if grid.points.shape[1] < FEWEST_COORDINATES or _spans_leaves(grid, eps_squared):
-        return grid, census, None
+    if grid.points.shape[1] < FEWEST_COORDINATES:
+        return False
+    boxes = grid.boxes[grid.skip == np.arange(1, len(grid.skip) + 1)]
+    sides = boxes[:, HIGH] - boxes[:, LOW]
+    return bool(np.mean(np.einsum("ij,ij->i", sides, sides) < 4 * eps_squared) <= 0.75)
+
+
+def large_leaves(grid: Grid) -> tuple[Grid, NDArray[np.intp]]:
+    """The grid without the cells inside a block, and which cells it keeps."""
     split = np.flatnonzero(grid.end - grid.start > BLOCK)
     kept = np.sort(np.concatenate([[0], split + 1, grid.skip[split + 1]]))
     skip = kept.searchsorted(grid.skip[kept]).astype(np.uint32)
-    return (
-        Grid(grid.points, grid.start[kept], grid.end[kept], skip, grid.boxes[kept], ()),
-        census._replace(cell_weights=census.cell_weights[kept]),
-        np.ascontiguousarray(grid.points.T),
-    )
-
-
-def _spans_leaves(grid: Grid, eps_squared: float) -> bool:
-    """Whether eps is over half the diagonal of three quarters of the leaves."""
-    boxes = grid.boxes[grid.skip == np.arange(1, len(grid.skip) + 1)]
-    sides = boxes[:, HIGH] - boxes[:, LOW]
-    return bool(np.mean(np.einsum("ij,ij->i", sides, sides) < 4 * eps_squared) > 0.75)
+    return Grid(grid.points, grid.start[kept], grid.end[kept], skip, grid.boxes[kept], ()), kept
 
 
 @inline

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kmeans_pg.compute.compiling import kernel
+from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.spacetime import Window, all_meet, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Census, Grid, gap, span, to_cell
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.threads import in_threads
@@ -16,7 +17,12 @@ FORGIVEN = 1e-12
 
 
 def weigh_neighbours(
-    grid: Grid, census: Census, eps_squared: float, need: float, columns: Floats | None = None
+    grid: Grid,
+    census: Census,
+    eps_squared: float,
+    need: float,
+    columns: Floats | None = None,
+    window: Window | None = None,
 ) -> Floats:
     """The weight of the other places within a squared distance of each place.
 
@@ -32,6 +38,7 @@ def weigh_neighbours(
         _weigh(
             grid,
             columns,
+            window,
             census.weights,
             census.cell_weights,
             eps_squared,
@@ -47,10 +54,19 @@ def weigh_neighbours(
     return around
 
 
+@inline
+def all_near(
+    boxes: Floats, window: Window | None, a: int, b: int, width: int, eps_squared: float
+) -> bool:
+    """Whether every point of one cell is a neighbour of every point of the other."""
+    return (span(boxes, a, b, width) <= eps_squared) & all_meet(window, a, b)
+
+
 @kernel
 def _weigh(
     grid: Grid,
     columns: Floats | None,
+    window: Window | None,
     weights: Floats,
     cell_weights: Floats,
     eps_squared: float,
@@ -70,7 +86,7 @@ def _weigh(
     for leaf in range(first, last):
         if skip[leaf] != leaf + 1:
             continue
-        if cell_weights[leaf] >= need and span(boxes, leaf, leaf, width) <= eps_squared:
+        if cell_weights[leaf] >= need and all_near(boxes, window, leaf, leaf, width, eps_squared):
             for i in range(start[leaf], end[leaf]):
                 around[i] = need
             continue
@@ -82,22 +98,27 @@ def _weigh(
         cell = leaf
         while waiting:
             following = skip[cell]
-            if gap(boxes, leaf, cell, width) <= eps_squared:
-                whole = (
-                    not cell <= leaf < following and span(boxes, leaf, cell, width) <= eps_squared
+            if gap(boxes, leaf, cell, width) <= eps_squared and some_meet(window, leaf, cell):
+                whole = not cell <= leaf < following and all_near(
+                    boxes, window, leaf, cell, width, eps_squared
                 )
                 if whole or following == cell + 1:
                     kept = 0
                     for slot in range(waiting):
                         i = short[slot]
                         found = cell_weights[cell] if whole else 0.0
-                        if not whole and to_cell(points, i, boxes, cell, width) <= eps_squared:
+                        if (
+                            not whole
+                            and point_meets(window, i, cell)
+                            and to_cell(points, i, boxes, cell, width) <= eps_squared
+                        ):
                             prepare_leaf(points, i, columns, start[cell], end[cell], block)
                             for j in range(start[cell], end[cell]):
                                 square = leaf_distance(
                                     points, i, points, j, width, columns, start[cell], block
                                 )
-                                found += weights[j] * ((square <= eps_squared) & (i != j))
+                                near = (square <= eps_squared) & points_meet(window, i, j)
+                                found += weights[j] * (near & (i != j))
                         around[i] += found
                         short[kept] = i
                         kept += around[i] + weights[i] < need

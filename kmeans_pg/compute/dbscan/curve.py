@@ -1,16 +1,19 @@
 """The k-distance curve, whose knee suggests an eps."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.dbscan.blocks import in_blocks
 from kmeans_pg.compute.dbscan.cores import FORGIVEN
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.spacetime import Times
 from kmeans_pg.compute.dbscan.workload import distances_per_point, points_per_task
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.grid import Grid, survey, systematic
+from kmeans_pg.compute.index.grid import systematic
+from kmeans_pg.compute.index.places import extent
 from kmeans_pg.compute.knee import knee_of
 from kmeans_pg.records import Floats
 
@@ -33,17 +36,23 @@ class Curve:
     knee: float
 
 
-def k_distances(index: Index, min_points: float) -> Curve:
+def k_distances(
+    index: Index, min_points: float, times: Times | None = None, within: int = 0
+) -> Curve:
     """How far the points must reach to gather `min_points`, themselves included.
 
     Large inputs are measured at an even sample of places, each against all points. If all the
     points together fall short, the distance is to the farthest. The knee is always above 0.
+
+    With `times`, only the rows within the span count. Rows that cannot gather enough at any
+    distance are left off the curve, which then ends below a share of 1, and may be empty.
     """
-    grid, census, columns = in_blocks(*survey(index))
+    guess = 0.0 if times is None else _rough_eps(index, times, within)
+    grid, census, _, _ = space = search_space(index, guess, times, within)
     total = float(census.cell_weights[0])
     need = min(min_points, total) * (1 - FORGIVEN)
     neighbours = max(1.0, len(grid.points) * need / total)
-    search = NeighbourSearch(grid, columns, census.weights, need)
+    search = NeighbourSearch(space, need)
     affordable = MOST_NEIGHBOURS / neighbours
     if len(grid.points) * MOST_QUERIES > MOST_DISTANCES:
         affordable = min(affordable, MOST_DISTANCES / distances_per_point(search))
@@ -56,8 +65,10 @@ def k_distances(index: Index, min_points: float) -> Curve:
     distances = _core_distances(search, places)
     order = np.argsort(distances, kind="stable")
     distances, shares = distances[order], np.cumsum(masses[order]) / masses.sum()
+    possible = np.isfinite(distances)
+    distances, shares = distances[possible], shares[possible]
     # Where every place is core on its own, the gaps between places are the only scale there is.
-    knee = _knee(shares, distances) or _spacing(grid, columns, places) or 1.0
+    knee = _knee(shares, distances) or _spacing(index, places if times is None else None) or 1.0
     shown = np.linspace(0, len(shares) - 1, min(len(shares), MOST_PAIRS)).round().astype(int)
     # The margin keeps the knee's own point core, and its equals on a lattice, despite rounding.
     return Curve(shares[shown], distances[shown], knee * (1 + 1e-6))
@@ -68,14 +79,25 @@ def _knee(shares: Floats, distances: Floats) -> float:
     first = int(np.searchsorted(distances, 0, side="right"))
     if first == len(distances):
         return 0.0
-    part = slice(first, max(first, int(np.searchsorted(shares, KNEE_SHARE))) + 1)
+    part = slice(first, max(first, int(np.searchsorted(shares, KNEE_SHARE * shares[-1]))) + 1)
     return float(distances[part][knee_of(shares[part], distances[part])])
 
 
-def _spacing(grid: Grid, columns: Floats | None, queries: NDArray[np.intp]) -> float:
-    """Half the usual distance from one unique point to the next."""
-    search = NeighbourSearch(grid, columns, np.ones(len(grid.points)), 2.0)
-    distances = _core_distances(search, queries)
+def _rough_eps(index: Index, times: Times, within: int) -> float:
+    """The gap between the rows of one span, if they were spread evenly over a map."""
+    low, high = extent(index.points)
+    share = min(1.0, (2.0 * within + 1) / (float(times.max()) - float(times.min()) + 1))
+    return float((high - low).max()) / math.sqrt(max(1.0, share * len(times)))
+
+
+def _spacing(index: Index, queries: NDArray[np.intp] | None) -> float:
+    """Half the usual distance from one unique point to the next, at `queries` or at a sample."""
+    space = search_space(index)
+    ones = np.ones(len(space.grid.points))
+    counted = space._replace(census=space.census._replace(weights=ones))
+    if queries is None:
+        queries = systematic(ones, min(len(ones), MOST_QUERIES))
+    distances = _core_distances(NeighbourSearch(counted, 2.0), queries)
     return float(np.median(distances)) / 2 if np.isfinite(distances).all() else 0.0
 
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, prepare_leaf
+from kmeans_pg.compute.dbscan.cores import all_near
+from kmeans_pg.compute.dbscan.space import SearchSpace
+from kmeans_pg.compute.dbscan.spacetime import Window, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, gap, signed, span, to_cell
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
@@ -19,8 +22,9 @@ EMPTY = -1
 DIVIDED = -2
 
 
-def link(grid: Grid, columns: Floats | None, core: Flags, eps_squared: float) -> Indices:
+def link(space: SearchSpace, core: Flags, eps_squared: float) -> Indices:
     """For each core place, the first of those that steps within eps lead to."""
+    grid, _, columns, window = space
     parents = np.arange(len(core), dtype=np.uint32)
     delegates = np.empty(len(grid.skip), np.int32)
 
@@ -32,6 +36,7 @@ def link(grid: Grid, columns: Floats | None, core: Flags, eps_squared: float) ->
             last, waiting = _link(
                 grid,
                 columns,
+                window,
                 core,
                 eps_squared,
                 cells.start,
@@ -68,6 +73,7 @@ def _divide(skip: Indices, per_task: int) -> tuple[list[range], list[list[range]
 def _link(
     grid: Grid,
     columns: Floats | None,
+    window: Window | None,
     core: Flags,
     eps_squared: float,
     first: int,
@@ -90,7 +96,7 @@ def _link(
     work = 0
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
-        if is_leaf and span(boxes, cell, cell, width) <= eps_squared:
+        if is_leaf and all_near(boxes, window, cell, cell, width, eps_squared):
             head = EMPTY  # All are within reach of each other, so the first core place leads.
             for i in range(start[cell], end[cell]):
                 if core[i]:
@@ -110,20 +116,22 @@ def _link(
             one, other = delegates[a], delegates[b]
             if one == EMPTY or other == EMPTY or gap(boxes, a, b, width) > eps_squared:
                 continue
+            if not some_meet(window, a, b):
+                continue
             united = one >= 0 and other >= 0
             if united and _root(parents, one) == _root(parents, other):
                 continue
             if skip[a] == a + 1 and skip[b] == b + 1:
                 work += signed(end[a] - start[a]) * signed(end[b] - start[b]) * width
                 if columns is not None:
-                    _link_blocks(grid, columns, core, eps_squared, a, b, united, block, parents)
+                    _link_blocks(
+                        grid, columns, window, core, eps_squared, a, b, united, block, parents
+                    )
                 else:
-                    _link_leaves(grid, core, eps_squared, a, b, united, parents)
+                    _link_leaves(grid, window, core, eps_squared, a, b, united, parents)
                 continue
-            # Open the wider of the two, unless it is a leaf.
-            if skip[a] == a + 1 or (
-                skip[b] != b + 1 and span(boxes, a, a, width) < span(boxes, b, b, width)
-            ):
+            # Open the larger of the two, unless it is a leaf.
+            if skip[a] == a + 1 or (skip[b] != b + 1 and _is_smaller(grid, window, a, b)):
                 a, b = b, a
             stack[waiting, 0], stack[waiting, 1] = a + 1, b
             stack[waiting + 1, 0], stack[waiting + 1, 1] = skip[a + 1], b
@@ -139,19 +147,39 @@ def _link(
 
 
 @inline
+def _is_smaller(grid: Grid, window: Window | None, a: int, b: int) -> bool:
+    """By their diagonals. Cells that also extend in time are compared by their points."""
+    if window is not None:
+        return bool(grid.end[a] - grid.start[a] < grid.end[b] - grid.start[b])
+    width = len(grid.axes) or grid.points.shape[1]
+    return span(grid.boxes, a, a, width) < span(grid.boxes, b, b, width)
+
+
+@inline
 def _link_leaves(
-    grid: Grid, core: Flags, eps_squared: float, a: int, b: int, united: bool, parents: Indices
+    grid: Grid,
+    window: Window | None,
+    core: Flags,
+    eps_squared: float,
+    a: int,
+    b: int,
+    united: bool,
+    parents: Indices,
 ) -> None:
     """Link the core places of two leaves. If each is `united` in itself, one link is enough."""
     points, start, end, _, boxes, axes = grid
     width = len(axes) or points.shape[1]
     joins = 0
     for i in range(start[a], end[a]):
-        if core[i] and to_cell(points, i, boxes, b, width) <= eps_squared:
+        if (
+            core[i]
+            and point_meets(window, i, b)
+            and to_cell(points, i, boxes, b, width) <= eps_squared
+        ):
             root = _root(parents, i)
             for j in range(start[b], end[b]):
                 near = squared_distance(points, i, points, j, width) <= eps_squared
-                if near & core[j] & (parents[j] != root):
+                if near & points_meet(window, i, j) & core[j] & (parents[j] != root):
                     other = _root(parents, j)
                     parents[j] = parents[max(root, other)] = min(root, other)
                     joins += root != other
@@ -164,6 +192,7 @@ def _link_leaves(
 def _link_blocks(
     grid: Grid,
     columns: Floats,
+    window: Window | None,
     core: Flags,
     eps_squared: float,
     a: int,
@@ -195,7 +224,8 @@ def _link_blocks(
                 continue
             prepare_leaf(points, i, columns, start[there], end[there], block)
             for j in range(start[there], end[there]):
-                if block[j - start[there]] <= eps_squared and core[j] and parents[j] != parents[i]:
+                near = block[j - start[there]] <= eps_squared and points_meet(window, i, j)
+                if near and core[j] and parents[j] != parents[i]:
                     one, other = _root(parents, i), _root(parents, j)
                     parents[max(one, other)] = min(one, other)
                     joins += one != other

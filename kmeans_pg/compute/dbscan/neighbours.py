@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from kmeans_pg.compute.compiling import inline, kernel
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.space import SearchSpace
+from kmeans_pg.compute.dbscan.spacetime import Window, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, gap, signed, to_cell
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS
@@ -36,10 +38,11 @@ class _Heaps(NamedTuple):
 class NeighbourSearch:
     """Finds the nearest unique points whose weights add up to `need`."""
 
-    def __init__(self, grid: Grid, columns: Floats | None, weights: Floats, need: float) -> None:
-        self.grid, self.columns, self.need = grid, columns, need
+    def __init__(self, space: SearchSpace, need: float) -> None:
+        grid, census, self.columns, self.window = space
+        self.grid, self.need = grid, need
         # A heap's total gains and loses weights, so a huge one would leave its rounding behind.
-        self.weights = np.minimum(weights, need)
+        self.weights = np.minimum(census.weights, 2 * need)
         self.leaves = np.flatnonzero(grid.skip == np.arange(1, len(grid.skip) + 1))
         self.leaf_ends = grid.end[self.leaves]
         self.parents = parent_cells(grid)
@@ -68,6 +71,7 @@ class NeighbourSearch:
             return _search(
                 self.grid,
                 self.columns,
+                self.window,
                 self.parents,
                 self.weights,
                 self.need,
@@ -105,6 +109,7 @@ def _most_neighbours(weights: Floats, need: float) -> int:
 def _search(
     grid: Grid,
     columns: Floats | None,
+    window: Window | None,
     parents: Indices,
     weights: Floats,
     need: float,
@@ -137,19 +142,22 @@ def _search(
                 parent = signed(parents[searched])
                 cell = signed(skip[searched]) if searched == parent + 1 else parent + 1
                 searched = parent
-            if gap(boxes, leaf, cell, width) >= widest:
+            if gap(boxes, leaf, cell, width) >= widest or not some_meet(window, leaf, cell):
                 continue
             if skip[cell] != cell + 1:
                 for q in range(count):
                     i = queries[first + q]
-                    if to_cell(points, i, boxes, cell, width) < bounds[q]:
+                    if (
+                        point_meets(window, i, cell)
+                        and to_cell(points, i, boxes, cell, width) < bounds[q]
+                    ):
                         waiting = push_halves(points, i, skip, boxes, cell, width, stack, waiting)
                         break
                 continue
             widest = 0.0
             for q in range(count):
                 i, bound = queries[first + q], bounds[q]
-                if to_cell(points, i, boxes, cell, width) < bound:
+                if point_meets(window, i, cell) and to_cell(points, i, boxes, cell, width) < bound:
                     size, total = sizes[q], totals[q]
                     prepare_leaf(points, i, columns, start[cell], end[cell], block)
                     work += signed(end[cell] - start[cell])
@@ -157,7 +165,7 @@ def _search(
                         square = leaf_distance(
                             points, i, points, j, width, columns, start[cell], block
                         )
-                        if square >= bound or weights[j] == 0:
+                        if square >= bound or weights[j] == 0 or not points_meet(window, i, j):
                             continue
                         work += HEAP_COST if eps_squared == np.inf else 0
                         total += weights[j]

@@ -1,0 +1,34 @@
+"""The unique points as every density search sees them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kmeans_pg.compute.dbscan.blocks import large_leaves, suits_blocks
+from kmeans_pg.compute.dbscan.spacetime import Times, Window, survey_in_time
+from kmeans_pg.compute.index import Index
+from kmeans_pg.compute.index.grid import Census, Grid
+from kmeans_pg.records import Floats
+
+
+class SearchSpace(NamedTuple):
+    grid: Grid
+    census: Census
+    columns: Floats | None  # (d, m): the points again, if distances are measured in blocks
+    window: Window | None
+
+
+def search_space(
+    index: Index, eps: float = 0.0, times: Times | None = None, within: int = 0
+) -> SearchSpace:
+    """Lay the points out for searches of about this radius. It changes only their speed."""
+    grid, census, window = survey_in_time(index, times, within, eps)
+    if not suits_blocks(grid, eps * eps):
+        return SearchSpace(grid, census, None, window)
+    grid, kept = large_leaves(grid)
+    return SearchSpace(
+        grid,
+        census._replace(cell_weights=census.cell_weights[kept]),
+        np.ascontiguousarray(grid.points.T),
+        window and window._replace(periods=window.periods[kept]),
+    )

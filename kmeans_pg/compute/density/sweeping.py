@@ -1,0 +1,130 @@
+"""DBSCAN at many values of eps, from one pass over the spanning tree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kmeans_pg.compute.compiling import kernel
+from kmeans_pg.compute.density.boruvka import Edges, find_root
+from kmeans_pg.compute.density.hierarchy import (
+    CondensedTree,
+    condense_tree,
+    default_min_cluster_size,
+)
+from kmeans_pg.compute.density.tree import SpanningTree
+from kmeans_pg.records import NOISE, Floats, Ints
+
+CANDIDATES = 50
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One entry for each eps. Shares are of the weight, and count border points.
+
+    The score, from 0 to 1, adds up `share * (1 - share) * lifetime` over the clusters. One
+    cluster that holds everything scores 0, and so do clusters too small for HDBSCAN's default.
+    """
+
+    eps: Floats
+    clusters: NDArray[np.intp]
+    small_clusters: NDArray[np.intp]  # How many of them are too small to score.
+    noise_share: Floats
+    largest_share: (
+        Floats  # A border point of two clusters counts for the one that reached it first.
+    )
+    score: Floats
+    best: int
+
+
+def log_scale(low: float, high: float, count: int = CANDIDATES) -> Floats:
+    """Up to `count` values from `low` to `high`. Those between have three significant digits."""
+    between = np.array([float(f"{value:.3g}") for value in np.geomspace(low, high, count)[1:-1]])
+    return np.unique([low, *between[(low < between) & (between < high)], high])
+
+
+def cut(tree: SpanningTree, eps: float) -> Ints:
+    """For each row, a number for its DBSCAN cluster if it is a core point, else NOISE."""
+    m, square = len(tree.core_squares), float(eps) * float(eps)
+    roots, short = np.arange(m, dtype=np.int32), tree.edges.squares.searchsorted(square, "right")
+    _join(tree.edges, 0, int(short), roots, np.ones(m))
+    while not np.array_equal(above := roots[roots], roots):
+        roots = above
+    core, labels = (
+        np.isfinite(tree.core_squares) & (tree.core_squares <= square),
+        np.full(m, NOISE, np.int32),
+    )
+    labels[core] = np.unique(roots[core], return_inverse=True)[1]
+    return tree.census.spread(labels)
+
+
+def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = None) -> Sweep:
+    """Describe and score DBSCAN at each `eps`, which is in ascending order.
+
+    Of equal scores, the middle one is best.
+    """
+    values = np.asarray(eps, np.float64)
+    squares = np.minimum(values, 1e150) ** 2
+    if condensed is None:
+        condensed = condense_tree(tree, default_min_cluster_size(tree))
+    weights, m = tree.census.weights, len(tree.core_squares)
+    steps = squares.searchsorted(tree.border_squares).astype(np.min_scalar_type(len(values)))
+    order = steps.argsort(kind="stable").astype(np.int32)
+    arrivals = np.bincount(steps, minlength=len(values) + 1).cumsum()
+    joins = tree.edges.squares.searchsorted(squares, "right")
+    # From the far end, so that no noise is exactly 0.
+    outside = np.bincount(steps, weights, len(values) + 1)[::-1].cumsum()[::-1]
+    total, lifetimes = outside[0], condensed.lifetimes
+    roots, sizes = np.arange(m, dtype=np.int32), np.zeros(m)
+    largest, score, arrived, joined = np.zeros(len(values)), np.zeros(len(values)), 0, 0
+    large = np.zeros(len(values), np.intp)
+    for step, square in enumerate(squares):
+        alive = np.flatnonzero((condensed.deaths <= square) & (square < condensed.births))
+        shares, large[step] = np.empty(len(alive)), len(alive)
+        largest[step] = max(
+            largest[step - 1] if step else 0.0,
+            _attach(order[arrived : arrivals[step]], tree.anchors, weights, roots, sizes),
+            _join(tree.edges, joined, joins[step], roots, sizes),
+        )
+        arrived, joined = arrivals[step], joins[step]
+        _look_up(condensed.members[alive], roots, sizes, shares)
+        shares /= total
+        score[step] = np.sum(shares * (1 - shares) * lifetimes[alive])
+    clusters = np.sort(tree.core_squares).searchsorted(squares, "right") - joins
+    noise = outside[1:] / total
+    tied = np.flatnonzero(score == score.max())
+    best = tied[len(tied) // 2]
+    return Sweep(
+        values, clusters, clusters - large, noise, np.minimum(largest / total, 1), score, int(best)
+    )
+
+
+@kernel
+def _attach(points: Ints, anchors: Ints, weights: Floats, roots: Ints, sizes: Floats) -> float:
+    """Add the points to their anchors' clusters. Returns the largest size that this gives."""
+    largest = 0.0
+    for i in points:
+        root = find_root(roots, anchors[i])
+        sizes[root] += weights[i]
+        largest = max(largest, sizes[root])
+    return largest
+
+
+@kernel
+def _join(edges: Edges, first: int, last: int, roots: Ints, sizes: Floats) -> float:
+    """Join clusters by edges `first` to `last`. Returns the largest size that this gives."""
+    largest = 0.0
+    for edge in range(first, last):
+        one, other = find_root(roots, edges.ends[edge, 0]), find_root(roots, edges.ends[edge, 1])
+        if sizes[one] < sizes[other]:
+            one, other = other, one
+        roots[other] = one
+        sizes[one] += sizes[other]
+        largest = max(largest, sizes[one])
+    return largest
+
+
+@kernel
+def _look_up(points: Ints, roots: Ints, sizes: Floats, found: Floats) -> None:
+    for slot in range(len(points)):
+        found[slot] = sizes[find_root(roots, points[slot])]

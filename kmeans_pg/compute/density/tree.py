@@ -1,0 +1,73 @@
+"""The mutual-reachability minimum spanning tree, which holds DBSCAN for every eps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kmeans_pg.compute.dbscan.cores import FORGIVEN
+from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.workload import check_workload, points_per_task
+from kmeans_pg.compute.density.boruvka import Edges, boruvka
+from kmeans_pg.compute.density.reachability import Candidates, EdgeSearch
+from kmeans_pg.compute.index import Index
+from kmeans_pg.compute.index.grid import Census
+from kmeans_pg.records import Floats, Ints
+
+MOST_LISTED = 16  # Neighbours kept for each point. They give most edges without a search.
+FEWEST_PER_TASK = 1024
+TASKS = 8
+
+
+@dataclass(frozen=True)
+class SpanningTree:
+    """Arrays are by unique point, in the index's order. `census.spread` gives them by row.
+
+    Distances are squared, so that they compare with eps squared exactly as in `dbscan.fit`.
+    """
+
+    index: Index
+    min_points: float
+    census: Census
+    core_squares: Floats  # (m,): infinity for a point with no weight
+    edges: Edges  # The lightest first. They span the points with a finite core distance.
+    border_squares: Floats  # (m,): the least eps at which the point is not noise
+    anchors: Ints  # (m,): the core point, maybe itself, that then gives it a cluster
+
+    @property
+    def core_distances(self) -> Floats:
+        """For each row, the radius within which `min_points` of weight lies."""
+        return self.census.spread(np.sqrt(self.core_squares))
+
+
+def spanning_tree(index: Index, min_points: float) -> SpanningTree:
+    """Build the tree, in linear memory. Neither row order nor threads change it.
+
+    Raises DataError at once if that would take too long, as with very many coordinates.
+    """
+    grid, census, _, _ = space = search_space(index)
+    m, need = len(grid.points), float(min_points) * (1 - FORGIVEN)
+    if census.cell_weights[0] < need:
+        never, edges = np.full(m, np.inf), Edges(np.empty((0, 2), np.int32), np.empty(0))
+        return SpanningTree(index, min_points, census, never, edges, never, np.zeros(m, np.int32))
+    search = NeighbourSearch(space, need)
+    per_task = min(points_per_task(check_workload(search)), max(FEWEST_PER_TASK, m // TASKS))
+    listed = min(search.most + 1, MOST_LISTED)
+    cores, lists, _ = search.run(np.arange(m, dtype=np.uint32), per_task, listed)
+    cores[census.weights == 0] = np.inf
+    edge_search = EdgeSearch(search, cores, lists, per_task)
+    borders = _borders(edge_search)
+    return SpanningTree(index, min_points, census, cores, boruvka(edge_search), *borders)
+
+
+def _borders(search: EdgeSearch) -> tuple[Floats, Ints]:
+    """For each point, the least eps at which a core point is within eps, and that point."""
+    cores, own = search.cores, np.arange(len(search.cores), dtype=np.int32)
+    found = Candidates(own, np.zeros(len(own)), np.empty(len(own)), own.copy())
+    search.from_lists(found)
+    # Only a point within its core distance can come before itself, so a whole list settles it.
+    settled = (search.listed[:, -1] < 0) & (cores < np.inf)
+    if not settled.all():
+        found.floors[settled] = np.inf
+        search.from_tree(found, np.minimum(found.squares, cores))
+    return np.minimum(found.squares, cores), np.where(cores <= found.squares, own, found.targets)

@@ -152,11 +152,12 @@ def sweep(quick):
         return [peer.DBSCAN(points, eps, MIN_POINTS)[0].max() + 1 for eps in values]
 
     values = density.log_scale(1e3, 500e3)
-    start("50 values of eps, beside a loop of PyPI's dbscan (target: 5)", "Same counts")
+    start("50 values of eps, beside a loop of PyPI's dbscan (target: 5)", "Equal counts")
     for name, points in inputs(quick):
         ours = partial(our_sweep, points, values)
         cells, found, expected = compare(name, points, ours, partial(loop, points, values))
-        row(*cells, np.array_equal(found.clusters, expected))
+        row(*cells, np.count_nonzero(found.clusters == expected))
+    print("\nThe last column says at how many values of eps both count the same clusters.")
 
 
 def scikit_learn_in_time(points, eps, times, within):

@@ -14,6 +14,8 @@ from sklearn.metrics import adjusted_rand_score
 from benchmarks.harness import clumped
 from kmeans_pg.compute import dbscan, density, globe
 from kmeans_pg.compute.dbscan import workload
+from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.space import search_space
 from kmeans_pg.compute.density import hdbscan, spanning_tree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.errors import DataError
@@ -70,14 +72,11 @@ def assert_cuts_are_dbscan(index, min_points, values):
     tree = spanning_tree(index, min_points)
     found = density.sweep(tree, values)
     for i, eps in enumerate(values):
-        expected, labels = dbscan.fit(index, eps, min_points), density.cut(tree, eps)
-        core, noise = expected.core, expected.labels < 0
-        assert np.array_equal(labels >= 0, core)
-        assert (
-            len(np.unique(labels[core] * 10**5 + expected.labels[core].astype(int)))
-            == labels.max() + 1
-        )
-        assert found.clusters[i] == expected.labels.max() + 1 == labels.max() + 1
+        expected, cut = dbscan.fit(index, eps, min_points), density.cut(tree, eps)
+        labels, core, noise = expected.labels, expected.core, expected.labels < 0
+        assert np.array_equal(cut.labels, labels)
+        assert np.array_equal(cut.core, core)
+        assert found.clusters[i] == labels.max() + 1
         assert found.noise_share[i] == pytest.approx(np.average(noise, weights=index.weights))
         weights = np.ones(len(core)) if index.weights is None else index.weights
         cores = np.bincount(labels[core], weights[core], 1).max() / weights.sum()
@@ -127,7 +126,7 @@ def test_memory_is_linear():
     hdbscan.fit(spanning_tree(Index(points), 40))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 350 * len(points)
+    assert peak < 400 * len(points)
 
 
 @pytest.mark.parametrize(
@@ -270,3 +269,15 @@ def test_the_defaults_find_the_reference_clusters(data):
         found = chosen_labels(points), hdbscan.fit(spanning_tree(Index(points), 5)).labels
         scores.append([adjusted_rand_score(table["label"], labels) for labels in found])
     assert (np.mean(scores, axis=0) > 0.7).all()
+
+
+def test_points_with_no_weight_cost_no_search():
+    points = np.random.default_rng(0).random((20_000, 2))
+    weights = (points[:, 0] < 0.05).astype(float)
+    search = NeighbourSearch(search_space(Index(points, weights)), 5)
+    assert search.run(np.arange(20_000, dtype=np.uint32), 4096).work < 400 * weights.sum()
+
+
+def test_points_with_too_many_neighbours_to_list_give_the_same_cuts(monkeypatch):
+    monkeypatch.setattr(density.tree, "MOST_LISTED", 0)
+    assert_cuts_are_dbscan(Index(clumped(3000)), 40, np.geomspace(5e-3, 0.1, 6))

@@ -10,14 +10,23 @@ from kmeans_pg.compute.dbscan.cores import FORGIVEN, weigh_neighbours
 from kmeans_pg.compute.dbscan.curve import Curve, k_distances
 from kmeans_pg.compute.dbscan.linking import link
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
-from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.space import SearchSpace, search_space
 from kmeans_pg.compute.dbscan.spacetime import Times, checked_times
 from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
 from kmeans_pg.compute.index import Index, plain
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
-__all__ = ["Curve", "DensityFit", "Times", "fit", "k_distances", "nearest", "predict"]
+__all__ = [
+    "Curve",
+    "DensityFit",
+    "Times",
+    "fit",
+    "k_distances",
+    "label_points",
+    "nearest",
+    "predict",
+]
 
 # A point with this many neighbours is soon linked. One with fewer costs a whole search.
 LINKED_NEIGHBOURS = 16
@@ -49,9 +58,20 @@ def fit(
         check_workload(search, min(eps_squared, sys.float_info.max))
     around = weigh_neighbours(grid, census, eps_squared, need, columns, window)
     core = (around + census.weights >= need) & (census.weights > 0)
+    return label_points(space, eps_squared, core, link(space, core, eps_squared), around > 0)
+
+
+def label_points(
+    space: SearchSpace, eps_squared: float, core: Flags, roots: Indices, reached: Flags
+) -> DensityFit:
+    """Number the clusters, and give each border point its nearest core point's.
+
+    `roots` names the first core point of each cluster. Only `reached` points can be border points.
+    """
+    grid, census, _, window = space
     labels = np.full(len(core), NOISE, np.int32)
-    labels[core] = _number(link(space, core, eps_squared)[core], census.weights[core])
-    fringe = np.flatnonzero(~core & (around > 0))
+    labels[core] = _number(roots[core], census.weights[core])
+    fringe = np.flatnonzero(~core & reached)
     queries, when = grid.points.take(fringe, axis=0), window.times[fringe] if window else None
     labels[fringe] = nearest_labels(space, labels, eps_squared, queries, when)
     return DensityFit(census.spread(labels), census.spread(core))
@@ -99,7 +119,7 @@ def _magnified(index: Index, eps: float) -> tuple[Index, float]:
 
 
 def _number(roots: Indices, weights: Floats) -> Ints:
-    """Turn each core place's root into a label, giving the heaviest cluster 0."""
+    """Turn each core point's root into a label, giving the heaviest cluster 0."""
     totals = np.bincount(roots, weights)
     clusters = np.flatnonzero(totals)
     numbers = np.empty(len(totals), np.int32)

@@ -1,4 +1,4 @@
-"""Which places are core: those with enough weight within reach."""
+"""Which unique points are core: those with enough weight within reach."""
 
 import numpy as np
 
@@ -24,9 +24,9 @@ def weigh_neighbours(
     columns: Floats | None = None,
     window: Window | None = None,
 ) -> Floats:
-    """The weight of the other places within a squared distance of each place.
+    """The weight of the other points within a squared distance of each point.
 
-    Counting stops once a place has `need`, its own weight included.
+    Counting stops once a point has `need`, its own weight included.
     """
     around = np.zeros(len(grid.points))
     cells = len(grid.skip)
@@ -79,7 +79,7 @@ def _weigh(
 ) -> None:
     """Fill in `around` for the leaves among cells `first` to `last`.
 
-    A leaf's places travel together. `short` lists those that still lack weight.
+    A leaf's points travel together. `short` lists those that still lack weight.
     """
     points, start, end, skip, boxes, axes = grid
     width = len(axes) or points.shape[1]

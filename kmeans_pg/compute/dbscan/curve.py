@@ -23,7 +23,7 @@ MOST_NEIGHBOURS = 2_000_000  # Of all queries together: a large min_points gets 
 MOST_DISTANCES = 200e6  # Likewise for many coordinates.
 FEWEST_QUERIES = 20
 TASKS = 8
-# The knee is sought without the loneliest places, or one remote island would decide it.
+# The knee is sought without the loneliest points, or one remote island would decide it.
 KNEE_SHARE = 0.99
 
 
@@ -41,7 +41,7 @@ def k_distances(
 ) -> Curve:
     """How far the points must reach to gather `min_points`, themselves included.
 
-    Large inputs are measured at an even sample of places, each against all points. If all the
+    Large inputs are measured at an even sample of points, each against all points. If all the
     points together fall short, the distance is to the farthest. The knee is always above 0.
 
     With `times`, only the rows within the span count. Rows that cannot gather enough at any
@@ -58,17 +58,17 @@ def k_distances(
         affordable = min(affordable, MOST_DISTANCES / distances_per_point(search))
     count = int(np.clip(affordable, FEWEST_QUERIES, MOST_QUERIES))
     if len(grid.points) <= count:
-        places = np.flatnonzero(census.weights)
-        masses = census.weights[places]
+        queries = np.flatnonzero(census.weights)
+        masses = census.weights[queries]
     else:
-        places, masses = systematic(census.weights, count), np.ones(count)
-    distances = _core_distances(search, places)
+        queries, masses = systematic(census.weights, count), np.ones(count)
+    distances = _core_distances(search, queries)
     order = np.argsort(distances, kind="stable")
     distances, shares = distances[order], np.cumsum(masses[order]) / masses.sum()
     possible = np.isfinite(distances)
     distances, shares = distances[possible], shares[possible]
-    # Where every place is core on its own, the gaps between places are the only scale there is.
-    knee = _knee(shares, distances) or _spacing(index, places if times is None else None) or 1.0
+    # Where every point is core on its own, the gaps between points are the only scale there is.
+    knee = _knee(shares, distances) or _spacing(index, queries if times is None else None) or 1.0
     shown = np.linspace(0, len(shares) - 1, min(len(shares), MOST_PAIRS)).round().astype(int)
     # The margin keeps the knee's own point core, and its equals on a lattice, despite rounding.
     return Curve(shares[shown], distances[shown], knee * (1 + 1e-6))

@@ -1,4 +1,4 @@
-"""Which core places belong together: union-find, from the smallest cells up to the whole grid."""
+"""Which core points belong together: union-find, from the smallest cells up to the whole grid."""
 
 import numpy as np
 
@@ -17,13 +17,13 @@ CELLS_PER_TASK = 2048
 BLOCKS_PER_TASK = 16
 PAIRS_PER_CALL = 200e6  # Of points, counted once for each coordinate.
 
-# A cell's delegate is one of its core places if all of them are linked, or else one of these.
+# A cell's delegate is one of its core points if all of them are linked, or else one of these.
 EMPTY = -1
 DIVIDED = -2
 
 
 def link(space: SearchSpace, core: Flags, eps_squared: float) -> Indices:
-    """For each core place, the first of those that steps within eps lead to."""
+    """For each core point, the first of those that steps within eps lead to."""
     grid, _, columns, window = space
     parents = np.arange(len(core), dtype=np.uint32)
     delegates = np.empty(len(grid.skip), np.int32)
@@ -48,7 +48,7 @@ def link(space: SearchSpace, core: Flags, eps_squared: float) -> Indices:
                 delegates,
             )
 
-    # Branches share no place, so each thread writes to its own part of `parents`.
+    # Branches share no point, so each thread writes to its own part of `parents`.
     branches, trunk = _divide(grid.skip, CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK)
     in_threads(link_cells, branches)
     for level in reversed(trunk):
@@ -84,10 +84,10 @@ def _link(
     parents: Indices,
     delegates: Ints,
 ) -> tuple[int, int]:
-    """Link all core places within each of cells `first` to `last`, halves before wholes.
+    """Link all core points within each of cells `first` to `last`, halves before wholes.
 
     Two cells are compared by descending into both. That ends where they are out of reach, or
-    known to be linked already, so dense places cost no more than sparse ones.
+    known to be linked already, so dense points cost no more than sparse ones.
 
     A long call stops early. It returns the `last` and `waiting` with which to go on.
     """
@@ -97,7 +97,7 @@ def _link(
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
         if is_leaf and all_near(boxes, window, cell, cell, width, eps_squared):
-            head = EMPTY  # All are within reach of each other, so the first core place leads.
+            head = EMPTY  # All are within reach of each other, so the first core point leads.
             for i in range(start[cell], end[cell]):
                 if core[i]:
                     head = parents[i] = signed(i) if head == EMPTY else head
@@ -166,7 +166,7 @@ def _link_leaves(
     united: bool,
     parents: Indices,
 ) -> None:
-    """Link the core places of two leaves. If each is `united` in itself, one link is enough."""
+    """Link the core points of two leaves. If each is `united` in itself, one link is enough."""
     points, start, end, _, boxes, axes = grid
     width = len(axes) or points.shape[1]
     joins = 0
@@ -234,17 +234,17 @@ def _link_blocks(
 
 
 @kernel
-def _root(parents: Indices, place: int) -> int:
-    """The first place of a linked group. The way there is halved for the next time."""
-    while parents[place] != place:
-        parents[place] = parents[parents[place]]
-        place = parents[place]
-    return place
+def _root(parents: Indices, point: int) -> int:
+    """The first point of a linked group. The way there is halved for the next time."""
+    while parents[point] != point:
+        parents[point] = parents[parents[point]]
+        point = parents[point]
+    return point
 
 
 @inline
 def _shared(parents: Indices, one: int, other: int) -> int:
-    """The delegate of two groups of places together."""
+    """The delegate of two groups of points together."""
     if one == EMPTY or other == EMPTY:
         return other if one == EMPTY else one
     if one >= 0 and other >= 0 and _root(parents, one) == _root(parents, other):

@@ -13,14 +13,14 @@ from kmeans_pg.compute.index.grid import Grid, gap, signed, to_cell
 from kmeans_pg.compute.index.places import Indices
 from kmeans_pg.compute.index.tree import MOST_LEVELS
 from kmeans_pg.compute.threads import in_threads
-from kmeans_pg.records import Floats, Ints
+from kmeans_pg.records import Flags, Floats, Ints
 
 MOST_HEAP_ENTRIES = 2**18  # Of all the queries that are searched together.
 HEAP_COST = 8  # A change to a heap takes about as long as this many distances.
 
 
 class Neighbours(NamedTuple):
-    squares: Floats  # (q,): the squared core distances, or infinity where the weight falls short
+    squares: Floats  # (q,): the squared core distances, infinite if the point cannot be core
     listed: Ints  # (q, k): points within that distance, then -1. All of them, if a -1 follows.
     work: int  # How many distances were measured.
 
@@ -43,6 +43,7 @@ class NeighbourSearch:
         self.grid, self.need = grid, need
         # A heap's total gains and loses weights, so a huge one would leave its rounding behind.
         self.weights = np.minimum(census.weights, 2 * need)
+        self.empty_cells = census.cell_weights == 0
         self.leaves = np.flatnonzero(grid.skip == np.arange(1, len(grid.skip) + 1))
         self.leaf_ends = grid.end[self.leaves]
         self.parents = parent_cells(grid)
@@ -73,6 +74,7 @@ class NeighbourSearch:
                 self.columns,
                 self.window,
                 self.parents,
+                self.empty_cells,
                 self.weights,
                 self.need,
                 eps_squared,
@@ -111,6 +113,7 @@ def _search(
     columns: Floats | None,
     window: Window | None,
     parents: Indices,
+    empty_cells: Flags,
     weights: Floats,
     need: float,
     eps_squared: float,
@@ -130,7 +133,8 @@ def _search(
     while first < len(queries):
         leaf, count = leaves[first], 0
         while count < min(len(bounds), len(queries) - first) and leaves[first + count] == leaf:
-            sizes[count], totals[count], bounds[count] = 0, 0.0, eps_squared
+            sizes[count], totals[count] = 0, 0.0
+            bounds[count] = eps_squared if weights[queries[first + count]] else 0.0
             count += 1
         widest, searched = eps_squared, leaf
         stack[0], waiting = leaf, 1
@@ -142,7 +146,11 @@ def _search(
                 parent = signed(parents[searched])
                 cell = signed(skip[searched]) if searched == parent + 1 else parent + 1
                 searched = parent
-            if gap(boxes, leaf, cell, width) >= widest or not some_meet(window, leaf, cell):
+            if (
+                gap(boxes, leaf, cell, width) >= widest
+                or empty_cells[cell]
+                or not some_meet(window, leaf, cell)
+            ):
                 continue
             if skip[cell] != cell + 1:
                 for q in range(count):

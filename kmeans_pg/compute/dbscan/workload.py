@@ -1,5 +1,7 @@
 """How much work a density search will be, estimated from a sample before it starts."""
 
+import math
+
 import numpy as np
 
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
@@ -22,7 +24,9 @@ def may_be_too_much(grid: Grid) -> bool:
 def distances_per_point(search: NeighbourSearch, eps_squared: float = np.inf) -> float:
     """The mean cost of the search around one unique point."""
     m, width = search.grid.points.shape
-    sample = np.unique((np.arange(SAMPLE) + 0.5) * m // SAMPLE).astype(np.uint32)
+    weighted = np.flatnonzero(search.weights)
+    steps = (2 * np.arange(SAMPLE) + 1) * len(weighted) // (2 * SAMPLE)
+    sample = np.unique(weighted[steps]).astype(np.uint32)
     per_task = points_per_task(m if m > 100_000 else 1)
     work = search.run(sample, per_task, eps_squared=eps_squared).work
     return work / len(sample) * max(1.0, width / USUAL_WIDTH)
@@ -42,8 +46,8 @@ def check_workload(search: NeighbourSearch, eps_squared: float = np.inf) -> floa
     crowded = search.need / search.weights.mean() * 100 > cost
     raise DataError(
         f"Finding the neighbours of {m:,} unique points with {width} coordinates would take about "
-        f"{cost * m / 1e9:,.0f} billion distances, and the limit is {MOST_DISTANCES / 1e9:,.0f} "
-        "billion. "
+        f"{math.ceil(cost * m / 1e9):,} billion distances. The limit is "
+        f"{MOST_DISTANCES / 1e9:,.0f} billion. "
         + (
             "Each point needs too many neighbours."
             if crowded

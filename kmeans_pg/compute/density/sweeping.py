@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kmeans_pg.compute.compiling import kernel
+from kmeans_pg.compute.dbscan import DensityFit, label_points
+from kmeans_pg.compute.dbscan.space import search_space
 from kmeans_pg.compute.density.boruvka import Edges, find_root
 from kmeans_pg.compute.density.hierarchy import (
     CondensedTree,
@@ -13,9 +15,10 @@ from kmeans_pg.compute.density.hierarchy import (
     default_min_cluster_size,
 )
 from kmeans_pg.compute.density.tree import SpanningTree
-from kmeans_pg.records import NOISE, Floats, Ints
+from kmeans_pg.records import Floats, Ints
 
 CANDIDATES = 50
+LARGEST_EPS = 1e150  # It reaches every point, and its square is finite.
 
 
 @dataclass(frozen=True)
@@ -43,19 +46,17 @@ def log_scale(low: float, high: float, count: int = CANDIDATES) -> Floats:
     return np.unique([low, *between[(low < between) & (between < high)], high])
 
 
-def cut(tree: SpanningTree, eps: float) -> Ints:
-    """For each row, a number for its DBSCAN cluster if it is a core point, else NOISE."""
-    m, square = len(tree.core_squares), float(eps) * float(eps)
-    roots, short = np.arange(m, dtype=np.int32), tree.edges.squares.searchsorted(square, "right")
-    _join(tree.edges, 0, int(short), roots, np.ones(m))
+def cut(tree: SpanningTree, eps: float) -> DensityFit:
+    """What `dbscan.fit` gives at this eps and the tree's min_points. Only borders are searched."""
+    m, square = len(tree.core_squares), float(np.square(min(eps, LARGEST_EPS), dtype=np.float64))
+    roots = np.arange(m, dtype=np.int32)
+    _join(tree.edges, 0, int(tree.edges.squares.searchsorted(square, "right")), roots, np.ones(m))
     while not np.array_equal(above := roots[roots], roots):
         roots = above
-    core, labels = (
-        np.isfinite(tree.core_squares) & (tree.core_squares <= square),
-        np.full(m, NOISE, np.int32),
-    )
-    labels[core] = np.unique(roots[core], return_inverse=True)[1]
-    return tree.census.spread(labels)
+    firsts = np.full(m, m, np.uint32)
+    np.minimum.at(firsts, roots, np.arange(m, dtype=np.uint32))
+    core, reached = tree.core_squares <= square, tree.border_squares <= square
+    return label_points(search_space(tree.index, eps), square, core, firsts[roots], reached)
 
 
 def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = None) -> Sweep:
@@ -64,7 +65,7 @@ def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = 
     Of equal scores, the middle one is best.
     """
     values = np.asarray(eps, np.float64)
-    squares = np.minimum(values, 1e150) ** 2
+    squares = np.minimum(values, LARGEST_EPS) ** 2
     if condensed is None:
         condensed = condense_tree(tree, default_min_cluster_size(tree))
     weights, m = tree.census.weights, len(tree.core_squares)

@@ -1,5 +1,6 @@
 """The mutual-reachability minimum spanning tree, which holds DBSCAN for every eps."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +15,11 @@ from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import Census
 from kmeans_pg.records import Floats, Ints
 
-MOST_LISTED = 16  # Neighbours kept for each point. They give most edges without a search.
+# The nearest neighbours give most edges without a search, so as many are kept as memory allows.
+FEWEST_LISTED = 16  # For each point.
+MOST_LISTED = 2**26  # For all points.
 FEWEST_PER_TASK = 1024
-TASKS = 8
+FEWEST_TASKS = 4
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,15 @@ def spanning_tree(index: Index, min_points: float) -> SpanningTree:
         never, edges = np.full(m, np.inf), Edges(np.empty((0, 2), np.int32), np.empty(0))
         return SpanningTree(index, min_points, census, never, edges, never, np.zeros(m, np.int32))
     search = NeighbourSearch(space, need)
-    per_task = min(points_per_task(check_workload(search)), max(FEWEST_PER_TASK, m // TASKS))
-    listed = min(search.most + 1, MOST_LISTED)
-    cores, lists, _ = search.run(np.arange(m, dtype=np.uint32), per_task, listed)
-    cores[census.weights == 0] = np.inf
-    edge_search = EdgeSearch(search, cores, lists, per_task)
+    tasks = math.ceil(m / points_per_task(check_workload(search)))
+    queries, listed = (
+        np.arange(m, dtype=np.uint32),
+        min(search.most + 1, max(FEWEST_LISTED, min(MOST_LISTED // m, 256))),
+    )
+    # The search for core distances is the only step of a small input that is worth a thread.
+    per_task = math.ceil(m / max(tasks, min(FEWEST_TASKS, m // FEWEST_PER_TASK)))
+    cores, lists, _ = search.run(queries, per_task, listed)
+    edge_search = EdgeSearch(search, cores, lists, math.ceil(m / tasks))
     borders = _borders(edge_search)
     return SpanningTree(index, min_points, census, cores, boruvka(edge_search), *borders)
 

@@ -50,7 +50,7 @@ def inputs(quick):
 
 def compare(name, points, ours, peer):
     """Returns both results, after the first cells: input, points, times, and their ratio."""
-    rounds = 5 if len(points) <= 50_000 else 3 if len(points) <= QUICK_POINTS else 2
+    rounds = 5 if len(points) < 50_000 else 2 if len(points) <= QUICK_POINTS else 1
     (mine, found), (theirs, expected) = race({"ours": ours, "peer": peer}, rounds).values()
     return (name, f"{len(points):,}", mine, theirs, theirs / mine), found, expected
 

@@ -6,19 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.space import SearchSpace
+from kmeans_pg.compute.dbscan.spacetime import Window, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, gap, signed, to_cell
 from kmeans_pg.compute.index.tree import MOST_LEVELS
 from kmeans_pg.compute.index.unique_points import Indices
 from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.compute.runtime.threads import in_threads
-from kmeans_pg.records import Floats, Ints
+from kmeans_pg.records import Flags, Floats, Ints
 
 MOST_HEAP_ENTRIES = 2**18  # Of all the queries that are searched together.
 HEAP_COST = 8  # A change to a heap takes about as long as this many distances.
 
 
 class Neighbours(NamedTuple):
-    squares: Floats  # (q,): the squared core distances, or infinity where the weight falls short
+    squares: Floats  # (q,): the squared core distances, infinite if the point cannot be core
     listed: Ints  # (q, k): points within that distance, then -1. All of them, if a -1 follows.
     work: int  # How many distances were measured.
 
@@ -36,10 +38,12 @@ class _Heaps(NamedTuple):
 class NeighbourSearch:
     """Finds the nearest unique points whose weights add up to `need`."""
 
-    def __init__(self, grid: Grid, columns: Floats | None, weights: Floats, need: float) -> None:
-        self.grid, self.columns, self.need = grid, columns, need
+    def __init__(self, space: SearchSpace, need: float) -> None:
+        grid, row_map, self.columns, self.window = space
+        self.grid, self.need = grid, need
         # A heap's total gains and loses weights, so a huge one would leave its rounding behind.
-        self.weights = np.minimum(weights, need)
+        self.weights = np.minimum(row_map.weights, 2 * need)
+        self.empty_cells = row_map.cell_weights == 0
         self.leaves = np.flatnonzero(grid.skip == np.arange(1, len(grid.skip) + 1))
         self.leaf_ends = grid.end[self.leaves]
         self.parents = parent_cells(grid)
@@ -68,7 +72,9 @@ class NeighbourSearch:
             return _search(
                 self.grid,
                 self.columns,
+                self.window,
                 self.parents,
+                self.empty_cells,
                 self.weights,
                 self.need,
                 eps_squared,
@@ -105,7 +111,9 @@ def _most_neighbours(weights: Floats, need: float) -> int:
 def _search(
     grid: Grid,
     columns: Floats | None,
+    window: Window | None,
     parents: Indices,
+    empty_cells: Flags,
     weights: Floats,
     need: float,
     eps_squared: float,
@@ -125,7 +133,8 @@ def _search(
     while first < len(queries):
         leaf, count = leaves[first], 0
         while count < min(len(bounds), len(queries) - first) and leaves[first + count] == leaf:
-            sizes[count], totals[count], bounds[count] = 0, 0.0, eps_squared
+            sizes[count], totals[count] = 0, 0.0
+            bounds[count] = eps_squared if weights[queries[first + count]] else 0.0
             count += 1
         widest, searched = eps_squared, leaf
         stack[0], waiting = leaf, 1
@@ -137,19 +146,26 @@ def _search(
                 parent = signed(parents[searched])
                 cell = signed(skip[searched]) if searched == parent + 1 else parent + 1
                 searched = parent
-            if gap(boxes, leaf, cell, width) >= widest:
+            if (
+                gap(boxes, leaf, cell, width) >= widest
+                or empty_cells[cell]
+                or not some_meet(window, leaf, cell)
+            ):
                 continue
             if skip[cell] != cell + 1:
                 for q in range(count):
                     i = queries[first + q]
-                    if to_cell(points, i, boxes, cell, width) < bounds[q]:
+                    if (
+                        point_meets(window, i, cell)
+                        and to_cell(points, i, boxes, cell, width) < bounds[q]
+                    ):
                         waiting = push_halves(points, i, skip, boxes, cell, width, stack, waiting)
                         break
                 continue
             widest = 0.0
             for q in range(count):
                 i, bound = queries[first + q], bounds[q]
-                if to_cell(points, i, boxes, cell, width) < bound:
+                if point_meets(window, i, cell) and to_cell(points, i, boxes, cell, width) < bound:
                     size, total = sizes[q], totals[q]
                     prepare_leaf(points, i, columns, start[cell], end[cell], block)
                     work += signed(end[cell] - start[cell])
@@ -157,7 +173,7 @@ def _search(
                         square = leaf_distance(
                             points, i, points, j, width, columns, start[cell], block
                         )
-                        if square >= bound or weights[j] == 0:
+                        if square >= bound or weights[j] == 0 or not points_meet(window, i, j):
                             continue
                         work += HEAP_COST if eps_squared == np.inf else 0
                         total += weights[j]

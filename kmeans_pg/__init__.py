@@ -14,6 +14,7 @@ _HOMES = {
     "Version": "workflows.version",
     "kmeans": "array_api",
     "dbscan": "array_api",
+    "hdbscan": "array_api",
     "silhouette": "array_api",
     "regional_frequency": "rainfall.frequency",
 }
@@ -24,13 +25,14 @@ __all__ = [
     "Version",
     "connect",
     "dbscan",
+    "hdbscan",
     "kmeans",
     "regional_frequency",
     "silhouette",
 ]
 
 if TYPE_CHECKING:
-    from kmeans_pg.array_api import dbscan, kmeans, silhouette
+    from kmeans_pg.array_api import dbscan, hdbscan, kmeans, silhouette
     from kmeans_pg.rainfall.frequency import regional_frequency
     from kmeans_pg.workflows.database import Database, connect
     from kmeans_pg.workflows.version import Version

@@ -13,6 +13,7 @@ from kmeans_pg.compute.constraints import ConstrainedKMeans, Constraints
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.coordinates.validation import check_points, check_weights
 from kmeans_pg.compute.dbscan import DensityFit
+from kmeans_pg.compute.density.hdbscan import HdbscanFit
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.kmeans import Fit, FitOptions, KMeans
 from kmeans_pg.compute.scores.members import group_members
@@ -109,6 +110,30 @@ def dbscan(
     eps = read_argument("eps", eps, partial(positive, most=math.inf))
     min_points = read_argument("min_points", min_points, positive)
     return density.fit(index, transform.to_straight(eps), min_points)
+
+
+def hdbscan(
+    points: ArrayLike,
+    min_points: float | None = None,
+    *,
+    min_cluster_size: float | None = None,
+    space: str,
+    weights: ArrayLike | None = None,
+) -> HdbscanFit:
+    """Cluster points by density, where that varies too much for one eps.
+
+    Points are as for `dbscan`. Density is measured over `min_points` points, by default 5. The
+    smallest cluster is by default `min_points` if that is given, and else the square root of the
+    number of points. With weights, both are weights.
+
+    Returns:
+        A fit with `labels` and `strengths` for the points, and `persistence` for the clusters.
+    """
+    index = _indexed(points, space, weights)[1]
+    options = {"min_points": min_points, "min_cluster_size": min_cluster_size}
+    algorithm = algorithms.HDBSCAN(**read_arguments(algorithms.HDBSCAN, **options))
+    mean_weight = 1.0 if index.weights is None else float(index.weights.mean())
+    return algorithm.fit_index(index, algorithm.core_weight(mean_weight))
 
 
 def silhouette(points: ArrayLike, labels: ArrayLike, *, space: str) -> float:

@@ -111,10 +111,13 @@ MOSTLY_ALONE = _warning(f"Most points are alone. {RADIUS_UNIT}")
 
 # Density
 
+_EACH_EPS = "Chose eps for each group. See kmeans.group_metrics."
 CHOSE_EPS = Message(
-    "Chose eps {eps}, at the knee of the k-distance curve.",
-    "Chose eps for each group. See kmeans.group_metrics.",
+    "Chose eps {eps} with min-points {min_points:,.15g}, where large clusters last longest.",
+    _EACH_EPS,
 )
+CHOSE_EPS_AT_KNEE = Message("Chose eps {eps}, by the knee of the k-distance curve.", _EACH_EPS)
+EPS_AT_END = Message("eps {eps} is at an end of the range. A wider range may find a better one.")
 ONLY_NOISE = _warning(
     "{title} found only noise{at}. Try {advice}.", "{title} found only noise in {groups}."
 )
@@ -129,7 +132,4 @@ MIN_POINTS_IS_WEIGHT = _warning(
 EPS_IN_DEVIATIONS = Message("With attributes alone, DBSCAN's eps is in standard deviations.")
 EPS_WITH_FEATURES = Message("DBSCAN's eps measures place and attributes together: {rates}.")
 EXCHANGE_RATE = "a difference of 1 in {name} counts as {scale:,.4g} {unit}"
-HDBSCAN_IGNORES_WEIGHT = Message(
-    "HDBSCAN counts each row once, whatever its --weight. Its smallest cluster has "
-    "{rows:,} rows: --min-points over the mean weight."
-)
+IGNORES_TIME = Message("{title} does not use --time. It clusters the rows of all times together.")

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from kmeans_pg.errors import OptionError, closest
 from kmeans_pg.input_limits import MAX_CANDIDATES, MAX_K
 
 METRES = {"km": 1000.0, "m": 1.0, "mi": 1609.344, "ft": 0.3048}
+SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 Options = dict[str, Any]  # Options as JSON values. Absent means inherited; None, the default.
 Reader = Callable[[object], Any]
@@ -105,6 +107,26 @@ class Length(NamedTuple):
         return f"{self.value:.15g}{self.unit}" if self.unit else self.value
 
 
+class LengthRange(NamedTuple):
+    low: Length
+    high: Length
+
+    def json(self) -> str:
+        return f"{self.low.json()}..{self.high.json()}"
+
+
+class Duration(NamedTuple):
+    value: float
+    unit: str
+
+    @property
+    def microseconds(self) -> int:
+        return round(self.value * SECONDS[self.unit] * 1e6)
+
+    def json(self) -> str:
+        return f"{self.value:.15g}{self.unit}"
+
+
 # The readers. The ValueError of each says what it takes, and may add a hint.
 
 
@@ -189,3 +211,23 @@ def length(value: object) -> Length:
         return Length(positive(typed.removesuffix(unit)), unit)
     except ValueError:
         raise ValueError("a distance above 0, such as 25km, 500m, 10mi or 0.5") from None
+
+
+def length_or_range(value: object) -> Length | LengthRange:
+    ends = value.split("..") if isinstance(value, str) else value
+    if isinstance(value, Length) or not (isinstance(ends, list | tuple) and len(ends) == 2):
+        return length(value)
+    low, high = map(length, ends)
+    low = low._replace(unit=low.unit or high.unit)  # As in 1..5km.
+    rises = low.value * METRES.get(low.unit, 1) < high.value * METRES.get(high.unit, 1)
+    if not rises or bool(low.unit) != bool(high.unit):
+        raise ValueError("a distance, or a rising range such as 50m..2km")
+    return LengthRange(low, high)
+
+
+def duration(value: object) -> Duration:
+    typed = f"{value.total_seconds()}s" if isinstance(value, timedelta) else str(value)
+    match = re.fullmatch(rf"(.+?)({'|'.join(SECONDS)})", typed.strip().lower())
+    if not (match and 0 <= _float(match[1]) * SECONDS[match[2]] < 1e12):
+        raise ValueError(f"a span of time in {', '.join(SECONDS)}, such as 14d or 30min")
+    return Duration(_float(match[1]), match[2])

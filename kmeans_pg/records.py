@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 Texts = NDArray[np.bytes_]  # UTF-8
+Times = NDArray[np.int64]  # Microseconds since 1970: in UTC, or as written if there is no zone.
 Shapes = NDArray[np.object_]  # shapely geometries
 
 NOISE = -1
@@ -58,6 +59,7 @@ class Snapshot:
     labels: Texts | None = None
     weights: Floats | None = None
     features: Floats | None = None  # (n, f)
+    times: Times | None = None
     columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
     origins: tuple[tuple[float, float], ...] = ()  # The locations that a stored (0 0) comes to.
@@ -101,6 +103,7 @@ class Assignments:
     silhouette: Floats
     core: Flags | None = None
     confidence: Floats | None = None
+    strength: Floats | None = None
     previous_cluster_id: Ints | None = None  # or NOISE, or ABSENT
 
 
@@ -122,6 +125,10 @@ class Clusters:
     group_name: list[str] | None = None
     jaccard: Floats | None = None
     drift: Floats | None = None
+    persistence: list[float] | None = None
+    birth_eps: list[float] | None = None  # A straight distance between coordinates.
+    first_time: list[datetime] | None = None
+    last_time: list[datetime] | None = None
     outline: Shapes | None = None
     territory: Shapes | None = None
     path: Shapes | None = None
@@ -173,6 +180,8 @@ class Header:
     parent: int | None  # The version whose centroids it started from.
     snapshot: int  # The version that first stored the same rows.
     digest: str
+    recommended: str | None  # The algorithm to use. None if none finds real clusters,
+    verdict: str | None  # and why. None if an earlier release made the version.
     capabilities: dict[str, list[str]]  # By algorithm.
 
     @property
@@ -226,4 +235,5 @@ class Layer:
     filter: str  # As SQL. Empty if the relation follows the current version.
     columns: list[str]
     is_empty: bool
+    within: float | None  # With --time: the seconds for which an animation shows a point.
     clusters: list[LegendEntry]

@@ -95,6 +95,7 @@ class Spec:
         0.5, number(0, 1), "SHARE", "Location's share of the variance beside --features."
     )
     weight: str | None = _column("How much each row counts.")
+    time: str | None = _column("Each row's date or timestamp, for --within.", starts_over=True)
     by: str | None = _column("Cluster each of this column's groups apart.", starts_over=True)
     stability: int = option(0, whole(0, 1000), "N", "Refit on this many resamples.")
     seed: int = option(0, whole(0, 2**64 - 1), "N", "Seed of every random choice.")

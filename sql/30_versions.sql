@@ -5,7 +5,8 @@ SELECT v.analysis, v.version, v.created_at, v.n_points, v.n_skipped, v.spec,
        v.version = a.current_version AS is_current,
        EXISTS (SELECT FROM kmeans_store.pins AS p
                WHERE p.analysis = v.analysis AND p.version = v.version) AS pinned,
-       a.owner, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes
+       a.owner, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes,
+       v.recommended, v.verdict
 FROM kmeans_store.versions AS v
 JOIN kmeans_store.analyses AS a USING (analysis);
 
@@ -21,7 +22,9 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
     'srid', 'The SRID of its geometries: 4326 in geodesic space, else the source''s.',
     'scaling', 'Each feature was clustered as (value - mean) * scale, beside location in its own unit.',
     'software', 'The versions of the programs that made it.',
-    'notes', 'What the run said.']);
+    'notes', 'What the run said.',
+    'recommended', 'The algorithm whose result to use. NULL if none finds real clusters.',
+    'verdict', 'Why, in a few sentences. NULL for a version from before there were verdicts.']);
 
 -- One row for each algorithm of each version: what the views below start from. DISTINCT removes
 -- nothing. It has the planner size this by itself, as at least one row: merged into a user's query,
@@ -61,7 +64,8 @@ SELECT r.analysis, r.version, r.algorithm, p.source_id,
        nullif(l.silhouette[p.point % 32 + 1], 'NaN') AS silhouette,
        kmeans_store.point_role(l.cluster_id[p.point % 32 + 1], l.core[p.point % 32 + 1]) AS role,
        nullif(l.confidence[p.point % 32 + 1], 'NaN') AS confidence,
-       p.label, p.weight, kmeans_store.named(r.spec, p.features) AS features, r.is_current
+       p.label, p.weight, kmeans_store.named(r.spec, p.features) AS features, r.is_current,
+       l.strength[p.point % 32 + 1] AS strength, p.time
 FROM kmeans_store.runs AS r
 JOIN kmeans_store.points AS p ON p.analysis = r.analysis AND p.snapshot = r.snapshot
 LEFT JOIN kmeans_store.labels AS l
@@ -76,7 +80,9 @@ CALL kmeans_store.describe('kmeans.assignments', 'Each point''s cluster, in ever
     'confidence', 'With --stability: the share of refits that kept it in its cluster.',
     'label', 'What maps call it, such as the station''s name.',
     'weight', 'Its --weight.',
-    'features', 'Its --features, by name.']);
+    'features', 'Its --features, by name.',
+    'strength', 'For HDBSCAN: how firmly it belongs to its cluster, from 0 (noise) to 1.',
+    'time', 'Its --time: in UTC, if the source''s has a zone.']);
 
 CREATE OR REPLACE VIEW kmeans.current_assignments WITH (security_invoker) AS
 SELECT * FROM kmeans.assignments WHERE is_current;

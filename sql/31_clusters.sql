@@ -3,7 +3,8 @@
 CREATE OR REPLACE VIEW kmeans.clusters WITH (security_invoker) AS
 SELECT analysis, version, algorithm, c.cluster_id, c.size, c.radius, c.color, c.geom,
        c.name, c.weight, c.wcss, c.silhouette, c.jaccard, c.drift,
-       kmeans_store.named(r.spec, c.features) AS features, c.group_name, r.is_current
+       kmeans_store.named(r.spec, c.features) AS features, c.group_name, r.is_current,
+       c.persistence, c.first_time, c.last_time
 FROM kmeans_store.runs AS r
 JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm);
 
@@ -18,7 +19,10 @@ CALL kmeans_store.describe('kmeans.clusters', 'The clusters of every version.', 
     'silhouette', 'The mean silhouette of its points.',
     'jaccard', 'With --stability: its mean overlap with its match in refits, from 0 to 1.',
     'drift', 'How far the centroid has moved since the previous version.',
-    'features', 'The centroid''s --features, by name and in their own units.']);
+    'features', 'The centroid''s --features, by name and in their own units.',
+    'persistence', 'For HDBSCAN: how long it lasts as eps falls, from 0 (at once gone) to 1.',
+    'first_time', 'With --time: that of its earliest point.',
+    'last_time', 'With --time: that of its latest point.']);
 
 CREATE OR REPLACE VIEW kmeans.current_clusters WITH (security_invoker) AS
 SELECT * FROM kmeans.clusters WHERE is_current;

@@ -38,9 +38,24 @@ JOIN kmeans_store.k_distances AS k USING (analysis, version, algorithm)
 CROSS JOIN unnest(k.share, k.distance) AS curve(share, distance);
 
 CALL kmeans_store.describe('kmeans.k_distances',
-    'DBSCAN''s k-distance curve, whose knee is the default eps.', ARRAY[
+    'DBSCAN''s k-distance curve.', ARRAY[
     'share', 'The share of the points that would be core points at this eps.',
     'distance', 'The eps.']);
+
+CREATE OR REPLACE VIEW kmeans.eps_candidates WITH (security_invoker) AS
+SELECT analysis, version, algorithm, c.eps, c.min_points, c.n_clusters, c.noise_share,
+       c.largest_share, c.score, c.chosen, r.is_current, nullif(c.group_name, '') AS group_name
+FROM kmeans_store.runs AS r
+JOIN kmeans_store.eps_candidates AS c USING (analysis, version, algorithm);
+
+CALL kmeans_store.describe('kmeans.eps_candidates', 'Each eps that was tried for DBSCAN.', ARRAY[
+    'eps', 'The radius: metres on the ground, or the plane''s unit.',
+    'min_points', 'The points, or the weight, that a core point has within eps.',
+    'n_clusters', 'How many clusters there are at this eps.',
+    'noise_share', 'The share of the points, by weight, that are noise.',
+    'largest_share', 'The share of the points, by weight, in the largest cluster.',
+    'score', 'From 0 to 1: high where several large clusters last over a wide range of eps.',
+    'chosen', 'Whether this eps was published.']);
 
 CREATE OR REPLACE VIEW kmeans.agreement WITH (security_invoker) AS
 SELECT analysis, version, algorithm, a.other_algorithm, a.adjusted_rand, a.mutual_information,

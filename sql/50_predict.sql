@@ -79,48 +79,86 @@ BEGIN
             ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
 END $$;
 
--- The cluster of the nearest core point within eps. A stored point keeps the label that it has.
-CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
-    run kmeans_store.runs, place @postgis@.geometry, features float8[], in_group text
-) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE
-SET search_path = pg_catalog, @postgis@, pg_temp AS $$
+-- The cluster of the nearest stored point that may label others, among those within a straight
+-- distance: a core point, or where there are none any point with weight. `apart` is squared.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_point(
+    run kmeans_store.runs, place @postgis@.geometry, features float8[], in_group text,
+    straight float8, moment timestamp, OUT cluster integer, OUT apart float8
+) LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, @postgis@, pg_temp AS $$
 DECLARE
-    eps CONSTANT float8 := kmeans_store.metric(run, 'eps', in_group);
-    geodesic CONSTANT boolean := run.frame -> 'geodesic';
-    radius CONSTANT float8 := 6371008.771415059;
-    straight CONSTANT float8 := CASE WHEN geodesic AND features IS NULL AND eps < pi() * radius
-                                     THEN 2 * radius * sin(eps / (2 * radius)) ELSE eps END;
-    dx float8 := eps;
-    dy float8 := eps;
-    cluster integer;
+    within CONSTANT interval := make_interval(secs => kmeans_store.metric(run, 'within', in_group));
+    dx float8 := straight;
+    dy float8 := straight;
 BEGIN
     IF NOT (run.frame -> 'locates')::boolean THEN
         dx := 1e30;
         dy := 1e30;
-    ELSIF geodesic THEN  -- A window in degrees that is sure to hold the circle.
+    ELSIF (run.frame -> 'geodesic')::boolean THEN  -- A window in degrees that holds the circle.
         dy := degrees(2 * asin(least(1, straight / (2 * 6300000))));
         dx := CASE WHEN abs(ST_Y(place)) + dy < 90 THEN dy / cosd(abs(ST_Y(place)) + dy) ELSE 360 END;
         dx := CASE WHEN abs(ST_X(place)) + dx < 180 THEN dx ELSE 720 END;
     END IF;
+    -- A stored point keeps the label that it has. Noise has no stored group, so it counts for all.
     EXECUTE format($sql$
-        SELECT nullif(l.cluster_id[p.point %% 32 + 1], -1)
-        FROM (SELECT point, kmeans_store.separation(
+        SELECT nullif(l.cluster_id[slot], -1), apart
+        FROM (SELECT point, point %% 32 + 1 AS slot, weight, time, kmeans_store.separation(
                          kmeans_store.embed($1, ST_X(geom), ST_Y(geom), features), $2, false) AS apart
-              FROM %s WHERE snapshot = $3 AND %s && $4 OFFSET 0) AS p
+              FROM %s WHERE snapshot = $3 AND %s && $4
+                        AND ($11 IS NULL OR time BETWEEN $10 - $11 AND $10 + $11) OFFSET 0) AS p
         JOIN %s AS l ON (l.analysis, l.version, l.algorithm, l.block) = ($5, $6, $7, p.point / 32)
-        WHERE apart <= $8 AND (apart = 0 OR l.core[p.point %% 32 + 1])
-          AND ($9 IS NULL OR l.cluster_id[p.point %% 32 + 1] = ANY (ARRAY(
-              SELECT cluster_id FROM kmeans_store.clusters
-              WHERE (analysis, version, algorithm, coalesce(group_name, '')) = ($5, $6, $7, $9))))
-        ORDER BY apart, 1 LIMIT 1
+        WHERE apart <= $8
+          AND (coalesce(l.core[slot], weight > 0, true) OR apart = 0 AND ($11 IS NULL OR time = $10))
+          AND ($9 IS NULL OR l.core IS NULL AND l.cluster_id[slot] = -1
+               OR l.cluster_id[slot] = ANY (ARRAY(
+                   SELECT cluster_id FROM kmeans_store.clusters
+                   WHERE (analysis, version, algorithm, coalesce(group_name, '')) = ($5, $6, $7, $9))))
+        ORDER BY apart, greatest(time - $10, $10 - time), 1 LIMIT 1
     $sql$, kmeans_store.part(run.analysis, 'points'), kmeans_store.typed_point(run.srid),
            kmeans_store.part(run.analysis, 'labels'))
-    INTO cluster
+    INTO cluster, apart
     USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run.snapshot,
-          ST_Expand(place, dx, dy), run.analysis, run.version, run.algorithm, straight * straight,
-          in_group;
-    RETURN cluster;
+          ST_Expand(ST_SetSRID(place, run.srid), dx, dy), run.analysis, run.version, run.algorithm,
+          straight * straight, in_group, moment, within;
 END $$;
+
+-- The cluster of the nearest core point within eps, and within any span of time.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
+    run kmeans_store.runs, place @postgis@.geometry, features float8[], in_group text, moment timestamp
+) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    eps float8 := kmeans_store.metric(run, 'eps', in_group);
+    radius CONSTANT float8 := 6371008.771415059;
+BEGIN
+    IF (run.frame -> 'geodesic')::boolean AND features IS NULL AND eps < pi() * radius THEN
+        eps := 2 * radius * sin(eps / (2 * radius));
+    END IF;
+    RETURN (kmeans_store.nearest_point(run, place, features, in_group, eps, moment)).cluster;
+END $$;
+
+-- The cluster of the nearest point, if that is nearer than the eps at which the cluster is born.
+-- Such an eps may span the map, so the search starts close by.
+CREATE OR REPLACE FUNCTION kmeans_store.nearest_member(
+    run kmeans_store.runs, place @postgis@.geometry, features float8[], in_group text
+) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    births CONSTANT jsonb := (
+        SELECT jsonb_object_agg(cluster_id, birth_eps) FROM kmeans_store.clusters AS c
+        WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+          AND c.group_name IS NOT DISTINCT FROM nullif(in_group, ''));
+    farthest CONSTANT float8 := (SELECT max(value::float8) FROM jsonb_each(births));
+    nearest record;
+BEGIN
+    FOR step IN REVERSE CASE WHEN (run.frame -> 'locates')::boolean THEN 3 ELSE 0 END..0 LOOP
+        nearest := kmeans_store.nearest_point(run, place, features, in_group, farthest / 8 ^ step, NULL);
+        EXIT WHEN nearest.apart IS NOT NULL;
+    END LOOP;
+    RETURN CASE WHEN sqrt(nearest.apart) < (births -> nearest.cluster::text)::float8
+                THEN nearest.cluster END;
+END $$;
+
+-- A time as it is stored: in UTC if the text has a zone, and else as it is written.
+CREATE OR REPLACE FUNCTION kmeans_store.moment(written text) RETURNS timestamp
+LANGUAGE sql STABLE STRICT PARALLEL SAFE SET TimeZone = 'UTC' RETURN written::timestamptz::timestamp;
 
 -- Whether a row at (0 0), which comes to x and y in the run's space, is a real location: the run
 -- skipped no such rows, and the spot is within twice the radius of a cluster.
@@ -163,9 +201,10 @@ DECLARE
     name text;
     attributes float8[];
     in_group text;
+    moment timestamp;
 BEGIN
-    IF NOT run.capabilities && ARRAY['centroids', 'core_points'] THEN
-        RAISE feature_not_supported USING HINT = 'Use an algorithm that has centroids or core points.',
+    IF NOT run.capabilities && ARRAY['centroids', 'core_points', 'hierarchy'] THEN
+        RAISE feature_not_supported USING HINT = 'Use one that is fitted, such as kmeans.',
             MESSAGE = format('%s cannot label new points', algorithm);
     END IF;
     FOR i IN 0..jsonb_array_length(run.spec -> 'features') - 1 LOOP
@@ -187,6 +226,15 @@ BEGIN
         END IF;
         in_group := coalesce(features ->> name, '');
     END IF;
+    name := run.spec ->> 'time';
+    IF name IS NOT NULL AND 'time' = ANY (run.capabilities) THEN
+        IF NOT coalesce(features ? name, false) THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s also clusters by the time in "%s"', analysis, name),
+                HINT = format('Pass features => jsonb_build_object(%L, %I).', name, name);
+        END IF;
+        moment := kmeans_store.moment(features ->> name);
+    END IF;
     IF ST_SRID(geom) <> 0 AND run.srid = 0 THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s has no SRID to bring SRID %s to', analysis, ST_SRID(geom)),
@@ -203,14 +251,17 @@ BEGIN
           AND NOT kmeans_store.covers(run, ST_X(place), ST_Y(place)) THEN
         RETURN NULL;
     ELSIF 'core_points' = ANY (run.capabilities) THEN
-        RETURN kmeans_store.nearest_core(run, ST_SetSRID(place, run.srid), attributes, in_group);
+        RETURN kmeans_store.nearest_core(run, place, attributes, in_group, moment);
+    ELSIF 'hierarchy' = ANY (run.capabilities) THEN
+        RETURN kmeans_store.nearest_member(run, place, attributes, in_group);
     END IF;
     RETURN kmeans_store.nearest_centroid(run, place, attributes, in_group);
 END $$;
 
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, jsonb) IS
-    'The cluster of a new geometry: that of the nearest centroid, or for DBSCAN of the nearest core '
-    'point within eps. Pass any --features and --by column in features. NULL is noise, a point '
+    'The cluster of a new geometry: that of the nearest centroid, for DBSCAN of the nearest core '
+    'point within eps, and for HDBSCAN of the nearest point. Pass any --features, --by and --time '
+    'column in features. NULL is noise, a point '
     'beyond --max-radius or of an unknown group, a geometry or feature that is missing, a '
     'geometry that cannot be transformed, or a failed geocode at (0 0).';
 

@@ -21,7 +21,8 @@ CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.
            nullif(l.silhouette[slot], 'NaN') AS silhouette,
            kmeans_store.point_role(l.cluster_id[slot], l.core[slot]) AS role,
            nullif(l.confidence[slot], 'NaN') AS confidence,
-           p.weight, kmeans_store.named(run.spec, p.features) AS features, p.geom
+           p.weight, kmeans_store.named(run.spec, p.features) AS features, p.geom,
+           l.strength[slot] AS strength, p.time
     FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
     LEFT JOIN labels AS l
         ON (l.analysis, l.version, l.algorithm, l.block)
@@ -68,7 +69,8 @@ BEGIN
                    c.wcss, c.silhouette, c.jaccard, c.drift,
                    kmeans_store.named(run.spec, c.features) AS features, c.group_name,
                    CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1::float8)
-                                 ELSE c.%1$I END AS geom
+                                 ELSE c.%1$I END AS geom,
+                   c.persistence, c.first_time, c.last_time
             FROM kmeans_store.clusters AS c
             WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
               AND NOT ST_IsEmpty(c.%1$I)

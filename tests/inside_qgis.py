@@ -81,20 +81,20 @@ def layers(provider, sources):
     return [describe(core.QgsVectorLayer(source, "layer", provider)) for source in sources]
 
 
-def animation(path):
-    """The iterations that the history layer shows in each of the temporal controller's frames."""
+def animation(path, name, column):
+    """A column of the features that a layer shows in each of the temporal controller's frames."""
     widget = gui.QgsTemporalControllerWidget()
     open_project(path)
     controller = widget.temporalController()
-    assert controller.navigationMode() == controller.Animated
-    (layer,) = PROJECT().mapLayersByName("Centroids by iteration")
+    assert (controller.navigationMode() == controller.Animated) == (column == "iteration")
+    (layer,) = PROJECT().mapLayersByName(name)
     context = core.QgsVectorLayerTemporalContext()
     context.setLayer(layer)
     frames = []
     for frame in range(controller.totalFrameCount()):
         during = controller.dateTimeRangeForFrameNumber(frame)
         shown = layer.temporalProperties().createFilterString(context, during)
-        frames.append([feature["iteration"] for feature in layer.getFeatures(shown)])
+        frames.append([feature[column] for feature in layer.getFeatures(shown)])
     return frames
 
 

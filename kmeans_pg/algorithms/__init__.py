@@ -12,7 +12,17 @@ from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering
 from kmeans_pg.algorithms.kmeans import KMeans
 from kmeans_pg.options import names, options_of
 
-__all__ = ["REGISTERED", "Algorithm", "Capability", "Clustering", "KMeans", "make", "users_of"]
+__all__ = [
+    "HDBSCAN",
+    "REGISTERED",
+    "Algorithm",
+    "Capability",
+    "Clustering",
+    "KMeans",
+    "make",
+    "title_of",
+    "users_of",
+]
 
 REGISTERED: dict[str, type[Algorithm]] = {
     "kmeans": KMeans,
@@ -28,6 +38,12 @@ def make(name: str, options: dict[str, Any] | None = None) -> Algorithm:
     kind = REGISTERED[stem]
     own = {option: value for option, value in (options or {}).items() if option in options_of(kind)}
     return kind(column or None, **own)
+
+
+def title_of(algorithm: str) -> str:
+    """What prose calls an algorithm."""
+    stem, _, column = algorithm.partition(":")
+    return REGISTERED[stem].title.format(column=column) if stem in REGISTERED else algorithm
 
 
 def users_of(option: str) -> list[str]:

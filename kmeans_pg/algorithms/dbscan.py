@@ -1,95 +1,177 @@
-"""DBSCAN, with eps from the k-distance curve unless it is given."""
+"""DBSCAN in space, or in space and time, at a given eps or at the best of a range."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from decimal import ROUND_UP, Context
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kmeans_pg import compute, messages
 from kmeans_pg.algorithms.density import DensityAlgorithm
 from kmeans_pg.algorithms.interface import Capability, Clustering, Model, WarmStart
+from kmeans_pg.errors import OptionError
 from kmeans_pg.messages import Finding
-from kmeans_pg.options import Length, length, option
+from kmeans_pg.options import (
+    Duration,
+    Length,
+    LengthRange,
+    duration,
+    length,
+    length_or_range,
+    option,
+)
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
-    from kmeans_pg.compute.index import Index
+    from kmeans_pg.compute.dbscan import DensityFit
+    from kmeans_pg.compute.density import Choice
+    from kmeans_pg.compute.scores.stability import Sample
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints
+    from kmeans_pg.records import Floats, Ints, Times
+    from kmeans_pg.spec import Spec
 
 
 @dataclass(frozen=True)
 class DBSCAN(DensityAlgorithm):
     title = "DBSCAN"
-    capabilities = Capability.NOISE, Capability.CORE_POINTS
+    capabilities = Capability.NOISE, Capability.CORE_POINTS, Capability.TIME
 
-    eps: Length | None = option(
+    eps: Length | LengthRange | None = option(
         None,
-        length,
-        "DISTANCE",
-        "DBSCAN's radius, such as 25km. By default from the data.",
+        length_or_range,
+        "DISTANCE|LOW..HIGH",
+        "DBSCAN's radius, such as 25km, or a range to try. By default from the data.",
         is_length=True,
-        depends_on=("weight", "location_share", "min_points"),
+        depends_on=("weight", "location_share", "min_points", "within"),
+    )
+    within: Duration | None = option(
+        None,
+        duration,
+        "SPAN",
+        "DBSCAN: neighbours must also be this close in --time, such as 14d.",
+        of_source=True,
     )
 
+    def check(self, spec: Spec) -> None:
+        if spec.time and not self.within:
+            raise OptionError(
+                "--time needs --within: how close in time two neighbours must be.",
+                "Add a span such as --within 14d.",
+            )
+        if self.within and not spec.time:
+            raise OptionError(
+                "--within needs --time: the column that holds each row's time.",
+                "Add --time COLUMN, or --unset within.",
+            )
+
     def fit(self, inputs: Inputs, start: WarmStart) -> Clustering:
-        transform, min_points = inputs.transform, self.core_weight(inputs)
         findings = list(self.check_weights(inputs))
         if inputs.spec.features:
             findings.append(_meaning_of_eps(inputs))
-        curve = compute.dbscan.k_distances(inputs.active, min_points)
-        if self.eps:
-            eps = self.eps
-        elif kept := start.chosen.get("eps"):
-            eps = length(kept)
-            findings.append(messages.KEPT(option="eps", value=kept))
+        min_points = self.core_weight(inputs.mean_weight)
+        if isinstance(self.eps, Length):
+            found = self._at(inputs, self.eps, min_points)
+        elif kept := self._kept(inputs, start):
+            findings.append(messages.KEPT(option="eps", value=kept[0].json()))
+            found = self._at(inputs, *kept)
+        elif self.within:  # The spanning tree knows no time.
+            knee = compute.dbscan.k_distances(inputs.active, min_points, *self._time(inputs)).knee
+            eps = compute.density.round_up(inputs.transform.from_straight(knee))
+            low, high = self._range(inputs) or (eps, eps)
+            found = self._at(inputs, _length(inputs, min(max(eps, low), high)), min_points)
+            findings.append(messages.CHOSE_EPS_AT_KNEE(eps=found.chosen["eps"]))
         else:
-            eps = _rounded(transform, curve.knee)
-            findings.append(messages.CHOSE_EPS(eps=eps.json()))
-        radius = transform.to_straight(inputs.measure(eps))
-        fit = compute.dbscan.fit(inputs.active, radius, min_points)
-        if not fit.core.any():
-            findings.append(self._only_noise(inputs, eps))
-        chosen = {"eps": eps.json(), "min_points": min_points}
-        if inputs.is_group and not self.eps and inputs.active.unique.weights.sum() < min_points:
-            del chosen["eps"]  # So small a group has no knee, and must choose again once it grows.
-        distances = list(map(transform.from_straight, curve.distance.tolist()))
-        return Clustering(
-            fit.labels,
-            per_point={"core": fit.core},
-            tables={"k_distances": [{"share": curve.share.tolist(), "distance": distances}]},
-            chosen=chosen,
-            metrics={"eps": inputs.measure(eps), "min_points": min_points},
-            findings=findings,
-            refit=partial(_refit, transform, radius, min_points),
-        )
+            found = self._best(inputs)
+        return replace(found, findings=findings + found.findings)
 
     def measure(self, found: Clustering) -> dict[str, float | None]:
         return {"core_share": float(found.per_point["core"].mean())}
 
-    def predict(self, model: Model, points: Floats) -> Ints:
-        transform, cores, ids, metrics = model
-        radius = transform.to_straight(metrics["eps"])
-        return compute.dbscan.predict(
-            transform.active(cores), ids, radius, transform.active(points)
+    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+        transform, metrics = model.transform, model.metrics
+        cores, new = transform.active(model.points), transform.active(points)
+        eps, within = transform.to_straight(metrics["eps"]), round(metrics.get("within", 0) * 1e6)
+        return compute.dbscan.predict(cores, model.cluster_id, eps, new, model.times, within, times)
+
+    def _time(self, inputs: Inputs) -> tuple[Times | None, int]:
+        return (inputs.rows.times, self.within.microseconds) if self.within else (None, 0)
+
+    def _range(self, inputs: Inputs) -> tuple[float, float] | None:
+        if not isinstance(self.eps, LengthRange):
+            return None
+        return inputs.measure(self.eps.low), inputs.measure(self.eps.high)
+
+    def _kept(self, inputs: Inputs, start: WarmStart) -> tuple[Length, float] | None:
+        """The eps and min_points that were chosen before."""
+        min_points = self.min_points or start.chosen.get("min_points")
+        if not (min_points and start.chosen.get("eps")):
+            return None
+        return length(start.chosen["eps"]), min_points
+
+    def _best(self, inputs: Inputs) -> Clustering:
+        transform, span = inputs.transform, self._range(inputs)
+        choice = compute.density.choose(
+            inputs.active, self.min_points, span, transform.to_straight, transform.from_straight
+        )
+        eps, sweep = _length(inputs, choice.eps), choice.sweep
+        fit = compute.density.cut(choice.tree, transform.to_straight(inputs.measure(eps)))
+        found = self._at(inputs, eps, choice.min_points, fit)
+        how = messages.CHOSE_EPS if sweep.score.any() else messages.CHOSE_EPS_AT_KNEE
+        findings = [how(eps=eps.json(), min_points=choice.min_points)]
+        if span and sweep.best in (0, len(sweep.eps) - 1):
+            findings.append(messages.EPS_AT_END(eps=eps.json()))
+        tables = found.tables | {"eps_candidates": _candidates(choice)}
+        return replace(found, tables=tables, findings=findings + found.findings)
+
+    def _at(
+        self, inputs: Inputs, eps: Length, min_points: float, fit: DensityFit | None = None
+    ) -> Clustering:
+        transform, time, measured = inputs.transform, self._time(inputs), inputs.measure(eps)
+        radius = transform.to_straight(measured)
+        fit = fit or compute.dbscan.fit(inputs.active, radius, min_points, *time)
+        curve = compute.dbscan.k_distances(inputs.active, min_points, *time)
+        distances = list(map(transform.from_straight, curve.distance.tolist()))
+        metrics: dict[str, float | None] = {"eps": measured, "min_points": min_points}
+        return Clustering(
+            fit.labels,
+            per_point={"core": fit.core},
+            tables={"k_distances": [{"share": curve.share.tolist(), "distance": distances}]},
+            chosen={"eps": eps.json(), "min_points": min_points},
+            metrics=metrics | ({"within": time[1] / 1e6} if self.within else {}),
+            findings=[] if fit.core.any() else [self._only_noise(inputs, eps)],
+            refit=partial(_refit, transform, radius, min_points, *time),
         )
 
     def _only_noise(self, inputs: Inputs, eps: Length) -> Finding:
         if self.eps and not eps.unit and inputs.transform.locates and inputs.metres_per_unit:
             metres = eps.value * inputs.metres_per_unit
             return messages.EPS_LACKS_UNIT(metres=metres, value=eps.value)
-        at = f" at eps {eps.json()}"
-        return messages.ONLY_NOISE(title=self.title, at=at, advice="a larger --eps")
+        advice = "a larger --eps" + " or --within" * bool(self.within)
+        return messages.ONLY_NOISE(title=self.title, at=f" at eps {eps.json()}", advice=advice)
 
 
-def _rounded(transform: FeatureTransform, radius: float) -> Length:
-    """Three digits can be typed back in. Rounding up keeps the points at the radius within it."""
-    rounded = Context(3, ROUND_UP).create_decimal(transform.from_straight(radius))
-    if transform.surface and rounded >= 1000:
-        return Length(float(rounded / 1000), "km")
-    return Length(float(rounded), "m" if transform.surface else "")
+def _length(inputs: Inputs, value: float) -> Length:
+    """A distance in the unit of the space, as a user would type it."""
+    if inputs.transform.surface and value >= 1000:
+        return Length(float(Decimal(repr(value)) / 1000), "km")
+    return Length(value, "m" if inputs.transform.surface else "")
+
+
+def _candidates(choice: Choice) -> list[dict[str, Any]]:
+    sweep = choice.sweep
+    columns = {
+        "eps": sweep.eps,
+        "n_clusters": sweep.clusters,
+        "noise_share": sweep.noise_share,
+        "largest_share": sweep.largest_share,
+        "score": sweep.score,
+    }
+    return [
+        {name: values[i].item() for name, values in columns.items()}
+        | {"min_points": choice.min_points, "chosen": i == sweep.best}
+        for i in range(len(sweep.eps))
+    ]
 
 
 def _meaning_of_eps(inputs: Inputs) -> Finding:
@@ -106,7 +188,14 @@ def _meaning_of_eps(inputs: Inputs) -> Finding:
 
 
 def _refit(
-    transform: FeatureTransform, radius: float, min_points: float, sample: Index, seed: int
+    transform: FeatureTransform,
+    radius: float,
+    min_points: float,
+    times: Times | None,
+    within: int,
+    sample: Sample,
+    seed: int,
 ) -> Ints:
-    min_points *= compute.scores.SHARE_HELD
-    return compute.dbscan.fit(sample.of(transform.active(sample.points)), radius, min_points).labels
+    index, need = sample.of(transform.active(sample.points)), min_points * compute.scores.SHARE_HELD
+    times = None if times is None else times[sample.held]
+    return compute.dbscan.fit(index, radius, need, times, within).labels

@@ -14,6 +14,8 @@ from kmeans_pg.options import option, positive
 if TYPE_CHECKING:
     from kmeans_pg.pipeline.inputs import Inputs
 
+USUAL_MIN_POINTS = 5  # Rows of average weight, where it is neither given nor chosen with eps.
+
 
 @dataclass(frozen=True)
 class DensityAlgorithm(Algorithm):
@@ -21,17 +23,17 @@ class DensityAlgorithm(Algorithm):
         None,
         positive,
         "N",
-        "DBSCAN: points within eps of a core point, itself included. By default 5. "
-        "With --weight it is a weight, by default that of 5 average rows.",
+        "Points within eps of a core point, itself included; with --weight, their weight. "
+        "By default chosen with eps, or else 5.",
+        depends_on=("weight", "location_share", "within"),
+        chosen_by=("eps",),
     )
 
-    def core_weight(self, inputs: Inputs) -> float:
-        """The weight that a core point has around it."""
-        return self.min_points or 5 * inputs.mean_weight
+    def core_weight(self, mean_weight: float) -> float:
+        return self.min_points or USUAL_MIN_POINTS * mean_weight
 
     def check_weights(self, inputs: Inputs) -> Iterator[Finding]:
         """--min-points may be meant as a number of rows, if most rows outweigh it alone."""
-        weights, given = inputs.rows.weights, self.core_weight(inputs)
-        if weights is not None and inputs.mean_weight > 1 and (weights >= given).mean() > 0.5:
-            meant = float(f"{given * inputs.mean_weight:.3g}")
-            yield messages.MIN_POINTS_IS_WEIGHT(given=given, meant=meant)
+        weights, given, mean = inputs.rows.weights, self.min_points, inputs.mean_weight
+        if given and weights is not None and mean > 1 and (weights >= given).mean() > 0.5:
+            yield messages.MIN_POINTS_IS_WEIGHT(given=given, meant=float(f"{given * mean:.3g}"))

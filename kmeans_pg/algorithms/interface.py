@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kmeans_pg.messages import Finding
     from kmeans_pg.options import Options
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints
+    from kmeans_pg.records import Floats, Ints, Times
     from kmeans_pg.spec import Spec
 
 
@@ -29,6 +29,8 @@ class Capability(StrEnum):
     TERRITORIES = auto()  # The map can be divided among the centroids.
     NOISE = auto()  # Points may be left out of every cluster.
     CORE_POINTS = auto()  # Core points within eps define the clusters, and label new points.
+    HIERARCHY = auto()  # Points have a strength, clusters a persistence. The nearest point labels.
+    TIME = auto()  # With --time, the rows of a cluster are also close in time.
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Algorithm:
         """Metrics of its own that follow from a clustering: of a group, or of all groups joined."""
         return {}
 
-    def predict(self, model: Model, points: Floats) -> Ints:
+    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
         """A cluster id or NOISE for each new point. sql/ does the same, by the capabilities."""
         return model.cluster_id[compute.kmeans.nearest(points, model.points)]
 
@@ -99,9 +101,11 @@ class Clustering:
 
 
 class Model(NamedTuple):
-    """One group of a stored result: its centroids or its core points, and their clusters."""
+    """One group of a stored result: the points that label new ones, and their clusters."""
 
     transform: FeatureTransform
     points: Floats
     cluster_id: Ints
     metrics: dict[str, Any]
+    times: Times | None = None
+    radii: Floats | None = None  # By cluster id: how far from its points a cluster labels.

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.kmeans import KMeans as Estimator
     from kmeans_pg.compute.selection.k_sweep import Sweep
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints
+    from kmeans_pg.records import Floats, Ints, Times
     from kmeans_pg.spec import Spec
 
 DEFAULT_RANGE = Span(2, 20)
@@ -118,8 +118,8 @@ class KMeans(Limits):
         steps = len(found.centroids.history)
         return {"iterations": steps - 1, "converged": float(found.centroids.converged)}
 
-    def predict(self, model: Model, points: Floats) -> Ints:
-        transform, centers, ids, metrics = model
+    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+        transform, centers, ids, metrics, *_ = model
         if "max_radius" not in metrics:
             return ids[compute.kmeans.nearest(points, centers, self.metric)]
         within = transform, metrics["max_radius"], self.metric

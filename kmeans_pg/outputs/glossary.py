@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kmeans_pg.algorithms import REGISTERED, Capability
+from kmeans_pg.algorithms import Capability, title_of
+from kmeans_pg.options import SECONDS
 from kmeans_pg.records import Header
 
 Format = Callable[[float, Header], str]
@@ -13,12 +14,6 @@ Groups = dict[str, Metrics]
 ACROSS_GROUPS = (
     "Judge by the silhouette within groups. The other scores suffer where groups mingle on the map."
 )
-
-
-def title_of(algorithm: str) -> str:
-    """What prose calls an algorithm."""
-    stem, _, column = algorithm.partition(":")
-    return REGISTERED[stem].title.format(column=column) if stem in REGISTERED else algorithm
 
 
 def name_of(cluster: dict[str, Any]) -> str:
@@ -60,6 +55,12 @@ def squares(value: float, version: Header) -> str:
     """A sum of squared distances."""
     on_the_ground = version.frame["geodesic"] and version.frame["locates"]
     return f"{number(value / 1e6)} km²" if on_the_ground else number(value)
+
+
+def period(seconds: float, _: Header | None = None) -> str:
+    """A span of time, in the largest unit of which it is a whole number."""
+    unit = next((u for u in ("d", "h", "min") if seconds and not seconds % SECONDS[u]), "s")
+    return f"{number(seconds / SECONDS[unit])} {unit}"
 
 
 def limits(version: Header, metrics: dict[str, float | None]) -> str:
@@ -134,6 +135,8 @@ TERMS = {
     "min_points": Term(
         "Min points", number, "How many within eps make a core point, itself included."
     ),
+    "within": Term("Within", period, "The most by which two neighbours differ in time."),
+    "min_cluster_size": Term("Min cluster size", number, "Smaller groups of points are noise."),
     "iterations": Term("Iterations", number, "The steps from the start to the result."),
     "converged": Term(
         "Converged",

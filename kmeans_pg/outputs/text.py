@@ -49,7 +49,7 @@ def version(
     ]
     for algorithm, values in metrics.items():
         if limits := glossary.limits(header, values):
-            parts[0] += f"\nEach {glossary.title_of(algorithm)} cluster has {limits}."
+            parts[0] += f"\nEach {algorithms.title_of(algorithm)} cluster has {limits}."
     if groups:
         head, shown = group_table(header, groups, MOST_GROUPS)
         more = f"\n... and {len(groups) - len(shown):,} smaller groups; --json shows them."

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from kmeans_pg import progress
-from kmeans_pg.algorithms.interface import Algorithm, Clustering, WarmStart
+from kmeans_pg import algorithms, messages, progress
+from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering, WarmStart
 from kmeans_pg.compute.runtime.compiling import clock
 from kmeans_pg.errors import DataError
 from kmeans_pg.input_limits import MAX_CLUSTERS
@@ -36,6 +36,8 @@ def fit(inputs: Inputs, previous: Previous) -> dict[str, Fit]:
         whole = groups.join(inputs, parts)
         _check_count(name, whole)
         metrics = whole.metrics | algorithm.measure(whole) | {"seconds": clock.now() - began}
+        if inputs.spec.time and Capability.TIME not in algorithm.capabilities:
+            whole.findings.append(messages.IGNORES_TIME(title=algorithms.title_of(name)))
         fits[name] = Fit(algorithm, parts, replace(whole, metrics=metrics))
     return fits
 

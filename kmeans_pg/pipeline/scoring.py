@@ -69,7 +69,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         previous_cluster_id=before.assigned if before else None,
         **found.per_point,
     )
-    further: dict[str, Any] = _named(found, ids) | shapes
+    further: dict[str, Any] = _named(found, ids) | shapes | _periods(inputs, found)
     clusters = Clusters(
         cluster_id=ids,
         size=scores.sizes,
@@ -124,6 +124,17 @@ def _named(found: Clustering, ids: Ints) -> dict[str, Any]:
         titles = map(group_title, columns["group_name"])
         columns["name"] = [f"{title} {name}" for title, name in zip(titles, own, strict=True)]
     return columns
+
+
+def _periods(inputs: Inputs, found: Clustering) -> dict[str, Any]:
+    """Each cluster's first and last time."""
+    if (times := inputs.rows.times) is None:
+        return {}
+    first, last = (np.full(found.n_clusters + 1, t) for t in (times.max(), times.min()))
+    np.minimum.at(first, found.labels, times)  # The last entry is for noise.
+    np.maximum.at(last, found.labels, times)
+    ends = {"first_time": first, "last_time": last}
+    return {name: values[:-1].view("M8[us]").tolist() for name, values in ends.items()}
 
 
 def _shapes(inputs: Inputs, fit: Fit, history: CentroidHistory | None) -> dict[str, Shapes]:

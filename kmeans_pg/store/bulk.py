@@ -19,6 +19,7 @@ from kmeans_pg.store.connection import driver
 
 Bytes = NDArray[np.uint8]
 
+EPOCH = 946_684_800_000_000  # A binary timestamp is in microseconds since 2000, not 1970.
 _CHUNK = 400_000  # Bytes to encode while the server takes in those before: what a socket holds.
 _SIGNATURE = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _TYPE_OIDS = {"b1": 16, "i2": 21, "i4": 23, "i8": 20, "f4": 700, "f8": 701}

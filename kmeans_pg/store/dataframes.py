@@ -24,7 +24,7 @@ _DTYPES = {
     "text": "string",
     "timestamp": "datetime64[ms]",
 }
-_SCORES = "distance", "silhouette", "confidence"
+_SCORES = "distance", "silhouette", "confidence", "strength"
 _GREY = "#9e9e9e"
 
 
@@ -64,7 +64,7 @@ def _from_view(connection: Connection, layer: Layer, values: dict[str, Composabl
 
 def _points(connection: Connection, version: Header) -> Columns:
     """The columns that come from the snapshot."""
-    rows = stored.snapshot(connection, version, "labels", "weights", "features")
+    rows = stored.snapshot(connection, version, "labels", "weights", "features", "times")
     ids, labels = _texts(rows.ids), rows.labels
     features = () if rows.features is None else rows.features.T
     return {
@@ -73,6 +73,7 @@ def _points(connection: Connection, version: Header) -> Columns:
         if labels is None
         else _texts(np.where(labels == b"", rows.ids, labels)),
         "weight": np.nan if rows.weights is None else rows.weights,
+        "time": None if rows.times is None else rows.times.view("M8[us]").astype("M8[ms]"),
         "geometry": _well_known(rows.locations),
         **{f"feature_{n}": f for n, f in zip(version.spec["features"], features, strict=True)},
     }

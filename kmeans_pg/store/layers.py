@@ -1,11 +1,15 @@
 """What a map needs to know: its layers, and where on Earth they lie."""
 
+from datetime import datetime
+
 from psycopg.sql import SQL, Identifier
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 from sqlalchemy import Connection
 
+from kmeans_pg.algorithms import Capability
 from kmeans_pg.errors import DataError
+from kmeans_pg.options import duration
 from kmeans_pg.records import Floats, Header, Layer, LegendEntry
 from kmeans_pg.store import packed_fetch, stored, tables
 from kmeans_pg.store.connection import driver
@@ -49,6 +53,10 @@ def of_result(
     this_result = SQL("analysis = {} AND version = {} AND algorithm = {}").format(
         version.analysis, version.number, algorithm
     )
+    unused = set() if version.spec["time"] else {"time", "first_time", "last_time"}
+    if Capability.HIERARCHY not in version.capabilities[algorithm]:
+        unused |= {"strength", "persistence"}
+    within = version.spec["within"] and duration(version.spec["within"]).microseconds / 1e6
     found = []
     for name, kind, geometry_type in query(_LAYERS, [version.analysis, algorithm]).fetchall():
         every_version = Identifier("kmeans", f"map_{kind}")
@@ -65,8 +73,9 @@ def of_result(
             geodesic=version.spec["space"] == "geodesic",
             relation=relation.as_string(),
             filter="" if following else this_result.as_string(),
-            columns=[column.name for column in first.description or ()],
+            columns=[c.name for c in first.description or () if c.name not in unused],
             is_empty=not first.rowcount,
+            within=within,
             clusters=clusters,
         )
         found.append(layer)
@@ -105,3 +114,11 @@ def longitudes(connection: Connection, version: Header) -> list[int]:
     """The whole degrees that a geodesic version's shapes cover."""
     rows = driver(connection).execute(_COVERED, [version.analysis, version.number])
     return [degree for (degree,) in rows]
+
+
+def period(connection: Connection, version: Header) -> tuple[datetime, datetime]:
+    """The first and the last time of a version's points."""
+    query = SQL("SELECT min(time), max(time) FROM {} WHERE snapshot = {}")
+    table = Identifier(STORE, f"{version.analysis}_points")
+    [(first, last)] = driver(connection).execute(query.format(table, version.snapshot))
+    return first, last

@@ -39,6 +39,13 @@ def present_numbers(value: Composable) -> Field:
     return Field(packed, lambda piece: bulk.numbers(piece, "f8"), 8)
 
 
+def time(value: Composable, zoned: bool = False) -> Field:
+    """Microseconds since 1970, in UTC if `zoned`. NULL comes as a time long before any other."""
+    kind = "timestamptz" if zoned else "timestamp"
+    packed = SQL(f"{kind}_send(coalesce({{}}::{kind}, '-infinity'))").format(value)
+    return Field(packed, lambda piece: bulk.numbers(piece, "i8") + bulk.EPOCH, 8)
+
+
 def point(value: Composable, otherwise: Composable = NAN_POINT) -> Field:
     """A point geometry's x and y, in a row of two. NULL and EMPTY come as the point `otherwise`."""
     packed = SQL("point_send(coalesce(({})::point, {}))").format(value, otherwise)

@@ -19,18 +19,23 @@ Key = dict[str, Any]
 _INSERT_CLUSTERS = """
 INSERT INTO kmeans_store.clusters (
     analysis, version, algorithm, cluster_id, position, name, size, weight, radius, wcss,
-    silhouette, jaccard, drift, color, center, features, geom, outline, territory, path, group_name)
+    silhouette, jaccard, drift, color, center, features, geom, outline, territory, path, group_name,
+    persistence, birth_eps, first_time, last_time)
 SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, n, name, size, weight, radius, wcss,
        nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
        (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],
        nullif((%(features)b::float8[])[(n - 1) * %(f)s + 1 : n * %(f)s], '{}'),
-       geom, outline, territory, path, nullif(group_name, '')
+       geom, outline, territory, path, nullif(group_name, ''),
+       persistence, birth_eps, first_time, last_time
 FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b::float8[],
             %(radius)b::float8[], %(wcss)b::float8[], %(silhouette)b::float8[],
             %(jaccard)b::float8[], %(drift)b::float8[], %(color)s::text[], %(group_name)b::text[],
-            %(geom)b::bytea[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[])
+            %(geom)b::bytea[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[],
+            %(persistence)b::float8[], %(birth_eps)b::float8[], %(first_time)s::timestamp[],
+            %(last_time)s::timestamp[])
     WITH ORDINALITY AS c(cluster_id, name, size, weight, radius, wcss, silhouette, jaccard, drift,
-                         color, group_name, geom, outline, territory, path, n)
+                         color, group_name, geom, outline, territory, path, persistence, birth_eps,
+                         first_time, last_time, n)
 """
 
 
@@ -91,6 +96,7 @@ def _write_points(connection: Connection, analysis: str, rows: Snapshot, snapsho
         "label": None if rows.labels is None else np.ma.array(rows.labels, mask=rows.labels == b""),
         "weight": rows.weights,
         "features": rows.features,
+        "time": None if rows.times is None else rows.times - bulk.EPOCH,
     }
     bulk.copy(connection, Identifier(STORE, f"{analysis}_points"), columns)
     return snapshot

@@ -82,6 +82,7 @@ class Relation:
             label=label and self.column(label),
             features=tuple(dict.fromkeys(map(self._number, spec.features))),
             weight=spec.weight and self._number(spec.weight),
+            time=spec.time and self._time(spec.time),
             by=spec.by and self.column(spec.by),
         )
 
@@ -112,6 +113,15 @@ class Relation:
         raise DataError(
             f"{problem} in {self.spelling}.", f"Pick one with --geometry: {', '.join(spatial)}."
         )
+
+    def _time(self, given: str) -> str:
+        name = self.column(given)
+        if (kind := self.columns[name]).base not in ("date", "timestamp", "timestamptz"):
+            raise DataError(
+                f'Column "{name}" of {self.spelling} holds {kind.spelling}, not times.',
+                "Name a date or a timestamp, or cluster a view that makes one with ::date.",
+            )
+        return name
 
     def _number(self, given: str) -> str:
         name = self.column(given)

@@ -23,6 +23,7 @@ def clusters(connection: Connection, version: Header, algorithm: str) -> list[di
     query = (
         select(c.cluster_id, c.name, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
         .add_columns(c.features, func.ST_X(c.geom).label("x"), func.ST_Y(c.geom).label("y"))
+        .add_columns(c.persistence, c.first_time, c.last_time)
         .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
         .order_by(c.size.desc(), c.cluster_id)
     )

@@ -22,6 +22,7 @@ from kmeans_pg.store.user_queries import Ask
 
 _LABEL_LENGTH = 60
 _SMALLEST_ROW = 40  # Bytes.
+_YEARS = np.array(["0001", "10000"], "M8[us]").view(np.int64)  # What Python and QGIS can show.
 _NO_ID = b"\xff"  # No text is this in UTF-8.
 _NOWHERE = -1.234e300  # The x of a NULL geometry. A column for that would slow reading by a sixth.
 _UNPLACED = -1.235e300  # The x of a geometry that cannot be transformed.
@@ -108,6 +109,9 @@ def _snapshot(
     for name in filter(None, (*spec.features, spec.weight)):
         faults[f"{name} is missing"] = np.isnan(found[f"number:{name}"])
         faults[f"{name} is not finite"] = ~_is_finite(found[f"number:{name}"])
+    if spec.time:
+        is_date = (found["time"] >= _YEARS[0]) & (found["time"] < _YEARS[1])
+        faults[f"{spec.time} is missing"] = ~is_date
     features = [found[f"number:{name}"] for name in spec.features]
     snapshot = Snapshot(
         ids=found["id"],
@@ -116,6 +120,7 @@ def _snapshot(
         labels=found.get("label"),
         weights=found[f"number:{spec.weight}"] if spec.weight else None,
         features=np.column_stack(features) if features else None,
+        times=found.get("time"),
         columns={name: found[f"text:{name}"] for name in spec.texts},
         origins=_origins(
             connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
@@ -139,6 +144,9 @@ def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packed_f
         length = _LABEL_LENGTH * (4 if raw else 1)  # Unchecked text is cut by the byte.
         label = SQL("left({}::text, {})").format(Identifier(spec.label), length)
         fields["label"] = packed_fetch.text(label, "A label", raw=raw)
+    if spec.time:
+        zoned = relation.columns[spec.time].base == "timestamptz"
+        fields["time"] = packed_fetch.time(Identifier(spec.time), zoned)
     for name in spec.texts:
         column = Identifier(relation.column(name))
         fields[f"text:{name}"] = packed_fetch.text(column, f'Column "{name}"', raw=raw)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Table, select
 
-from kmeans_pg.records import Floats, Header, Ints, Snapshot
+from kmeans_pg.records import Floats, Header, Ints, Snapshot, Times
 from kmeans_pg.store import packed_fetch, tables
 from kmeans_pg.store.schema import STORE
 from kmeans_pg.store.tables import BLOCK
@@ -15,7 +15,7 @@ from kmeans_pg.store.user_queries import directly
 
 # The fields of `Assignments` that are not floats.
 _DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
-_OPTIONAL = "core", "confidence"
+_OPTIONAL = "core", "confidence", "strength"
 _BLOCKS = SQL("""
     FROM (SELECT block, {} AS entries FROM {} WHERE version = {} AND algorithm = {}) AS labels""")
 # Near points mostly share their cluster, so a block of equal entries travels as its first.
@@ -42,6 +42,10 @@ def locations(connection: Connection, version: Header) -> Floats:
     return _points(connection, version, "locations")["locations"]
 
 
+def times(connection: Connection, version: Header) -> Times | None:
+    return _points(connection, version, "times")["times"] if version.spec["time"] else None
+
+
 def _points(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
     """These fields of `Snapshot` for a version's points, in their stored order.
 
@@ -53,6 +57,7 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
         "locations": packed_fetch.point(SQL("geom")),
         "labels": version.spec["label"] and packed_fetch.text(SQL("label"), "A label"),
         "weights": version.spec["weight"] and packed_fetch.number(SQL("weight")),
+        "times": version.spec["time"] and packed_fetch.time(SQL("time")),
         "features": width and packed_fetch.array(SQL("features"), "f8", width),
     }
     fields = {name: field for name in names if (field := stored[name])}

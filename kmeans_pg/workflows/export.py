@@ -15,7 +15,7 @@ from kmeans_pg.store.connection import transaction
 
 _WHY_EMPTY = {
     "territories": (
-        " There are none with --by, --features or Manhattan distances, or if a limit keeps a point"
+        " There are none with --features or Manhattan distances, or if a limit keeps a point"
         " from its nearest centroid. The layer outlines has each cluster's shape."
     ),
     "changes": " It holds the points that changed since the version before.",

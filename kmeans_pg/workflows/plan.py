@@ -50,7 +50,7 @@ class Plan:
                 name: value
                 for name, value in self.options.items()
                 if all_options()[name].is_length and name not in self.request.given
-                if isinstance(value, int | float)
+                if not str(value)[-1].isalpha()
             }
         if stale:
             messages.report([messages.STALE_LENGTHS(options=spell(stale))])

@@ -1,7 +1,6 @@
 """Labelling the rows of a table by a stored version."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from sqlalchemy import Connection, Engine
@@ -13,13 +12,13 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.options import Options
 from kmeans_pg.pipeline import bad_locations
 from kmeans_pg.pipeline.rows import check_unique, grouped
-from kmeans_pg.records import NOISE, Flags, Header, Ints, Snapshot
+from kmeans_pg.records import NOISE, Header, Ints, Snapshot
 from kmeans_pg.spec import Ref, Spec
 from kmeans_pg.store import catalog, predictions, relation, settings, source, stored, tables
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.user_queries import reading
 
-_PREDICTING = {Capability.CENTROIDS, Capability.CORE_POINTS}
+_PREDICTING = {Capability.CENTROIDS, Capability.CORE_POINTS, Capability.HIERARCHY}
 
 
 def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dict[str, int | None]:
@@ -32,7 +31,7 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
             raise OptionError(f"{algorithm} cannot label new points.", f"Use {' or '.join(able)}.")
         if into:
             predictions.check_name(connection, into)  # Before the long work.
-    rows = _read(engine, version, rows_of)
+    rows = _read(engine, version, algorithm, rows_of)
     with transaction(engine, read_only=True) as connection:
         catalog.header(connection, Ref.parse(version.ref))  # It may have been pruned meanwhile.
         models = _models(connection, version, algorithm)
@@ -49,9 +48,11 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
     return dict(zip(map(bytes.decode, source_ids.tolist()), cluster_ids.tolist(), strict=True))
 
 
-def _read(engine: Engine, version: Header, rows_of: Options) -> Snapshot:
+def _read(engine: Engine, version: Header, algorithm: str, rows_of: Options) -> Snapshot:
     """The rows to label, in the version's space."""
-    spec = Spec.parse(rows_of | {name: version.spec[name] for name in ("space", "features", "by")})
+    needed = ["space", "features", "by"]
+    needed += ["time", "within"] * (Capability.TIME in version.capabilities[algorithm])
+    spec = Spec.parse(rows_of | {name: version.spec[name] for name in needed})
     with reading(engine) as (connection, ask):
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
@@ -93,23 +94,44 @@ def _settings(connection: Connection, version: Header, spec: Spec) -> settings.S
 
 
 def _models(connection: Connection, version: Header, algorithm: str) -> dict[str, Model]:
-    """Each group's centroids, or else its core points. Without --by, the group is ""."""
-    transform = FeatureTransform.parse(version.frame)
-    ids, points, _, groups = stored.centroids(connection, version, algorithm)
+    """Each group's model. Without --by, the group is ""."""
+    transform, can = FeatureTransform.parse(version.frame), version.capabilities[algorithm]
+    ids, centers, _, groups = stored.centroids(connection, version, algorithm)
     described = stored.rows(connection, version, tables.groups, algorithm=algorithm)
     metrics = {group["group_name"]: group["metrics"] for group in described}
     metrics = metrics or {"": catalog.metrics_of(connection, version)[algorithm]}
-    if Capability.CORE_POINTS in version.capabilities[algorithm]:
-        fitted = stored.snapshot(connection, version, "features")
-        core = cast(Flags, stored.assigned(connection, version, algorithm, "core"))
-        of_cores, order = stored.cluster_ids(connection, version, algorithm)[core], ids.argsort()
-        groups = groups[order[ids.searchsorted(of_cores, sorter=order)]]
-        ids, points = of_cores, transform.embed(fitted.locations, fitted.features)[core]
-    members, none = grouped(groups), np.empty(0, np.intp)
-    return {
-        name: Model(transform, points[own := members.get(name, none)], ids[own], values)
-        for name, values in metrics.items()
-    }
+    whole, noise = Model(transform, centers, ids, {}), np.empty(0, np.intp)
+    if Capability.CENTROIDS not in can:
+        whole = _fitted_points(connection, version, algorithm)
+        group_of = np.zeros(ids.max(initial=0) + 2, groups.dtype)  # The last entry is for noise.
+        group_of[ids] = groups
+        groups, noise = group_of[whole.cluster_id], np.flatnonzero(whole.cluster_id == NOISE)
+    members, models = grouped(groups), {}
+    for name, values in metrics.items():
+        own = members.get(name, noise[:0])
+        if version.spec["by"] and len(noise):  # Noise has no stored group, so it counts for all.
+            own = np.append(own[whole.cluster_id[own] != NOISE], noise)
+            own = own[np.unique(whole.points[own], axis=0, return_index=True)[1]]
+        times = None if whole.times is None else whole.times[own]
+        models[name] = Model(
+            transform, whole.points[own], whole.cluster_id[own], values, times, whole.radii
+        )
+    return models
+
+
+def _fitted_points(connection: Connection, version: Header, algorithm: str) -> Model:
+    """The stored points that label new ones: the core points, or all that have weight."""
+    transform, radii = FeatureTransform.parse(version.frame), None
+    rows = stored.snapshot(connection, version, "features", "weights", "times")
+    ids = stored.cluster_ids(connection, version, algorithm)
+    if (used := stored.assigned(connection, version, algorithm, "core")) is None:
+        used = np.ones(len(ids), bool) if rows.weights is None else rows.weights > 0
+        radii, columns = np.zeros(ids.max() + 1), ("cluster_id", "birth_eps")
+        for row in stored.rows(connection, version, tables.clusters, *columns, algorithm=algorithm):
+            radii[row["cluster_id"]] = row["birth_eps"]
+    rows = rows.take(np.flatnonzero(used))
+    points = transform.embed(rows.locations, rows.features)
+    return Model(transform, points, ids[used], {}, rows.times, radii)
 
 
 def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snapshot) -> Ints:
@@ -121,5 +143,7 @@ def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snap
     points = FeatureTransform.parse(version.frame).embed(rows.locations, rows.features)
     for name in members.keys() & models.keys():
         if len(own := members[name]):
-            found[own] = predict(models[name], points[own])
+            found[own] = predict(
+                models[name], points[own], None if rows.times is None else rows.times[own]
+            )
     return found

@@ -36,10 +36,14 @@ def write_project(
             ]
             locations = layers.landmarks(connection, version)
             uncut = layers.longitudes(connection, version) if shown[0].geodesic else []
-            frames = len(stored.rows(connection, version, tables.history, "iteration"))
+            if version.spec["time"]:
+                animation = project.through_time(*layers.period(connection, version))
+            else:
+                steps = stored.rows(connection, version, tables.history, "iteration")
+                animation = project.through_iterations(len(steps))
             parameters = address(connection)
         view = opening_view(locations, shown[0].crs, shown[0].geodesic, uncut)
-        project.write(file, str(ref), shown, service.for_qgis(parameters), view, frames)
+        project.write(file, str(ref), shown, service.for_qgis(parameters), view, animation)
         if store_styles:
             with transaction(engine) as connection:
                 styles.store(connection, {s.name: public_qml(s) for s in shown})

@@ -34,6 +34,7 @@ def compose(version: Version) -> Report:
             version=version,
             previous=siblings.get(version.previous or 0),
             locations=stored.locations(connection, version),
+            times=stored.times(connection, version),
             results={
                 name: _result(connection, version, name, values, largest)
                 for name, values in metrics.items()
@@ -81,9 +82,8 @@ def _result(
         name: stored.assigned(connection, version, algorithm, name) for name in _PER_POINT
     }
     history = reporting.history(connection, version, algorithm, MOST_PATHS)
-    curves = stored.rows(
-        connection, version, tables.k_distances, algorithm=algorithm, group_name=group
-    )
+    own = {"algorithm": algorithm, "group_name": group}
+    curves = stored.rows(connection, version, tables.k_distances, **own)
     return ResultData(
         algorithm=algorithm,
         capabilities=version.capabilities[algorithm],
@@ -91,5 +91,6 @@ def _result(
         clusters=reporting.clusters(connection, version, algorithm),
         paths=Paths(*history) if history else None,
         k_distances=(curves[0]["share"], curves[0]["distance"]) if curves else None,
+        eps_candidates=stored.rows(connection, version, tables.eps_candidates, **own),
         **per_point,
     )

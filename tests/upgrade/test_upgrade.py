@@ -194,7 +194,8 @@ def test_each_analysis_predicts_reports_runs_and_diffs_again(db, released):
         assert (after.snapshot, after.options) == (before.snapshot, before.options)
         for algorithm in before.algorithms:
             found = db.diff(f"{before}:{algorithm}", f"{after}:{algorithm}")
-            assert (found["added"], found["removed"], found["changed"]) == (0, 0, 0), after
+            assert (found["added"], found["removed"]) == (0, 0), after
+            assert found["changed"] == 0 or algorithm == "hdbscan", after  # It has a new default.
         assert after.report().summary
     assert "The clusters" in db.show("plain@1").report().html
     assert len(db.regions("towns")) == len(db.regions("towns@1")) == 4

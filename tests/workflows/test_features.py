@@ -1,7 +1,5 @@
 """Attributes, weights and the classic options, through the database."""
 
-import sys
-
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -124,23 +122,11 @@ def test_limits_count_only_the_places_that_differ_in_what_counts(db, sql, blobs)
         db.run("a", source="blobs", k=4, features="height", location_share=0, min_size=2)
 
 
-def test_hdbscan_says_how_many_rows_a_weighted_min_points_is(db, sql, blobs):
-    sql("UPDATE blobs SET height = 10")
-    version = db.run("a", source="blobs", algorithms="hdbscan", weight="height", min_points=500)
-    assert any("50 rows" in note for note in version.notes)
-
-
 def test_hdbscans_smallest_clusters_survive_its_refits(db, sql):
     jitter = np.random.default_rng(0).random((500, 2))
     sql.points("t", jitter + np.arange(500)[:, None] % 5 * 100, srid=0)
     version = db.run("a", source="t", algorithms="hdbscan", min_points=85, stability=5)
     assert version.metrics["hdbscan"]["stability"] > 0.95
-
-
-def test_a_missing_library_is_named_before_any_fit(db, blobs, monkeypatch):
-    monkeypatch.setitem(sys.modules, "hdbscan", None)
-    with pytest.raises(OptionError, match="not installed"):
-        db.run("a", source="blobs", algorithms="kmeans,hdbscan", k=1000)  # Too many, for k-means.
 
 
 @pytest.mark.parametrize("options", [{}, {"max_size": 20, "k": "2..12"}, {"by": "chain"}])

@@ -100,7 +100,8 @@ def test_a_project_plays_each_iteration_and_repaints_for_a_new_version(
     iterations = sql.column("SELECT DISTINCT iteration FROM kmeans.centroid_history ORDER BY 1")
     rerun = [sys.executable, "-m", "kmeans_pg", "run", "a", "-k", "5", "--db", url]
     frames, repainted = ask_qgis(
-        ("animation", path), ("publishing", path, rerun, tmp_path / "a.png")
+        ("animation", path, "Centroids by iteration", "iteration"),
+        ("publishing", path, rerun, tmp_path / "a.png"),
     )
     assert [frame for frame in frames if frame] == [[i] * 3 for i in iterations]
     assert repainted

@@ -11,16 +11,15 @@ from kmeans_pg.compute.dbscan.curve import Curve, k_distances
 from kmeans_pg.compute.dbscan.linking import link
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
 from kmeans_pg.compute.dbscan.space import SearchSpace, search_space
-from kmeans_pg.compute.dbscan.spacetime import Times, checked_times
+from kmeans_pg.compute.dbscan.spacetime import checked_times
 from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
 from kmeans_pg.compute.index import Index, plain
 from kmeans_pg.compute.index.unique_points import Indices
-from kmeans_pg.records import NOISE, Flags, Floats, Ints
+from kmeans_pg.records import NOISE, Flags, Floats, Ints, Times
 
 __all__ = [
     "Curve",
     "DensityFit",
-    "Times",
     "fit",
     "k_distances",
     "label_points",

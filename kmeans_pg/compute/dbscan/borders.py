@@ -5,7 +5,6 @@ import numpy as np
 from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
 from kmeans_pg.compute.dbscan.space import SearchSpace
 from kmeans_pg.compute.dbscan.spacetime import (
-    Times,
     Window,
     in_span,
     time_of,

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from kmeans_pg.compute.dbscan.cores import FORGIVEN
 from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
 from kmeans_pg.compute.dbscan.space import search_space
-from kmeans_pg.compute.dbscan.spacetime import Times
 from kmeans_pg.compute.dbscan.workload import distances_per_point, points_per_task
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import systematic
 from kmeans_pg.compute.index.unique_points import extent
 from kmeans_pg.compute.selection.knee import knee_of
-from kmeans_pg.records import Floats
+from kmeans_pg.records import Floats, Times
 
 MOST_PAIRS = 500
 MOST_QUERIES = 4000

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kmeans_pg.compute.dbscan.blocks import large_leaves, suits_blocks
-from kmeans_pg.compute.dbscan.spacetime import Times, Window, survey_in_time
+from kmeans_pg.compute.dbscan.spacetime import Window, build_grid_in_time
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import Grid, RowMap
-from kmeans_pg.records import Floats
+from kmeans_pg.records import Floats, Times
 
 
 class SearchSpace(NamedTuple):
@@ -22,7 +22,7 @@ def search_space(
     index: Index, eps: float = 0.0, times: Times | None = None, within: int = 0
 ) -> SearchSpace:
     """Lay the points out for searches of about this radius. It changes only their speed."""
-    grid, row_map, window = survey_in_time(index, times, within, eps)
+    grid, row_map, window = build_grid_in_time(index, times, within, eps)
     if not suits_blocks(grid, eps * eps):
         return SearchSpace(grid, row_map, None, window)
     grid, kept = large_leaves(grid)

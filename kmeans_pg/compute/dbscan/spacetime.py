@@ -9,16 +9,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import HIGH, LOW, Grid, RowMap, build_grid
 from kmeans_pg.compute.index.unique_points import extent, unrolled
 from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.errors import DataError
-from kmeans_pg.records import Floats
-
-Times = NDArray[np.int64]
+from kmeans_pg.records import Floats, Times
 
 LARGEST_TIME = 2**62 - 1  # So that a difference cannot overflow. In microseconds, 146,000 years.
 EXACT = 2**53  # Whole numbers up to this are exact as floats.
@@ -32,7 +29,7 @@ class Window(NamedTuple):
     within: int
 
 
-def survey_in_time(
+def build_grid_in_time(
     index: Index, times: Times | None, within: int, eps: float
 ) -> tuple[Grid, RowMap, Window | None]:
     """A grid whose unique points differ in location or time. `eps` only shapes its cells."""

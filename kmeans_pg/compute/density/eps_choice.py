@@ -105,6 +105,11 @@ def choose_eps(
     return Choice(float(values[found.best]), tree.min_points, found, tree)
 
 
+def round_up(eps: float) -> float:
+    """An eps that can be typed, and still reaches as far."""
+    return _rounded(eps, ROUND_UP)
+
+
 def _rounded(value: float, direction: str) -> float:
     """To three significant digits, which a user can type."""
     return float(Context(3, direction).create_decimal(repr(float(value))))

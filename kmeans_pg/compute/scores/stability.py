@@ -17,7 +17,16 @@ from kmeans_pg.compute.runtime.threads import run_tasks
 from kmeans_pg.compute.scores import agreement
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
-Refit = Callable[[Index, int], Ints]  # (points, seed) -> labels
+
+class Sample(Index):
+    """Some of an index's rows."""
+
+    def __init__(self, points: Floats, weights: Floats | None, held: Flags) -> None:
+        super().__init__(points[held], None if weights is None else weights[held])
+        self.held = held
+
+
+Refit = Callable[[Sample, int], Ints]  # (points, seed) -> labels
 
 # Each resample leaves out one of this many folds, so that all places are left out equally often.
 FOLDS = 5
@@ -73,10 +82,9 @@ def stability(index: Index, labels: Ints, refit: Refit, n: int, seed: int) -> St
 
 def _resample(job: _Job, turn: int) -> _Resample:
     held = _subset(job.row_map, job.seed, turn)
-    weights = None if job.weights is None else job.weights[held]
     seed = int(np.random.SeedSequence([job.seed, turn]).generate_state(1)[0])
     before = job.labels[held]
-    after = job.refit(Index(job.points[held], weights), seed)
+    after = job.refit(Sample(job.points, job.weights, held), seed)
     table = agreement.cross_table(after, before)
 
     # A refitted cluster with no match stands for no label at all. The last entry is for noise.

@@ -3,13 +3,14 @@
 from datetime import datetime, timedelta
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from pyproj import CRS
 
-from kmeans_pg.algorithms import Capability
-from kmeans_pg.outputs.glossary import title_of
+from kmeans_pg.algorithms import Capability, title_of
+from kmeans_pg.options import SECONDS
 from kmeans_pg.outputs.qgis.markup import document, fields, tag
 from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
 from kmeans_pg.outputs.qgis.view import View
@@ -21,8 +22,36 @@ FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begin
 _DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
 
 
+class Animation(NamedTuple):
+    """What the Temporal Controller plays."""
+
+    start: datetime
+    end: datetime
+    step: int
+    unit: str
+    is_on: bool  # Whether the project opens on the first frame.
+
+
+def through_iterations(count: int) -> Animation:
+    return Animation(FIRST_FRAME, FIRST_FRAME + timedelta(seconds=count), 1, "s", count > 0)
+
+
+def through_time(first: datetime, last: datetime) -> Animation:
+    """About a hundred frames. The project opens on all times together."""
+    frame = max(1.0, (last - first).total_seconds() / 100)
+    unit = next(unit for unit in ("d", "h", "min", "s") if frame >= SECONDS[unit])
+    step = round(frame / SECONDS[unit])
+    end = last + min(timedelta(seconds=step * SECONDS[unit]), datetime.max - last)
+    return Animation(first, end, step, unit, is_on=False)
+
+
 def write(
-    path: Path, title: str, layers: list[Layer], address: dict[str, str], view: View, frames: int
+    path: Path,
+    title: str,
+    layers: list[Layer],
+    address: dict[str, str],
+    view: View,
+    animation: Animation,
 ) -> None:
     """Write a .qgz, or a plain .qgs. The first algorithm among the layers is the one shown."""
     project = tag(
@@ -32,7 +61,7 @@ def write(
         tag("layer-tree-group", _tree(title, layers)),
         *_windows(view),
         tag("projectlayers", *(_layer(layer, address) for layer in layers)),
-        *_settings(view, frames),
+        *_settings(view, animation),
         projectname=title,
         version=OLDEST_QGIS,
     )
@@ -120,12 +149,12 @@ def _windows(view: View) -> list[Element]:
     ]
 
 
-def _settings(view: View, frames: int) -> list[Element]:
-    """Project the layers, measure on the ground, and animate one iteration a frame."""
-    start, end = FIRST_FRAME.isoformat(), (FIRST_FRAME + timedelta(seconds=frames)).isoformat()
+def _settings(view: View, animation: Animation) -> list[Element]:
+    """Project the layers, measure on the ground, and set up the animation."""
+    start, end = animation.start.isoformat(), animation.end.isoformat()
     controller = tag(
         "TemporalControllerWidget",
-        tag("NavigationMode", "1" if frames else "0", type="int"),
+        tag("NavigationMode", "1" if animation.is_on else "0", type="int"),
         tag("StartDateTime", start, type="QString"),
         tag("EndDateTime", end, type="QString"),
     )
@@ -134,5 +163,11 @@ def _settings(view: View, frames: int) -> list[Element]:
     span = tag("TemporalRange", *fields(start=start, end=end))
     return [
         tag("properties", projected, tag("Measure", ellipsoid), controller),
-        tag("ProjectTimeSettings", span, timeStep=1, timeStepUnit="s", frameRate=4),
+        tag(
+            "ProjectTimeSettings",
+            span,
+            timeStep=animation.step,
+            timeStepUnit=animation.unit,
+            frameRate=4,
+        ),
     ]

@@ -27,6 +27,11 @@ _TIP = {
     "radius": "Radius",
     "shift": "Moved",
     "silhouette": "Silhouette",
+    "strength": "Strength",
+    "persistence": "Persistence",
+    "time": "Time",
+    "first_time": "First",
+    "last_time": "Last",
     "verdict": "Region",
 }
 _LENGTHS = {"distance", "radius", "shift"}
@@ -84,9 +89,12 @@ def style(layer: Layer) -> list[Element]:
     ]
     if appearance.label:
         parts.append(_labels(appearance))
-    if "start_time" in layer.columns:
-        times = {"startField": "start_time", "endField": "end_time"}
-        parts.append(tag("temporal", enabled=True, mode=2, **times))  # 2: between two fields.
+    for start, end in (("start_time", "end_time"), ("first_time", "last_time")):
+        if start in layer.columns:  # Mode 2 is from one field to another.
+            parts.append(tag("temporal", enabled=True, mode=2, startField=start, endField=end))
+    if "time" in layer.columns:  # Mode 1 is from a field, for a fixed duration.
+        shown = {"fixedDuration": layer.within or 0, "durationUnit": "s"}
+        parts.append(tag("temporal", enabled=True, mode=1, startField="time", **shown))
     return parts
 
 
@@ -153,7 +161,10 @@ def _shown(column: str, geodesic: bool) -> str:
         return f"coalesce({column}, 'noise')"
     if column in _LENGTHS and geodesic:
         return f"round({column} / 1000, 2) || ' km'"
-    return f"round({column}, 3)" if column in (*_LENGTHS, "silhouette") else _escaped(column)
+    if column.endswith("time"):
+        return f"format_date({column}, 'yyyy-MM-dd HH:mm')"
+    is_number = column in (*_LENGTHS, "silhouette", "strength", "persistence")
+    return f"round({column}, 3)" if is_number else _escaped(column)
 
 
 def _escaped(column: str) -> str:

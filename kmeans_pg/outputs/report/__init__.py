@@ -16,11 +16,13 @@ from kmeans_pg.outputs.report.sections import (
     change,
     choice,
     convergence,
+    eps,
     limits_and_groups,
     maps,
     quality,
     stability,
     tables,
+    timeline,
 )
 from kmeans_pg.rainfall import report_section
 from kmeans_pg.words import count
@@ -30,12 +32,13 @@ MOST_BYTES = 5_000_000
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[ReportData], Section | None]] = [
     maps.clusters,
+    timeline.timeline,
     limits_and_groups.limits,
     limits_and_groups.groups,
     report_section.regions,
     tables.metrics,
     choice.of_k,
-    choice.of_eps,
+    eps.of_eps,
     quality.silhouettes,
     stability.stability,
     convergence.convergence,

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.outputs.glossary import Groups, Metrics, title_of
+from kmeans_pg.algorithms import title_of
+from kmeans_pg.outputs.glossary import Groups, Metrics
 from kmeans_pg.outputs.report.map_window import MapWindow
-from kmeans_pg.records import NOISE, Floats, Header, Ints
+from kmeans_pg.records import NOISE, Floats, Header, Ints, Times
+from kmeans_pg.words import group_title, printable
 
 MOST_PATHS = 200  # More centroids' paths than this are a blur.
 
@@ -35,6 +37,7 @@ class ResultData:
     k_distances: (
         tuple[list[float], list[float]] | None
     )  # Shares of the points, and their k-distances.
+    eps_candidates: list[dict[str, Any]]
     cluster_id: Ints
     silhouette: Floats
     confidence: Floats | None
@@ -66,6 +69,7 @@ class ReportData:
     version: Header
     previous: Header | None  # None also if it has been pruned.
     locations: Floats
+    times: Times | None
     results: dict[str, ResultData]
     largest_group: str  # Whose curves are drawn. Without --by, it is empty.
     candidates: list[dict[str, Any]]
@@ -84,6 +88,12 @@ class ReportData:
     @property
     def metrics(self) -> Metrics:
         return {name: result.metrics for name, result in self.results.items()}
+
+    @property
+    def which_group(self) -> str:
+        """With --by, a sentence that says whose curves these are."""
+        name = printable(group_title(self.largest_group), 40)
+        return f"This is the largest group, {name}. " if self.groups else ""
 
     @property
     def is_synthetic(self) -> bool:

@@ -74,6 +74,8 @@ versions = Table(
     Column("parent", Integer),
     required("snapshot", Integer),
     required("digest", Text),
+    Column("recommended", Text),
+    Column("verdict", Text),
 )
 pins = Table(
     "pins",
@@ -181,6 +183,7 @@ labels = Table(
     Column("core", ARRAY(Boolean)),
     Column("confidence", ARRAY(Double)),
     Column("previous_cluster_id", ARRAY(Integer)),  # NULL if no point of the block changed.
+    Column("strength", ARRAY(Double)),
     postgresql_partition_by="LIST (analysis)",
 )
 
@@ -200,6 +203,10 @@ clusters = of_result(
     required("color", Text),
     required("center", ARRAY(Double)),
     Column("features", ARRAY(Double)),
+    Column("persistence", Double),
+    Column("birth_eps", Double),  # A straight distance between coordinates.
+    Column("first_time", DateTime),
+    Column("last_time", DateTime),
 )
 history = of_result(
     "history",
@@ -233,6 +240,14 @@ candidates = of_result(
 )
 k_distances = of_result(
     "k_distances", of_group(), required("share", ARRAY(Double)), required("distance", ARRAY(Double))
+)
+eps_candidates = of_result(
+    "eps_candidates",
+    of_group(),
+    key("eps", Double),
+    required("n_clusters", Integer),
+    *(required(name, Double) for name in ("min_points", "noise_share", "largest_share", "score")),
+    required("chosen", Boolean),
 )
 agreements = of_result(
     "agreements",

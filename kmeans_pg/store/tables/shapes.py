@@ -3,7 +3,7 @@
 from typing import Any
 
 from geoalchemy2 import Geometry
-from sqlalchemy import ARRAY, Column, Double, Integer, Table, Text
+from sqlalchemy import ARRAY, Column, DateTime, Double, Integer, Table, Text
 
 from kmeans_pg.store.tables import clusters
 from kmeans_pg.store.tables.parts import metadata, required
@@ -26,6 +26,7 @@ points = Table(
     Column("label", Text),
     Column("weight", Double),
     Column("features", ARRAY(Double)),
+    Column("time", DateTime),
     postgresql_partition_by="LIST (analysis)",
 )
 

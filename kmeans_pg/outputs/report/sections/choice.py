@@ -1,17 +1,13 @@
-"""The curves from which k and eps were chosen."""
+"""The curves from which k was chosen."""
 
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
-from kmeans_pg.algorithms import Capability
-from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, name_axes, wcss_scale
-from kmeans_pg.words import group_title, printable
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
@@ -51,14 +47,8 @@ def of_k(found: ReportData) -> Section | None:
     ]
     verdict = _verdict(found, picks)
     legend = "A ring marks each criterion's pick, and the dashed line the k that was published."
-    text = f"{_which_group(found)}{verdict} {legend}"
+    text = f"{found.which_group}{verdict} {legend}"
     return Section("Choosing k", [text], charts, summary=[] if found.groups else [verdict])
-
-
-def _which_group(found: ReportData) -> str:
-    if not found.groups:
-        return ""
-    return f"This is the largest group, {printable(group_title(found.largest_group), 40)}. "
 
 
 def _chosen_k(found: ReportData) -> int:
@@ -102,55 +92,3 @@ def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> No
         axes.plot(
             pick, values[ks == pick], "o", ms=9, mfc="none", mec=ALERT, mew=1.6, clip_on=False
         )
-
-
-def of_eps(found: ReportData) -> Section | None:
-    result = found.having(Capability.CORE_POINTS)
-    if not result or not result.k_distances:
-        return None
-    metrics = (
-        found.groups[found.largest_group][result.algorithm] if found.groups else result.metrics
-    )
-    eps, least, core = (metrics[name] or 0.0 for name in ("eps", "min_points", "core_share"))
-    version, shown = found.version, glossary.radius(eps, found.version)
-    shares, distances = map(np.array, result.k_distances)
-    # The most isolated few points would flatten the rest of the curve.
-    top = max(1.6 * eps, float(np.interp(0.99, shares, distances)))
-    unit, unit_name = (1000, " (km)") if top >= 2000 else (1, " (m)")
-    if not (version.frame["geodesic"] and version.frame["locates"]):
-        unit, unit_name = 1, ""
-
-    def draw(axes: Axes) -> None:
-        axes.plot([0, *shares], np.r_[distances[0], distances] / unit, c=ACCENT)
-        axes.axhline(eps / unit, c=ALERT, lw=1, ls=DASHES)
-        axes.text(0.02, (eps + top / 40) / unit, f"eps = {shown}", c=ALERT, weight="bold")
-        axes.set(xlim=(0, 1.01), ylim=(0, top * 1.05 / unit))
-        name_axes(axes, "Points, from dense to sparse", f"k-distance{unit_name}")
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-    def draw_sizes(axes: Axes) -> None:
-        held = np.cumsum([0, *result.column("size")]) / version.n_points
-        axes.plot(held, "o-", c=ACCENT, ms=3 if len(held) < 50 else 0, clip_on=False)
-        axes.set_ylim(0, 1)
-        name_axes(axes, "Clusters, from the largest", "Points held", whole_x=True)
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-    enough = "a weight of " * bool(version.spec["weight"]) + glossary.number(least)
-    gather = f"The radius around each point that holds {enough}, itself included."
-    sizes = "A jump at the start is one giant cluster. What the curve lacks of 100% is noise."
-    charts = [Chart("k-distance", "The k-distance curve", gather, draw)]
-    if result.clusters:
-        charts.append(
-            Chart(f"sizes-{result.algorithm}", "What the clusters hold", sizes, draw_sizes)
-        )
-    origin = "was given" if "eps" in version.options else "was chosen automatically"
-    return Section(
-        f"{result.title}'s eps",
-        [
-            _which_group(found)
-            + f"The eps of {shown} {origin}, and makes {glossary.share(core)} of the points core "
-            "points. A sharp knee separates clusters from noise. A slow bend means that density "
-            "varies, and that no one eps suits the whole map."
-        ],
-        charts,
-    )

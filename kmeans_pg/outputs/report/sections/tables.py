@@ -3,9 +3,10 @@
 from datetime import UTC
 from typing import Any
 
+from kmeans_pg.algorithms import title_of
 from kmeans_pg.options import spell
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.glossary import name_of, title_of
+from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.projection import degrees
 from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import Row, Section, Table
@@ -85,6 +86,12 @@ def _describe(
     cells.append(
         (glossary.terms_of(version)["silhouette"].title, glossary.score(cluster["silhouette"]))
     )
+    if spec["time"]:
+        cells += [
+            (end, f"{cluster[f'{end.lower()}_time']:%Y-%m-%d %H:%M}") for end in ("First", "Last")
+        ]
+    if cluster["persistence"] is not None:
+        cells.append(("Persistence", glossary.score(cluster["persistence"])))
     if "stability" in result.metrics:
         cells.append(("Jaccard", glossary.score(cluster["jaccard"])))
     return cells

@@ -68,6 +68,10 @@ KEPT = Message(
 NO_SRID = Message("{source} has no SRID, so it is taken as {reading}.")
 SKIPPED = _warning("Skipped {rows}: {reason}. See kmeans.skipped.")
 CONSTANT_FEATURE = _warning('"{name}" is the same in every row, so it has no effect.')
+OUTLIERS = _warning(
+    "Found {count}, far from the other rows in location or in a feature: {ids}. "
+    "Outliers get a label, but no automatic choice depends on them."
+)
 _HEIGHT = (
     "The geometries have Z values, which are ignored. To use them, make a view of `{query}`, "
     "and run --from it with {options}"

@@ -24,3 +24,10 @@ def group_list(names: list[str], most: int = 20) -> str:
     """Such as "group TX" and "groups TX, OK"."""
     titles, more = ", ".join(map(group_title, names[:most])), len(names) - most
     return f"group{'s' * (len(names) > 1)} {titles}" + f" and {more:,} more" * (more > 0)
+
+
+def id_list(ids: list[str], most: int = 5) -> str:
+    """Such as "row 22" and "rows 7, 13"."""
+    first = sorted(ids, key=lambda id_: (len(id_), id_))[:most]
+    shown, more = ", ".join(printable(id_, 40) for id_ in first), len(ids) - most
+    return f"row{'s' * (len(ids) > 1)} {shown}" + f" and {more:,} more" * (more > 0)

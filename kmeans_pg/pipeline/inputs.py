@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from kmeans_pg import messages
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
+from kmeans_pg.compute.coordinates.outliers import find_outliers
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.runtime.threads import in_chunks
 from kmeans_pg.errors import DataError, OptionError
@@ -15,24 +16,28 @@ from kmeans_pg.input_limits import MAX_GROUPS
 from kmeans_pg.messages import Finding
 from kmeans_pg.options import METRES, Length
 from kmeans_pg.pipeline.rows import arrange, digest, grouped
-from kmeans_pg.records import Floats, Height, Snapshot
+from kmeans_pg.records import Flags, Floats, Height, Snapshot
 from kmeans_pg.spec import Spec
-from kmeans_pg.words import count
+from kmeans_pg.words import count, id_list
+
+Members = dict[str, NDArray[np.intp]]  # The positions of each group's rows.
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """All rows of a run, or one group of them. Only `rows` and `index` are then the group's own."""
+    """All rows of a run, or one group of them. A group has its own rows, index and outliers."""
 
     rows: Snapshot
     spec: Spec
     transform: FeatureTransform
     index: Index
+    outliers: Flags  # Remote rows and extreme values. With --by, those within each group.
     mean_weight: float = 1.0
     metres_per_unit: float | None = None  # None where the space's unit is not a known length.
     findings: list[Finding] = field(default_factory=list)
     group_name: str = ""
     positions: NDArray[np.intp] | None = None  # Of a group's rows, among all.
+    members: Members = field(default_factory=dict)
 
     @property
     def points(self) -> Floats:
@@ -46,6 +51,17 @@ class Inputs:
     def active(self) -> Index:
         """The rows, in only those coordinates that count."""
         return self.index.of(self.transform.active(self.points))
+
+    @cached_property
+    def inliers(self) -> "Inputs":
+        """The rows that are not outliers, in their order. If that is all rows, it is this object."""
+        if not self.outliers.any():
+            return self
+        kept = np.flatnonzero(~self.outliers)
+        places = np.cumsum(~self.outliers) - 1
+        members = {name: places[own[~self.outliers[own]]] for name, own in self.members.items()}
+        positions = None if self.positions is None else self.positions[kept]
+        return replace(self._take(kept), positions=positions, members=members)
 
     @property
     def n_unique(self) -> int:
@@ -64,18 +80,15 @@ class Inputs:
 
     @cached_property
     def _groups(self) -> list["Inputs"]:
-        members = grouped(self.rows.columns[self.spec.by or ""])
-        if len(members) > MAX_GROUPS:
-            raise DataError(
-                f'"{self.spec.by}" makes {len(members):,} groups; the limit is {MAX_GROUPS:,}.',
-                "Group by a coarser column, or take a part with --where.",
-            )
-        return [self._group(name, positions) for name, positions in members.items()]
+        return [
+            replace(self._take(positions), group_name=name, positions=positions, members={})
+            for name, positions in self.members.items()
+        ]
 
-    def _group(self, name: str, positions: NDArray[np.intp]) -> "Inputs":
+    def _take(self, positions: NDArray[np.intp]) -> "Inputs":
         rows = replace(self.rows.take(positions), skipped={})
         index = Index(self.points[positions], rows.weights)
-        return replace(self, rows=rows, index=index, group_name=name, positions=positions)
+        return replace(self, rows=rows, index=index, outliers=self.outliers[positions])
 
     def measure(self, length: Length) -> float:
         """A length in the unit of the space."""
@@ -97,8 +110,18 @@ def prepare(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Inputs
     rows = arrange(rows, spec)
     features = np.empty((len(rows), 0)) if rows.features is None else rows.features
     geodesic = spec.space == "geodesic"
+    ground, members = FeatureTransform(geodesic), _members(rows, spec)
+    places = in_chunks(lambda part: ground.embed(rows.locations[part]), len(rows))
+    blocks = [places] if spec.location_share or not spec.features else []
+    blocks += [column[:, None] for column in features.T]
+    outliers = np.zeros(len(rows), bool)
+    for own in members.values() or [slice(None)]:
+        weights = None if rows.weights is None else rows.weights[own]
+        outliers[own] = _outliers([block[own] for block in blocks], weights)
+    kept = ~outliers if outliers.any() and spec.features else slice(None)
+    weights = None if rows.weights is None else rows.weights[kept]
     transform = FeatureTransform.balance(
-        geodesic, rows.locations, features, rows.weights, spec.location_share
+        geodesic, rows.locations[kept], features[kept], weights, spec.location_share
     )
     if spec.features and spec.location_share == 0 and transform.locates:
         raise DataError(
@@ -114,12 +137,34 @@ def prepare(rows: Snapshot, spec: Spec, metres_per_unit: float | None) -> Inputs
         if not transform.counts(scale) and spec.location_share < 1
     ]
     findings += [_height_advice(rows, spec, rows.height)] if rows.height else []
-    points = in_chunks(
-        lambda part: transform.embed(rows.locations[part], features[part]), len(rows)
-    )
+    if outliers.any():
+        ids = id_list([id_.decode() for id_ in rows.ids[outliers].tolist()])
+        findings.append(messages.OUTLIERS(count=count(int(outliers.sum()), "outlier"), ids=ids))
+    points = places
+    if spec.features:
+        points = in_chunks(lambda part: transform.join(places[part], features[part]), len(rows))
     mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean())
     index = Index(points, rows.weights)
-    return Inputs(rows, spec, transform, index, mean_weight, metres_per_unit, findings)
+    return Inputs(
+        rows, spec, transform, index, outliers, mean_weight, metres_per_unit, findings,
+        members=members,
+    )  # fmt: skip
+
+
+def _members(rows: Snapshot, spec: Spec) -> Members:
+    members = grouped(rows.columns[spec.by]) if spec.by else {}
+    if len(members) > MAX_GROUPS:
+        raise DataError(
+            f'"{spec.by}" makes {len(members):,} groups; the limit is {MAX_GROUPS:,}.',
+            "Group by a coarser column, or take a part with --where.",
+        )
+    return members
+
+
+def _outliers(blocks: list[Floats], weights: Floats | None) -> Flags:
+    """The outliers by location or by any one feature. Rows with most of the weight are none."""
+    found: Flags = np.logical_or.reduce([find_outliers(block) for block in blocks])
+    return found & (weights is None or weights[found].sum() <= weights.sum() / 2)
 
 
 def _height_advice(rows: Snapshot, spec: Spec, height: Height) -> Finding:

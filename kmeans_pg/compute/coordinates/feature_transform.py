@@ -78,8 +78,10 @@ class FeatureTransform:
     def embed(self, locations: Floats, features: Floats | None = None) -> Floats:
         """Coordinates (n, d) for locations (n, 2) and attributes (n, f)."""
         places = globe.to_xyz(locations) if self.geodesic else locations
-        if features is None or not self.scales:
-            return places
+        return places if features is None or not self.scales else self.join(places, features)
+
+    def join(self, places: Floats, features: Floats) -> Floats:
+        """Coordinates (n, d) for locations that are already embedded, and attributes (n, f)."""
         scaled = (features - self.means) * self.scales
         return np.hstack([places if self.locates else places * PASSIVE, scaled])
 

@@ -16,7 +16,7 @@ from kmeans_pg.compute.index.tree import MOST_LEVELS
 from kmeans_pg.compute.index.unique_points import Indices
 from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.compute.runtime.threads import in_threads
-from kmeans_pg.records import NOISE, Floats, Ints
+from kmeans_pg.records import NOISE, Floats, Ints, Times
 
 POINTS_PER_TASK = 4096
 WIDE_POINTS_PER_TASK = 128

@@ -62,6 +62,11 @@ KEPT = Message(
     "Kept {option} = {value}, as chosen before. --fresh chooses anew.",
     "Kept each group's {option}, as chosen before. --fresh chooses anew.",
 )
+CHOSEN_AGAIN = Message(
+    "Chose {options} again, as the rows have changed: there were {rows:,} at the last choice, "
+    "and {changed:,} have come or gone since.",
+    "Chose {options} again in {groups}, as the rows have changed much since the last choice.",
+)
 
 # Rows
 
@@ -93,9 +98,23 @@ CANNOT_CHOOSE_K = _warning(
 CRITERIA_DISAGREE = Message("The criteria disagree on k: {picks}.")
 K_AT_TOP = Message("k = {k} is at the top end of the range. A higher k may be better.")
 K_AT_BOTTOM = Message("k = {k} is at the low end of the range. A lower k may be better.")
-K_IS_TWO = Message(
-    "k = 2 is at the low end of the range. To ask whether there are clusters at all, "
-    "use -k 1..{high} --choose gap."
+NATURAL_K = Message(
+    "Chose k = {k}, a natural number of clusters: the last cluster gains {ratio} times as much "
+    "as any of the next three.",
+    "Found a natural k in {groups}. See kmeans.group_metrics.",
+)
+NO_NATURAL_K = Message(
+    "There is no natural k{among}, so the clusters are only a useful division. "
+    "k = {k} is {reason}. For another number, give -k.",
+    "There is no natural k in {groups}, so the clusters there are only a useful division. "
+    "See kmeans.group_metrics.",
+)
+EXPLAINS_ENOUGH = "the fewest that explain 90% of the variation"
+MOST_PARTS = "the most that is chosen for {rows:,} rows"
+NEAREST_ALLOWED = "the nearest allowed to the default division"
+NATURAL_K_ELSEWHERE = Message(
+    "k = {k} is a natural number of clusters here, but the range or the limits rule it out.",
+    "The range or the limits rule out the natural k in {groups}.",
 )
 FEW_UNIQUE_POINTS = Message("There are {n:,} unique points, so k goes no higher.")
 FEWER_CLUSTERS = _warning("Too few points for k = {k:,}, so there are fewer clusters.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -63,6 +64,7 @@ class WarmStart(NamedTuple):
     chosen: Options  # The choices that still hold.
     centroids: Floats | None = None  # (m, d)
     labels: Ints | None = None  # Each row's place among them, or -1.
+    metrics: Mapping[str, float | None] = {}  # Those of the previous result, or of its group.
 
 
 class Centroids(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kmeans_pg import compute, messages
@@ -15,14 +16,25 @@ from kmeans_pg.messages import Finding
 from kmeans_pg.options import Span, flag, number, one_of, option, span, spell, whole
 
 if TYPE_CHECKING:
-    from kmeans_pg.compute.kmeans import Fit
+    from kmeans_pg.compute.index import Index
+    from kmeans_pg.compute.kmeans import Dataset, Fit
     from kmeans_pg.compute.kmeans import KMeans as Estimator
-    from kmeans_pg.compute.selection.k_sweep import Sweep
+    from kmeans_pg.compute.scores.stability import Refit
+    from kmeans_pg.compute.selection import AutomaticChoice, Sweep
     from kmeans_pg.pipeline.inputs import Inputs
     from kmeans_pg.records import Floats, Ints
     from kmeans_pg.spec import Spec
 
-DEFAULT_RANGE = Span(2, 20)
+DEFAULT_RANGE = Span(2, 20)  # The automatic choice looks further.
+
+
+@dataclass
+class _Solved:
+    """A fit, and how its k came about."""
+
+    fit: Fit
+    swept: Sweep | None = None
+    metrics: dict[str, float | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,15 +46,15 @@ class KMeans(Limits):
         None,
         span,
         "K|LOW..HIGH",
-        "How many clusters, or a range to try. By default 2..20, or the fewest under a limit.",
+        "How many clusters, or a range to try. By default chosen, or the fewest under a limit.",
         depends_on=("weight", "location_share", "metric", *Limits.NAMES),
         chosen_by=("choose",),
     )
     choose: str = option(
-        "silhouette",
-        one_of("silhouette", "elbow", "gap"),
+        "auto",
+        one_of("auto", "silhouette", "elbow", "gap"),
         "CRITERION",
-        "Pick k from a range by silhouette, elbow or gap.",
+        "How to choose k: auto, silhouette, elbow or gap.",
     )
     init: str = option(
         "search",
@@ -86,7 +98,7 @@ class KMeans(Limits):
             limit = flag(next(iter(self.limits)))
             raise OptionError(
                 f"The gap statistic compares with uniform points, to which {limit} does not apply.",
-                "Choose by silhouette or elbow.",
+                "Choose by auto, silhouette or elbow.",
             )
         if self.seeks_fewest and self.init != "search":
             raise OptionError(
@@ -95,10 +107,23 @@ class KMeans(Limits):
 
     def fit(self, inputs: Inputs, start: WarmStart) -> Clustering:
         findings: list[Finding] = []
+        # Outliers take part where k is given, and where limits must hold for every row.
+        ignores_outliers = self.chooses_k and not self.limits and inputs.outliers.any()
         with self.asking_for_the_unit(inputs):
-            model = self._estimator(inputs)
-            fit, swept = self._solve(inputs, model, start, findings)
-        k = len(fit.centroids)
+            index = inputs.index.ignoring(inputs.outliers) if ignores_outliers else inputs.index
+            model = self._estimator(inputs, index)
+            solved = self._solve(inputs, model, start, findings)
+        fit, k = solved.fit, len(solved.fit.centroids)
+        if self.init == "search" and self.metric == "euclidean":
+            fit = compute.kmeans.with_first_iterations(model.dataset, fit)
+        if "k_evidence" not in solved.metrics:
+            dataset = self._without_outliers(inputs, model)
+            solved.metrics["k_evidence"] = compute.selection.k_evidence(
+                dataset, k, inputs.spec.seed
+            )
+        refit = model.refitter(k)
+        if ignores_outliers:
+            refit = partial(_refit_without, inputs.points[inputs.outliers], refit)
         has_territories = not inputs.spec.features and self.metric == "euclidean"
         if has_territories and self.limits:
             nearest = compute.kmeans.nearest(inputs.points, fit.centroids)
@@ -106,11 +131,11 @@ class KMeans(Limits):
         return Clustering(
             fit.labels,
             Centroids(fit.history, self.metric, fit.converged, has_territories, fit.warm_started),
-            tables={"candidates": _candidates(swept)} if swept else {},
+            tables={"candidates": _candidates(solved.swept)} if solved.swept else {},
             chosen={"k": k},
-            metrics=dict(self.measured_limits(inputs)),
+            metrics=self.measured_limits(inputs) | solved.metrics,
             findings=[*findings, *self._remarks(inputs, fit)],
-            refit=model.refitter(k),
+            refit=refit,
         )
 
     def measure(self, found: Clustering) -> dict[str, float | None]:
@@ -125,8 +150,8 @@ class KMeans(Limits):
         within = transform, metrics["max_radius"], self.metric
         return compute.constraints.nearest_within(points, centers, ids, *within)
 
-    def _estimator(self, inputs: Inputs) -> Estimator:
-        transform, index = inputs.transform, inputs.index
+    def _estimator(self, inputs: Inputs, index: Index) -> Estimator:
+        transform = inputs.transform
         options = compute.kmeans.FitOptions(
             self.init, inputs.spec.seed, self.restarts, self.tol, self.max_iter, self.metric
         )
@@ -141,17 +166,22 @@ class KMeans(Limits):
             ids=inputs.rows.ids,
         )
 
+    def _without_outliers(self, inputs: Inputs, model: Estimator) -> Dataset:
+        if not inputs.outliers.any() or (self.chooses_k and not self.limits):
+            return model.dataset
+        return compute.kmeans.Dataset.of(inputs.inliers.index, surface=inputs.transform.surface)
+
     def _solve(
         self, inputs: Inputs, model: Estimator, start: WarmStart, findings: list[Finding]
-    ) -> tuple[Fit, Sweep | None]:
-        _, centroids, labels = start
+    ) -> _Solved:
+        centroids, labels = start.centroids, start.labels
         warm = None if centroids is None else compute.kmeans.WarmStart(centroids, labels)
         if self.seeks_fewest:
             fit = model.fit(None, warm)
             findings.append(
                 messages.FEWEST_CLUSTERS(limits=spell(self.limits), k=len(fit.centroids))
             )
-            return fit, None
+            return _Solved(fit)
         ks = self._range(inputs, model, findings)
         if self.chooses_k and (kept := start.chosen.get("k")) in ks:
             try:
@@ -160,21 +190,43 @@ class KMeans(Limits):
                 findings.append(messages.KEPT_K_FAILS(k=kept))
             else:
                 findings.append(messages.KEPT(option="k", value=kept))
-                return fit, None
+                natural = start.metrics.get("natural_k")
+                return _Solved(fit, None, {} if natural is None else {"natural_k": natural})
         if len(ks) == 1:
-            return model.fit(ks[0], warm), None
+            return _Solved(model.fit(ks[0], warm))
         # The gap statistic would take most of the time of a small group.
         with_gap = self.choose == "gap" or not (self.limits or inputs.is_group)
-        swept = compute.selection.sweep(
-            model, ks, choose=self.choose, with_gap=with_gap, index=inputs.index, warm_start=warm
+        sweep = partial(
+            compute.selection.sweep,
+            model,
+            choose=self.choose,
+            with_gap=with_gap,
+            index=inputs.index,
+            warm_start=warm,
         )
-        findings += _how_chosen(swept, self.choose, model.dataset.n_unique)
-        return swept.fit, swept
+        if self.choose != "auto":
+            swept = sweep(ks)
+            findings += _how_chosen(swept, self.choose, model.dataset.n_unique)
+            return _Solved(swept.fit, swept)
+        dataset = self._without_outliers(inputs, model)
+        auto = compute.selection.AutomaticChoice(dataset, inputs.spec.seed)
+        shown = auto.most_parts if inputs.is_group else DEFAULT_RANGE.high - 1
+        swept = sweep(auto.worth_fitting(ks, len(ks) if self.k else shown), automatic=auto)
+        findings += _how_chosen_automatically(swept, auto, len(inputs.rows))
+        metrics = {
+            "natural_k": float(swept.k in auto.natural),
+            "k_evidence": auto.evidence(swept.k),
+        }
+        return _Solved(swept.fit, swept, dict(metrics))
 
     def _range(self, inputs: Inputs, model: Estimator, findings: list[Finding]) -> range:
         """The values of k to try. A range, and the k of a small group, shrink to what can be."""
         low, high = self.k or DEFAULT_RANGE
+        if not self.k and self.choose == "auto":
+            high = max(high, min(compute.selection.HIGHEST_K, MAX_HISTORY // self.max_iter))
         most = model.max_k if self.max_size or self.max_weight else inputs.n_unique
+        if self.chooses_k and not self.limits:
+            most = inputs.inliers.n_unique if inputs.transform.scales else model.max_k
         if self.k and low > most and not inputs.is_group:
             model.feasible_k(low, high)  # Where it refuses, it knows more of the reason.
             raise DataError(
@@ -218,8 +270,28 @@ def _how_chosen(swept: Sweep, criterion: str, n_unique: int) -> Iterator[Finding
         yield messages.CRITERIA_DISAGREE(picks=each)
     if k == high < n_unique - 1:
         yield messages.K_AT_TOP(k=k)
-    elif k == low >= 2:
-        yield messages.K_AT_BOTTOM(k=k) if k > 2 else messages.K_IS_TWO(high=high)
+    elif k == low > 2:
+        yield messages.K_AT_BOTTOM(k=k)
+
+
+def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) -> Iterator[Finding]:
+    k, wcss = swept.k, {candidate.k: candidate.wcss for candidate in swept.candidates}
+    if k in auto.natural:
+        ratio = auto.natural[k]
+        yield messages.NATURAL_K(k=k, ratio=f"{ratio:.1f}" if ratio < 100 else "over 100")
+        return
+    reason = messages.NEAREST_ALLOWED
+    if k <= auto.most_parts and auto.explains_enough(wcss[k]) and (k == 2 or k - 1 in wcss):
+        reason = messages.EXPLAINS_ENOUGH
+    elif k == auto.most_parts:
+        reason = messages.MOST_PARTS.format(rows=rows)
+    yield messages.NO_NATURAL_K(k=k, reason=reason, among=" to choose" * bool(auto.natural))
+    if auto.natural:
+        yield messages.NATURAL_K_ELSEWHERE(k=next(iter(auto.natural)))
+
+
+def _refit_without(outliers: Floats, refit: Refit, sample: Index, seed: int) -> Ints:
+    return refit(sample.ignoring(sample.is_among(outliers)), seed)
 
 
 def _candidates(swept: Sweep) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Running each algorithm on each group of rows."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kmeans_pg import progress
@@ -10,6 +11,7 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.input_limits import MAX_CLUSTERS
 from kmeans_pg.pipeline import groups
 from kmeans_pg.pipeline.inputs import Inputs
+from kmeans_pg.pipeline.kept_choices import fit_with_choices
 from kmeans_pg.pipeline.previous import Previous
 
 
@@ -32,7 +34,7 @@ def fit(inputs: Inputs, previous: Previous) -> dict[str, Fit]:
             clock.now(),
         )
         starts = [before.warm_start(group) if before else WarmStart({}) for group in inputs.groups]
-        parts = groups.for_each(inputs, algorithm.fit, starts)
+        parts = groups.for_each(inputs, partial(fit_with_choices, algorithm), starts)
         whole = groups.join(inputs, parts)
         _check_count(name, whole)
         metrics = whole.metrics | algorithm.measure(whole) | {"seconds": clock.now() - began}

@@ -54,7 +54,7 @@ class Inputs:
 
     @cached_property
     def inliers(self) -> "Inputs":
-        """The rows that are not outliers, in their order. If that is all rows, it is this object."""
+        """The rows that are not outliers, in their order. With no outliers, this object."""
         if not self.outliers.any():
             return self
         kept = np.flatnonzero(~self.outliers)

@@ -10,8 +10,9 @@ from kmeans_pg.algorithms.interface import WarmStart
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.options import Options
 from kmeans_pg.pipeline.inputs import Inputs
+from kmeans_pg.pipeline.kept_choices import CHANGED, ROWS
 from kmeans_pg.pipeline.rows import grouped, positions
-from kmeans_pg.records import ABSENT, Floats, Ints, Snapshot
+from kmeans_pg.records import ABSENT, Flags, Floats, Ints, Snapshot
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class PreviousResult:
     is_same_space: bool
     is_start: bool  # Whether a search may start from `centers`.
     chosen: dict[str, Options]  # By group: the choices that still hold.
+    metrics: dict[str, dict[str, float | None]]  # By group, with n_points.
+    stayed: Flags | None = None  # Which rows were there, at about that place. None if all.
 
     @cached_property
     def locations(self) -> Floats | None:
@@ -36,8 +39,9 @@ class PreviousResult:
 
     def warm_start(self, group: Inputs) -> WarmStart:
         chosen = self.chosen.get(group.group_name, {})
+        metrics = self._metrics_for(group)
         if not self.is_start or (own := self._clusters.get(group.group_name)) is None:
-            return WarmStart(chosen)
+            return WarmStart(chosen, metrics=metrics)
         centers = self.centers[own]
         if group.transform != self.transform:  # The scaling of attributes follows the rows.
             centers = group.transform.embed(
@@ -46,7 +50,18 @@ class PreviousResult:
         labels = np.full(self.cluster_id.max() + 3, -1, np.int32)  # And NOISE and ABSENT.
         labels[self.cluster_id[own]] = np.arange(len(own))
         assigned = self.assigned[group.positions] if group.is_group else self.assigned
-        return WarmStart(chosen, centers, labels[assigned])
+        return WarmStart(chosen, centers, labels[assigned], metrics)
+
+    def _metrics_for(self, group: Inputs) -> dict[str, float | None]:
+        """The group's metrics, with the rows that have now come or gone added to the count."""
+        metrics = self.metrics.get(group.group_name, {})
+        before, now = int(metrics.get("n_points") or 0), len(group.rows)
+        stayed = min(before, now)
+        if self.stayed is not None:
+            own = self.stayed[group.positions] if group.is_group else self.stayed
+            stayed = min(before, int(own.sum()))
+        changed = (metrics.get(CHANGED) or 0) + (before - stayed) + (now - stayed)
+        return metrics | {ROWS: metrics.get(ROWS) or before, CHANGED: changed}
 
     @cached_property
     def _clusters(self) -> dict[str, NDArray[np.intp]]:
@@ -65,14 +80,19 @@ class Previous:
         """The same, for other rows than those `before`, which it was made of."""
         stood = positions(rows.ids, before.ids)
         stayed = stood >= 0
-        moved = (rows.locations[stayed] != before.locations[stood[stayed]]).any(axis=1)
+        shifts = np.abs(rows.locations[stayed] - before.locations[stood[stayed]]).max(axis=1)
+        # A row that moves as far as the rows are spread is, for a choice, another row.
+        near = stayed.copy()
+        near[stayed] = shifts <= before.locations[:: 1 + len(before) // 50_000].std(axis=0).max()
         drift: dict[str, float | None] = {
             "points_added": int((~stayed).sum()),
             "points_removed": len(before) - int(stayed.sum()),
-            "points_moved": int(moved.sum()) if rows.srid == before.srid else None,
+            "points_moved": int(np.count_nonzero(shifts)) if rows.srid == before.srid else None,
         }
         results = {
-            name: replace(result, assigned=np.append(result.assigned, np.int32(ABSENT))[stood])
+            name: replace(
+                result, assigned=np.append(result.assigned, np.int32(ABSENT))[stood], stayed=near
+            )
             for name, result in self.results.items()
         }
         return Previous(results, self.next_ids, drift)

@@ -20,7 +20,7 @@ from kmeans_pg.workflows.run import run
 from kmeans_pg.workflows.version import Version
 
 _SYNTHETIC = "kmeans_demo.synthetic_stations"
-_SHOWCASE = {"k": "2..20", "choose": "elbow", "stability": 10}
+_SHOWCASE = {"stability": 10}
 
 
 def demo(engine: Engine, file: Place | None, folder: Place) -> tuple[Version, list[Path]]:

@@ -41,6 +41,11 @@ def _results(
     for name in set(plan.spec.algorithms).intersection(current.algorithms):
         groups = stored.rows(connection, current, tables.groups, algorithm=name)
         chosen = {row["group_name"]: row["resolved"] for row in groups} or {"": current.spec}
+        metrics = {row["group_name"]: row["metrics"] for row in groups}
+        if not groups:
+            whole = stored.rows(connection, current, tables.metrics, algorithm=name)
+            metrics[""] = {row["name"]: row["value"] for row in whole}
+            metrics[""]["n_points"] = current.n_points
         results[name] = PreviousResult(
             stored.cluster_ids(connection, current, name),
             *stored.centroids(connection, current, name),
@@ -48,5 +53,6 @@ def _results(
             is_same_space=srid == current.srid,
             is_start=continues and "seed" not in plan.request.given,
             chosen={g: {o: own[o] for o in kept & own.keys()} for g, own in chosen.items()},
+            metrics=metrics,
         )
     return results

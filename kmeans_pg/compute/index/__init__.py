@@ -4,7 +4,7 @@ import numpy as np
 
 from kmeans_pg.compute.index.tree import Tree, build_tree
 from kmeans_pg.compute.index.unique_points import UniquePoints, merge_duplicates
-from kmeans_pg.records import Floats
+from kmeans_pg.records import Flags, Floats
 
 
 class Index:
@@ -30,6 +30,15 @@ class Index:
     def of(self, points: Floats) -> "Index":
         """The same rows in other coordinates. If those are the same too, nothing is built twice."""
         return self if points is self.points else Index(points, self.weights)
+
+    def ignoring(self, rows: Flags) -> "Index":
+        """The same points, with a weight of 0 for these rows."""
+        return Index(self.points, np.where(rows, 0, 1.0 if self.weights is None else self.weights))
+
+    def is_among(self, points: Floats) -> Flags:
+        """Which rows are at one of these points (m, d)."""
+        whole = np.dtype((np.void, self.points[0].nbytes))
+        return np.isin(self.points.view(whole)[:, 0], plain(points).view(whole)[:, 0])
 
 
 def plain(numbers: Floats) -> Floats:

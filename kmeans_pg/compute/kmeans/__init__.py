@@ -6,6 +6,7 @@ from kmeans_pg.compute.kmeans.estimator import KMeans, NoSolutionError, Trial, W
 from kmeans_pg.compute.kmeans.local_search import approximate_fit
 from kmeans_pg.compute.kmeans.nearest_centroid import nearest
 from kmeans_pg.compute.kmeans.options import FitOptions
+from kmeans_pg.compute.kmeans.replay import with_first_iterations
 from kmeans_pg.compute.kmeans.result import Fit, History, kept_steps
 
 __all__ = [
@@ -21,4 +22,5 @@ __all__ = [
     "kept_steps",
     "nearest",
     "to_surface",
+    "with_first_iterations",
 ]

@@ -64,8 +64,7 @@ def search(dataset: Dataset, k: int, rng: Generator) -> SearchPath:
     """The path from a seeding to the best centroids that were found."""
     paths: list[SearchPath] = []
     for stage in STAGES:
-        tree = coreset(dataset.tree, stage.points + stage.points_per_cluster * k)
-        moves = LocalSearch(tree, dataset.surface, k, stage.tolerance)
+        moves = _moves(stage, dataset, k)
         if paths:
             population = in_threads(partial(moves.lloyd, "lloyd"), paths[: stage.population])
         else:
@@ -88,6 +87,19 @@ def approximate_fit(dataset: Dataset, tree: Tree | None, k: int, rng: Generator)
         other = moves.start(rng)
         best = min(best, other, moves.crossover(best, other, rng), key=lambda found: found.wcss)
     return whole.lloyd("lloyd", best.path)
+
+
+def first_iterations(dataset: Dataset, seeds: Floats, most: int) -> Floats:
+    """The centroids (t, k, d) after each Lloyd iteration that `search` made from these seeds."""
+    moves, trace = _moves(STAGES[0], dataset, len(seeds)), np.full((most, *seeds.shape), np.nan)
+    workspace = FilterWorkspace.of(*seeds.shape)
+    _traced_lloyd(moves, moves.tolerance, np.inf, seeds.copy(), workspace, trace)
+    return trace[~np.isnan(trace[:, 0, 0])]
+
+
+def _moves(stage: SearchStage, dataset: Dataset, k: int) -> "LocalSearch":
+    tree = coreset(dataset.tree, stage.points + stage.points_per_cluster * k)
+    return LocalSearch(tree, dataset.surface, k, stage.tolerance)
 
 
 def _population_size(stage: SearchStage, dataset: Dataset, k: int) -> int:
@@ -143,7 +155,7 @@ class LocalSearch(NamedTuple):
         checkpoint()
         centroids = (path[-1][1] if start is None else start).copy()
         workspace = FilterWorkspace.of(*centroids.shape)
-        wcss, _ = _rough_lloyd(self, self.tolerance, np.inf, centroids, workspace)
+        wcss, _ = rough_lloyd(self, self.tolerance, np.inf, centroids, workspace)
         return Solution([*path, (step, centroids)], workspace.sums, wcss)
 
     def _improve(self, best: Solution, depth: int, patience: int, rng: Generator) -> Solution:
@@ -179,9 +191,9 @@ def _relocate(
     while patience and work < DISTANCES_PER_CALL:
         count = min(len(workspace.sums) - k, int(rng.integers(1, depth + 1)))
         more = _split(centroids, sums, count, rng)
-        work += _rough_lloyd(local, ROUGH_TOLERANCE, np.inf, more, workspace)[1]
+        work += rough_lloyd(local, ROUGH_TOLERANCE, np.inf, more, workspace)[1]
         trial = ward_merge(more, workspace.sums[: len(more), WEIGHT].copy(), k)
-        error, more_work = _rough_lloyd(local, local.tolerance, wcss, trial, workspace)
+        error, more_work = rough_lloyd(local, local.tolerance, wcss, trial, workspace)
         work += more_work
         if error >= wcss * (1 - MIN_GAIN):
             patience, depth = patience - 1, max(FEW_RELOCATIONS, depth // 3)
@@ -211,7 +223,7 @@ def _split(centroids: Floats, sums: Floats, count: int, rng: Generator) -> Float
 
 
 @kernel
-def _rough_lloyd(
+def rough_lloyd(
     local: LocalSearch,
     tolerance: float,
     cutoff: float,
@@ -222,6 +234,19 @@ def _rough_lloyd(
 
     Returns the WCSS, and the number of distances computed.
     """
+    return _traced_lloyd(local, tolerance, cutoff, centroids, workspace, np.empty((0, 0, 0)))
+
+
+@kernel
+def _traced_lloyd(
+    local: LocalSearch,
+    tolerance: float,
+    cutoff: float,
+    centroids: Floats,
+    workspace: FilterWorkspace,
+    trace: Floats,
+) -> tuple[float, int]:
+    """`rough_lloyd`, which copies each iteration's centroids to `trace` while that has room."""
     means, no_labels = centroids.copy(), np.empty(0, np.int32)
     before, momentum, steps, work = np.inf, 0.0, 0, 0
     while True:
@@ -236,4 +261,7 @@ def _rough_lloyd(
                 return wcss, work
             momentum = 0.0 if stalled else MOMENTUM
         move_centroids(workspace.sums, local.surface, momentum, means, centroids)
+        if steps < len(trace):
+            for cluster in range(len(centroids)):
+                copy_row(centroids, cluster, trace[steps], cluster)
         before, steps = wcss, steps + 1

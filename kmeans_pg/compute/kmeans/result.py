@@ -56,7 +56,11 @@ class Fit:
         )
 
 
+def room_for_steps(k: int) -> int:
+    """How many steps of k centroids a history may have."""
+    return max(2, MAX_HISTORY // k)
+
+
 def kept_steps(steps: int, k: int) -> Ints:
     """The steps that a history has room for: all, or evenly spaced from the first to the last."""
-    room = max(2, MAX_HISTORY // k)
-    return np.linspace(0, steps - 1, min(steps, room)).round().astype(np.int32)
+    return np.linspace(0, steps - 1, min(steps, room_for_steps(k))).round().astype(np.int32)

@@ -1,6 +1,6 @@
-"""Fit every k of a range, and choose one by the silhouette, the elbow or the gap statistic."""
+"""Fit every k of a range, and choose one by a criterion, such as the silhouette."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
 @dataclass(frozen=True)
 class Sweep:
     candidates: list[Candidate]
-    picks: dict[str, int | None]  # by criterion: silhouette, elbow and gap
+    picks: dict[str, int | None]  # by criterion: auto, silhouette, elbow and gap
     k: int
     fit: kmeans.Fit
 
@@ -61,11 +61,16 @@ def sweep(
     ks: Sequence[int],
     *,
     choose: str,
+    automatic: Callable[[list[Candidate]], int] | None = None,
     with_gap: bool = True,
     index: Index | None = None,
     warm_start: kmeans.WarmStart | None = None,
 ) -> Sweep:
-    """Fit each of the rising `ks`. Under constraints, the `index` is needed to score them."""
+    """Fit each of the rising `ks`. Under constraints, the `index` is needed to score them.
+
+    `automatic` is the criterion "auto".
+    """
+    criteria = {"auto": automatic, **CRITERIA} if automatic else CRITERIA
     dataset, least, sets = model.dataset, POINTS_A_CLUSTER * ks[-1], []
     sample = _sample(dataset, max(SAMPLE_SIZE, least))
     if with_gap:
@@ -74,9 +79,9 @@ def sweep(
         sets = [kmeans.Dataset.of(Index(one), surface=dataset.surface) for one in uniform]
     job = _Job(index, sample, sets, model.options, dataset.tree.weights.sum())
     candidates, fit = model.sweep(
-        ks, partial(_score, job), lambda found: CRITERIA[choose](found) or found[0].k, warm_start
+        ks, partial(_score, job), lambda found: criteria[choose](found) or found[0].k, warm_start
     )
-    picks = {name: criterion(candidates) for name, criterion in CRITERIA.items()}
+    picks = {name: criterion(candidates) for name, criterion in criteria.items()}
     return Sweep(candidates, picks, len(fit.centroids), fit)
 
 
@@ -139,4 +144,8 @@ def _by_gap(candidates: list[Candidate]) -> int | None:
     return gaps[-1][0] if gaps else None
 
 
-CRITERIA = {"silhouette": _by_silhouette, "elbow": _by_elbow, "gap": _by_gap}
+CRITERIA: dict[str, Callable[[list[Candidate]], int | None]] = {
+    "silhouette": _by_silhouette,
+    "elbow": _by_elbow,
+    "gap": _by_gap,
+}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pyproj import CRS, Transformer
 
+from kmeans_pg.compute.coordinates.outliers import remote_locations
 from kmeans_pg.outputs.projection import equal_area
 from kmeans_pg.records import Floats
 
@@ -20,10 +21,11 @@ class View(NamedTuple):
 def opening_view(
     locations: Floats, own_crs: str | None, geodesic: bool, uncut: Iterable[int] = ()
 ) -> View:
-    """A view of all the locations (n, 2). On the globe it is equal-area and centred on them.
+    """A view of the locations (n, 2), less outliers. On the globe it is equal-area and centred.
 
     `uncut` are the longitudes that shapes cover: QGIS smears one that crosses the edge of the map.
     """
+    locations = locations[~remote_locations(locations, geodesic)]
     crs = CRS(own_crs) if own_crs else None
     if geodesic:
         crs = equal_area(locations, uncut).crs

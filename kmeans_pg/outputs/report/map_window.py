@@ -11,13 +11,14 @@ from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
+from kmeans_pg.compute.coordinates.outliers import remote_locations
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.dots import Canvas
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key
 from kmeans_pg.outputs.report.projection import Line, Projection
 from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE
 from kmeans_pg.records import Floats
-from kmeans_pg.words import printable
+from kmeans_pg.words import count, printable
 
 PIXELS, FEWEST_PIXELS = 1_000_000, 100_000
 ASPECTS = (0.42, 0.86)  # The least and most height for a width of 1.
@@ -31,13 +32,17 @@ _AROUND = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), 
 
 
 class MapWindow:
-    """The points, projected, and the corners `low` and `high` of the window around them."""
+    """The points, projected, and the corners `low` and `high` of the window around them.
+
+    Outliers have no say in the window. `inside` tells which points lie in it.
+    """
 
     def __init__(self, locations: Floats, geodesic: bool) -> None:
-        self.projection = Projection(locations) if geodesic else None
+        kept = ~remote_locations(locations, geodesic)
+        self.projection = Projection(locations[kept]) if geodesic else None
         self.places = self.project(locations)
         self.is_world = bool(self.projection and not self.projection.is_regional)
-        low, high = (np.array([end(v) for v in self.places.T]) for end in (np.min, np.max))
+        low, high = (np.array([end(v[kept]) for v in self.places.T]) for end in (np.min, np.max))
         # One place has no extent: show a kilometre of ground around it, or a unit of the plane.
         spans = high - low if (high > low).any() else np.full(2, 1000.0 if geodesic else 1.0)
         spans = np.maximum(spans, 50 if geodesic else max(np.abs(low).max() * 1e-9, 1e-100))
@@ -47,7 +52,8 @@ class MapWindow:
         self.low, self.high = (low + high) / 2 - reach, (low + high) / 2 + reach
         left, below, right, above = self.margins = (0, 0, 0, 0) if geodesic else PLANE_MARGINS
         self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
-        self.canvas = Canvas(self.shares(self.places), self.aspect, PIXELS)
+        self.inside = kept | (abs(self.shares(self.places) - 0.5) < 0.49).all(axis=1)
+        self.canvas = Canvas(self._shown, self.aspect, PIXELS)
 
     def project(self, locations: Floats) -> Floats:
         return self.projection(locations) if self.projection else locations
@@ -55,12 +61,16 @@ class MapWindow:
     def coarsen(self) -> bool:
         """Halve the pixels of the maps to come, unless they are as few as can be read."""
         if can := self.canvas.pixels / 2 >= FEWEST_PIXELS:
-            self.canvas = Canvas(self.shares(self.places), self.aspect, self.canvas.pixels // 2)
+            self.canvas = Canvas(self._shown, self.aspect, self.canvas.pixels // 2)
         return can
 
     def shares(self, places: Floats) -> Floats:
         """Projected places as shares of the window's width and height."""
         return (places - self.low) / (self.high - self.low)
+
+    @property
+    def _shown(self) -> Floats:
+        return self.shares(self.places[self.inside])
 
     def chart(
         self,
@@ -77,12 +87,17 @@ class MapWindow:
             self._ground(axes)
             draw(axes)
 
+        if outside := int((~self.inside).sum()):
+            lie = "lies" if outside == 1 else "lie"
+            caption = f"{caption} {count(outside, 'remote point')} {lie} outside the map.".strip()
         return Chart(name, title, caption, on_the_map, (WIDE, self.height), self.margins, legend)
 
     def dots(self, axes: Axes, colors: Sequence[str], shades: NDArray[Any], **how: Any) -> None:
         """Draw every point in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
         extent = self.low[0], self.high[0], self.low[1], self.high[1]
-        image = self.canvas.paint(colors, shades, **how)
+        if "raised" in how:
+            how["raised"] = how["raised"][self.inside]
+        image = self.canvas.paint(colors, shades[self.inside], **how)
         axes.imshow(image, extent=extent, aspect="auto", zorder=2)
 
     def label(self, axes: Axes, clusters: Sequence[dict[str, Any]], names: Iterable[str]) -> None:
@@ -119,7 +134,7 @@ class MapWindow:
     @cached_property
     def _crowding(self) -> NDArray[np.intp]:
         """How many points lie in each cell of a grid over the window."""
-        across, up = (self.shares(self.places) * CELLS).astype(int).T
+        across, up = (self._shown * CELLS).astype(int).T
         return np.bincount(across * CELLS + up, minlength=CELLS**2).reshape(CELLS, CELLS)
 
     def _ground(self, axes: Axes) -> None:

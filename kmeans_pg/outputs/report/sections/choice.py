@@ -11,10 +11,16 @@ from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, name_axes, wcss_scale
+from kmeans_pg.records import Floats
 from kmeans_pg.words import group_title, printable
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
+    "auto": (
+        "wcss",
+        "Gain of each cluster",
+        "How fast WCSS falls, on logarithmic axes. A natural k is followed by a lasting drop.",
+    ),
     "elbow": (
         "wcss",
         "Elbow",
@@ -48,6 +54,7 @@ def of_k(found: ReportData) -> Section | None:
         )
         for name, (column, title, caption) in _CRITERIA.items()
         if any(candidate[column] is not None for candidate in found.candidates)
+        if name != "auto" or name in picks
     ]
     verdict = _verdict(found, picks)
     legend = "A ring marks each criterion's pick, and the dashed line the k that was published."
@@ -68,6 +75,8 @@ def _chosen_k(found: ReportData) -> int:
 def _verdict(found: ReportData, picks: dict[str, int]) -> str:
     k, by = _chosen_k(found), found.version.spec["choose"]
     low, high = found.candidates[0]["k"], found.candidates[-1]["k"]
+    if by == "auto":
+        return _automatic_verdict(found, picks)
     if by not in picks:
         return f"The {by} could not choose from {low} to {high}, so k is the lowest."
     sentence = f"Of k from {low} to {high}, the {by} chose {k}"
@@ -84,11 +93,41 @@ def _verdict(found: ReportData, picks: dict[str, int]) -> str:
     return f"{sentence}."
 
 
+def _automatic_verdict(found: ReportData, picks: dict[str, int]) -> str:
+    k = _chosen_k(found)
+    sentence = f"No natural k was found, so the {k} clusters are only a useful division."
+    if _metrics(found).get("natural_k"):
+        sentence = f"{k} is a natural number of clusters: further clusters gain much less."
+    others = [f"the {name} picks {pick}" for name, pick in picks.items() if pick != k]
+    return sentence + f" Among the k that are shown, {' and '.join(others)}." * bool(others)
+
+
+def _gains(found: ReportData, ks: Floats, wcss: Floats) -> Floats:
+    """The slope of WCSS from k - 1 to k on logarithmic axes. NaN where k - 1 was not fitted."""
+    metrics = _metrics(found)
+    with np.errstate(all="ignore"):
+        left = 1 - np.float64(metrics["explained_variation"] or np.nan)
+        total = np.float64(metrics["wcss"] or np.nan) / left  # That of one cluster.
+        # Where outliers were left out of the fits, the metrics and the candidates differ.
+        if not np.isclose(metrics["wcss"] or 0, wcss[ks == _chosen_k(found)][0], 0.02, 0):
+            total = np.float64(np.nan)
+        gains = -np.diff(np.log(np.r_[total, wcss])) / np.log(ks / (ks - 1))
+    return np.where(np.isfinite(gains) & (np.diff(ks, prepend=1) == 1), gains, np.nan)
+
+
+def _metrics(found: ReportData) -> dict[str, float | None]:
+    """Those of the result, or of the group, whose candidates are shown."""
+    main = found.main
+    return found.groups[found.largest_group][main.algorithm] if found.groups else main.metrics
+
+
 def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> None:
     column, title, _ = _CRITERIA[name]
     ks, values, errors = np.array(
         [(c["k"], c[column], c["gap_se"]) for c in found.candidates], float
     ).T
+    if name == "auto":
+        values, title = _gains(found, ks, values), "Gain"
     if name == "elbow":
         unit, title = wcss_scale(values.max(), found.version)
         values /= unit

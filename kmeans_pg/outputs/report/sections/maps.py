@@ -25,7 +25,7 @@ def clusters(found: ReportData) -> Section:
     plane = f"the plane of SRID {srid}" if srid else "the source's own coordinates"
     return Section(
         "The clusters",
-        [f"Every point is drawn, in {f'the {projection.name}' if projection else plane}."],
+        [f"The points are drawn in {f'the {projection.name}' if projection else plane}."],
         [_map(found.window, result) for result in results],
         summary=[_sentence(found.version, result) for result in results],
     )

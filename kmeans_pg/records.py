@@ -6,10 +6,15 @@ NaN stands for an undefined number.
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from kmeans_pg.errors import DataError
+
+if TYPE_CHECKING:
+    from kmeans_pg.spec import Spec
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
@@ -20,6 +25,11 @@ Shapes = NDArray[np.object_]  # shapely geometries
 
 NOISE = -1
 ABSENT = -2  # The point was not in that version.
+_YEARS = np.array(["0001", "10000"], "M8[us]").view(np.int64)  # What Python and QGIS can show.
+
+
+def is_finite(values: NDArray[Any]) -> Flags:
+    return np.abs(values) < 1e100  # Larger numbers are fill values, and overflow when squared.
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,23 @@ class Snapshot:
             if isinstance(value, np.ndarray)
         }
         return replace(self, **arrays, columns={c: v[rows] for c, v in self.columns.items()})
+
+    def usable(self, spec: "Spec", faults: dict[str, Flags], hint: str = "") -> "Snapshot":
+        """Skip the rows with these faults of geometry, and those that lack a number or a time."""
+        numbers = dict(
+            zip(spec.features, () if self.features is None else self.features.T, strict=True)
+        )
+        if spec.weight and self.weights is not None:
+            numbers[spec.weight] = self.weights
+        for name, values in numbers.items():
+            faults[f"{name} is missing"] = np.isnan(values)
+            faults[f"{name} is not finite"] = ~is_finite(values)
+        if self.times is not None:
+            faults[f"{spec.time} is missing"] = (self.times < _YEARS[0]) | (self.times >= _YEARS[1])
+        if not len(rows := self.without(faults)):
+            counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in rows.skipped.items())
+            raise DataError(f"No row of {spec.source} can be clustered ({counts}).", hint)
+        return rows
 
     def without(self, faults: dict[str, Flags]) -> "Snapshot":
         """Skip each faulty row, under the first reason that applies."""
@@ -200,6 +227,11 @@ class Header:
     def main_algorithm(self) -> str:
         """The one that a reference means if it names none."""
         return (self.having("centroids") or self.algorithms)[0]
+
+    @property
+    def featured(self) -> str:
+        """The algorithm whose clusters are listed."""
+        return self.recommended or self.main_algorithm
 
     def having(self, capability: str) -> list[str]:
         """The algorithms whose results have a capability."""

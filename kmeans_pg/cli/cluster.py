@@ -10,7 +10,6 @@ import click
 from kmeans_pg.cli.common import emit, uses_database, wants_json
 from kmeans_pg.options import flag
 from kmeans_pg.spec import all_options, normalise
-from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
     from kmeans_pg.workflows.database import Database
@@ -44,15 +43,8 @@ def spec_options(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
-def emit_version(version: Version, notes: bool = False) -> None:
-    from kmeans_pg.outputs import text
-
-    shown = text.version(
-        version, version.metrics, version.agreement, version.candidates, version.groups
-    )
-    if notes and version.notes:
-        shown += "\n\n" + "\n".join(map(printable, version.notes))
-    emit(version.details(), shown)
+def emit_version(version: Version, in_full: bool = False) -> None:
+    emit(version.details() if wants_json() else None, version.text(in_full))
 
 
 @click.command()
@@ -108,8 +100,8 @@ def list_(db: Database, name: str | None) -> None:
 @click.argument("ref")
 @uses_database
 def show(db: Database, ref: str) -> None:
-    """Print a version's metrics, side by side. REF is NAME or NAME@3."""
-    emit_version(db.show(ref), notes=True)
+    """Print a version's verdict, clusters and scores. REF is NAME or NAME@3."""
+    emit_version(db.show(ref), in_full=True)
 
 
 @click.command()

@@ -41,13 +41,9 @@ def demo(db: Database, file: str | None, folder: str) -> None:
     import shutil
     import sys
 
-    from kmeans_pg.outputs import text
-
     version, (report, project) = db.demo(file, folder=folder)
     parts = [
-        text.version(
-            version, version.metrics, version.agreement, version.candidates, version.groups
-        ),
+        version.text(),
         f"Open {report} in a browser, and {project} in QGIS.",
     ]
     if file is None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from kmeans_pg.algorithms import Capability, title_of
 from kmeans_pg.options import SECONDS
 from kmeans_pg.records import Header
@@ -49,6 +51,15 @@ def length(value: float, version: Header) -> str:
 def radius(value: float, version: Header) -> str:
     """A distance between the points as they were clustered."""
     return length(value, version) if version.frame["locates"] else number(value)
+
+
+def degrees(value: float, sides: str, decimals: int | None = None) -> str:
+    """Such as 97.5°W. `sides` is "EW" or "NS". By default no zero trails."""
+    value = round((value + 180) % 360 - 180, decimals or 6)
+    digits = np.format_float_positional(
+        abs(value), min_digits=decimals, trim="k" if decimals else "-"
+    )
+    return f"{digits}°" + ("" if value % 180 == 0 else sides[int(value < 0)])
 
 
 def squares(value: float, version: Header) -> str:

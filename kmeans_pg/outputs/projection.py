@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from pyproj import CRS
 
+from kmeans_pg.outputs.glossary import degrees
 from kmeans_pg.records import Floats
 
 REGIONAL = np.cos(np.radians(70))  # An azimuthal map bends shapes too much farther from its centre.
@@ -43,15 +44,6 @@ def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> Choice:
 def wrap(longitudes: Floats, around: float = 0) -> Floats:
     """The same longitudes, within 180° of another."""
     return (longitudes - around + 180) % 360 - 180 + around
-
-
-def degrees(value: float, sides: str, decimals: int | None = None) -> str:
-    """Such as 97.5°W. `sides` is "EW" or "NS". By default no zero trails."""
-    value = round((value + 180) % 360 - 180, decimals or 6)
-    digits = np.format_float_positional(
-        abs(value), min_digits=decimals, trim="k" if decimals else "-"
-    )
-    return f"{digits}°" + ("" if value % 180 == 0 else sides[int(value < 0)])
 
 
 def _named(name: str, **parameters: str | int) -> CRS:

@@ -1,16 +1,21 @@
 """Versions and comparisons as plain text."""
 
+import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
 from kmeans_pg import algorithms
+from kmeans_pg.algorithms import title_of
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.glossary import Groups, Metrics
+from kmeans_pg.outputs.glossary import Groups, Metrics, degrees, name_of
 from kmeans_pg.records import Header
 from kmeans_pg.words import count, group_title, printable
 
 MOST_GROUPS = 20
+MOST_CLUSTERS = 12
+WIDTH = 88
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -> str:
@@ -32,10 +37,10 @@ def version(
     header: Header,
     metrics: Metrics,
     agreement: list[dict[str, Any]],
-    candidates: list[dict[str, Any]],
     groups: Groups,
+    clusters: list[dict[str, Any]],
 ) -> str:
-    """A version, with its algorithms side by side."""
+    """A version: its verdict, its largest clusters, and its algorithms side by side."""
     marks = [word for word, on in (("current", header.is_current), ("pinned", header.pinned)) if on]
     title = f"{header.ref} ({', '.join(marks)})" if marks else header.ref
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
@@ -49,13 +54,18 @@ def version(
     ]
     for algorithm, values in metrics.items():
         if limits := glossary.limits(header, values):
-            parts[0] += f"\nEach {algorithms.title_of(algorithm)} cluster has {limits}."
+            parts[0] += f"\nEach {title_of(algorithm)} cluster has {limits}."
+    if header.verdict:
+        parts.append(_wrapped(header.verdict))
     if groups:
         head, shown = group_table(header, groups, MOST_GROUPS)
         more = f"\n... and {len(groups) - len(shown):,} smaller groups; --json shows them."
         parts.append(table(head, shown, "<") + more * (len(groups) > len(shown)))
-    elif candidates:
-        parts.append(_candidates(header, candidates))
+    elif clusters:
+        left_out = int(metrics[header.featured]["n_clusters"] or 0) - len(clusters)
+        more = f"\n... and {left_out:,} smaller clusters; see kmeans.clusters." * (left_out > 0)
+        caption = printable(f"The clusters of {title_of(header.featured)}:")
+        parts.append(f"{caption}\n{table(*cluster_table(header, clusters), '<')}{more}")
     metrics, terms = glossary.with_group_scores(metrics, groups), glossary.terms_of(header)
     rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, terms)]
     if drift := glossary.side_by_side(header, metrics, glossary.DRIFT_TERMS):
@@ -69,6 +79,44 @@ def version(
         lines = (f"{p['algorithm']} and {p['other_algorithm']}: {_agreement(p)}" for p in agreement)
         parts.append("\n".join(map(printable, lines)))
     return "\n\n".join(parts)
+
+
+def _wrapped(sentences: str) -> str:
+    """A command, which stands in backquotes, is never broken."""
+    whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), printable(sentences))
+    lines = textwrap.fill(whole, WIDTH, break_long_words=False, break_on_hyphens=False)
+    return lines.replace("\0", " ")
+
+
+def cluster_table(
+    header: Header, clusters: list[dict[str, Any]]
+) -> tuple[list[str], list[list[str]]]:
+    """The head and the rows of a table of one or more clusters."""
+    spec = header.spec
+
+    def describe(cluster: dict[str, Any]) -> list[tuple[str, str]]:
+        x, y = cluster["x"], cluster["y"]
+        cells = [("Cluster", printable(name_of(cluster), 40)), ("Points", f"{cluster['size']:,}")]
+        if spec["weight"]:
+            cells.append(("Weight", glossary.number(cluster["weight"])))
+        if header.frame["geodesic"]:
+            cells += [("Latitude", degrees(y, "NS", 4)), ("Longitude", degrees(x, "EW", 4))]
+        else:
+            cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
+        cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
+        cells.append(("Radius", glossary.length(cluster["radius"], header)))
+        if spec["time"]:
+            cells.append(("First", f"{cluster['first_time']:%Y-%m-%d %H:%M}"))
+            cells.append(("Last", f"{cluster['last_time']:%Y-%m-%d %H:%M}"))
+        return cells + [(title, glossary.score(cluster[name])) for name, title in scores.items()]
+
+    scores = {"silhouette": glossary.terms_of(header)["silhouette"].title} | {
+        name: name.capitalize()
+        for name in ("persistence", "jaccard")
+        if any(cluster[name] is not None for cluster in clusters)
+    }
+    rows = list(map(describe, clusters))
+    return [title for title, _ in rows[0]], [[cell for _, cell in row] for row in rows]
 
 
 def group_table(header: Header, groups: Groups, most: int) -> tuple[list[str], list[list[str]]]:
@@ -159,7 +207,7 @@ def difference(second: Header, found: dict[str, Any], most: int) -> str:
     return "\n\n".join(parts)
 
 
-def _candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
+def k_candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
     rows = [
         (
             c["k"],
@@ -171,6 +219,20 @@ def _candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
         for c in candidates
     ]
     return table(["k", "WCSS", "Silhouette", "Gap", "Picked by"], rows, ">>>><")
+
+
+def eps_candidates(header: Header, candidates: list[dict[str, Any]]) -> str:
+    rows = [
+        (
+            glossary.radius(c["eps"], header),
+            c["n_clusters"],
+            *(glossary.share(c[name]) for name in ("noise_share", "largest_share")),
+            c["score"],
+            "chosen" * c["chosen"],
+        )
+        for c in candidates
+    ]
+    return table(["eps", "Clusters", "Noise", "Largest cluster", "Score", ""], rows, ">>>>><")
 
 
 def _agreement(pair: dict[str, Any]) -> str:

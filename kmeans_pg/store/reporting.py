@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, LargeBinary, column, func, select
 
 from kmeans_pg.records import Floats, Header
+from kmeans_pg.store import tables
 from kmeans_pg.store.connection import driver
-from kmeans_pg.store.tables import shapes
 
 _HISTORY = """
     SELECT step, (SELECT sum(part) FROM unnest(wcss) AS part), cluster_id[:%(most)s],
@@ -17,15 +17,18 @@ _HISTORY = """
     ORDER BY iteration"""
 
 
-def clusters(connection: Connection, version: Header, algorithm: str) -> list[dict[str, Any]]:
+def clusters(
+    connection: Connection, version: Header, algorithm: str, most: int | None = None
+) -> list[dict[str, Any]]:
     """One algorithm's clusters, the largest first, with each centroid as `x` and `y`."""
-    c = shapes.clusters.c
+    c, geom = tables.clusters.c, column("geom", LargeBinary)
     query = (
         select(c.cluster_id, c.name, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
-        .add_columns(c.features, func.ST_X(c.geom).label("x"), func.ST_Y(c.geom).label("y"))
+        .add_columns(c.features, func.ST_X(geom).label("x"), func.ST_Y(geom).label("y"))
         .add_columns(c.persistence, c.first_time, c.last_time)
         .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
         .order_by(c.size.desc(), c.cluster_id)
+        .limit(most)
     )
     rows = connection.execute(query)
     names = list(rows.keys())

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.input_limits import MAX_POINTS
-from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts
+from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts, is_finite
 from kmeans_pg.spec import Spec
 from kmeans_pg.store import packed_fetch, transform
 from kmeans_pg.store.connection import explain
@@ -22,7 +22,6 @@ from kmeans_pg.store.user_queries import Ask
 
 _LABEL_LENGTH = 60
 _SMALLEST_ROW = 40  # Bytes.
-_YEARS = np.array(["0001", "10000"], "M8[us]").view(np.int64)  # What Python and QGIS can show.
 _NO_ID = b"\xff"  # No text is this in UTF-8.
 _NOWHERE = -1.234e300  # The x of a NULL geometry. A column for that would slow reading by a sixth.
 _UNPLACED = -1.235e300  # The x of a geometry that cannot be transformed.
@@ -89,7 +88,7 @@ def _snapshot(
         _check_texts(found, spec)
     locations = found["place"]
     x, y = locations.T
-    finite = _is_finite(x) & _is_finite(y)
+    finite = is_finite(x) & is_finite(y)
     srids = found["srid"] if "srid" in found else np.full(1, _declared_srid(relation, spec))
     used = np.unique(srids[finite] if "srid" in found else srids).astype(int).tolist()
     stored = sorted({abs(srid) for srid in used})
@@ -99,19 +98,13 @@ def _snapshot(
             own = finite & (srids == srid)
             rows = slice(None) if own.all() else own
             locations[rows] = transform.points(connection, locations[rows], srid, target)
-            x[own & ~(_is_finite(x) & _is_finite(y))] = _UNPLACED
+            x[own & ~(is_finite(x) & is_finite(y))] = _UNPLACED
     faults = {
         "no geometry": x == _NOWHERE,
         "coordinates cannot be transformed": x == _UNPLACED,
         "empty geometry": np.isnan(x) & np.isnan(y),
         "coordinates are not finite": ~finite,
     }
-    for name in filter(None, (*spec.features, spec.weight)):
-        faults[f"{name} is missing"] = np.isnan(found[f"number:{name}"])
-        faults[f"{name} is not finite"] = ~_is_finite(found[f"number:{name}"])
-    if spec.time:
-        is_date = (found["time"] >= _YEARS[0]) & (found["time"] < _YEARS[1])
-        faults[f"{spec.time} is missing"] = ~is_date
     features = [found[f"number:{name}"] for name in spec.features]
     snapshot = Snapshot(
         ids=found["id"],
@@ -126,12 +119,9 @@ def _snapshot(
             connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
         ),
         height=_height(found["z"], features, relation, spec) if "z" in found else None,
-    ).without(faults)
-    if not len(snapshot):
-        counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in snapshot.skipped.items())
-        hint = "Check their SRID." if (x == _UNPLACED).any() else ""
-        raise DataError(f"No row of {spec.source} can be clustered ({counts}).", hint)
-    return snapshot
+    )
+    hint = "Check their SRID." if (x == _UNPLACED).any() else ""
+    return snapshot.usable(spec, faults, hint)
 
 
 def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packed_fetch.Field]:
@@ -255,8 +245,8 @@ def _origins(
 
 def _height(z: Floats, features: list[Floats], relation: Relation, spec: Spec) -> Height | None:
     """`z` has the Z of only those rows that have one."""
-    z = z[_is_finite(z)]
-    if not z.size or not np.ptp(z) or any(np.array_equal(z, f[_is_finite(f)]) for f in features):
+    z = z[is_finite(z)]
+    if not z.size or not np.ptp(z) or any(np.array_equal(z, f[is_finite(f)]) for f in features):
         return None
     column = "z"
     while column in relation.columns:
@@ -289,7 +279,3 @@ def _check_texts(found: dict[str, NDArray[Any]], spec: Spec) -> None:
 
 def _is_not_ascii(texts: Texts) -> Flags:
     return np.asarray(texts.view(np.uint8).reshape(len(texts), -1).max(axis=1) > 127)
-
-
-def _is_finite(values: NDArray[Any]) -> Flags:
-    return np.abs(values) < 1e100  # Larger numbers are fill values, and overflow when squared.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Table, select
 
-from kmeans_pg.records import Floats, Header, Ints, Snapshot, Times
+from kmeans_pg.records import Floats, Header, Ints, Snapshot
 from kmeans_pg.store import packed_fetch, tables
 from kmeans_pg.store.schema import STORE
 from kmeans_pg.store.tables import BLOCK
@@ -33,20 +33,11 @@ class Centroids(NamedTuple):
 
 def snapshot(connection: Connection, version: Header, *further: str) -> Snapshot:
     """The ids and locations of a version's points, and those further fields that are named."""
-    found = _points(connection, version, "ids", "locations", *further)
+    found = arrays(connection, version, "ids", "locations", *further)
     return Snapshot(**found, srid=version.srid)
 
 
-def locations(connection: Connection, version: Header) -> Floats:
-    """The place (n, 2) of each of a version's points."""
-    return _points(connection, version, "locations")["locations"]
-
-
-def times(connection: Connection, version: Header) -> Times | None:
-    return _points(connection, version, "times")["times"] if version.spec["time"] else None
-
-
-def _points(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
+def arrays(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
     """These fields of `Snapshot` for a version's points, in their stored order.
 
     One that the version lacks is None. A missing label is empty.

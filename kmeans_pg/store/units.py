@@ -8,8 +8,10 @@ from kmeans_pg.options import METRES
 from kmeans_pg.store.connection import driver
 
 
-def metres_per_unit(connection: Connection, srid: int) -> float | None:
-    """The length of a projected system's unit. None for degrees, and for an unknown system."""
+def metres_per_unit(connection: Connection, space: str | None, srid: int) -> float | None:
+    """The length of a space's unit. None for a plane of degrees, and for an unknown system."""
+    if space == "geodesic":
+        return 1.0
     [(definition,)] = driver(connection).execute("SELECT kmeans_store.proj(%s::int)", [srid])
     match = re.search(r"\+(units|to_meter)=(\S+)", definition or "")
     if not match:

@@ -19,7 +19,7 @@ def prepare_with_previous(
 ) -> tuple[Inputs, Previous]:
     """Prepare the rows while the current version is fetched, and lay that over them."""
     spec, current, srid = plan.spec, plan.current, plan.spec.srid_of(rows.srid)
-    unit = 1.0 if spec.space == "geodesic" else units.metres_per_unit(connection, srid)
+    unit = units.metres_per_unit(connection, spec.space, srid)
     if not (current and plan.analysis):
         return prepare(rows, spec, unit), Previous()
     inputs, results = side_by_side(

@@ -14,7 +14,8 @@ from kmeans_pg.outputs.report import Report
 from kmeans_pg.outputs.report.data import MOST_PATHS, Paths, ReportData, ResultData
 from kmeans_pg.paths import Place, path_of
 from kmeans_pg.rainfall import region_store
-from kmeans_pg.store import catalog, reporting, stored, tables
+from kmeans_pg.store import catalog, reporting, stored, tables, units
+from kmeans_pg.workflows import alternatives
 from kmeans_pg.workflows.version import Version
 
 FORMATS = ("png", "svg")
@@ -30,15 +31,22 @@ def compose(version: Version) -> Report:
     metrics = with_group_scores(version.metrics, groups)
     with version.reading() as connection:
         siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
+        rows = stored.arrays(connection, version, "locations", "times", "features")
+        results = {
+            name: _result(connection, version, name, values, largest)
+            for name, values in metrics.items()
+        }
+        others = []
+        if wanted := alternatives.choose(version, results, candidates):
+            snapshot = stored.snapshot(connection, version, "weights", "features", "times")
+            unit = units.metres_per_unit(connection, *version.space)
+            others = alternatives.fit(version, snapshot, unit, results, wanted)
         data = ReportData(
             version=version,
             previous=siblings.get(version.previous or 0),
-            locations=stored.locations(connection, version),
-            times=stored.times(connection, version),
-            results={
-                name: _result(connection, version, name, values, largest)
-                for name, values in metrics.items()
-            },
+            **rows,
+            results=results,
+            alternatives=others,
             largest_group=largest,
             candidates=[c for c in candidates if c["group_name"] == largest],
             agreement=agreement,

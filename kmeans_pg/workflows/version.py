@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
+from kmeans_pg.outputs import text
 from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref
-from kmeans_pg.store import catalog, stored, tables
+from kmeans_pg.store import catalog, reporting, stored, tables
 from kmeans_pg.store.connection import transaction
+from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
@@ -45,6 +47,12 @@ class Version(Header):
         """The scores of each k that was tried. With --by, each group has its own."""
         with self.reading() as connection:
             return stored.rows(connection, self, tables.candidates)
+
+    @cached_property
+    def eps_candidates(self) -> list[dict[str, Any]]:
+        """What each eps that was tried would give. With --by, each group has its own."""
+        with self.reading() as connection:
+            return stored.rows(connection, self, tables.eps_candidates)
 
     @cached_property
     def groups(self) -> dict[str, dict[str, dict[str, float | None]]]:
@@ -88,14 +96,25 @@ class Version(Header):
 
     def details(self) -> dict[str, Any]:
         """What `kmeans-pg show --json` prints of it."""
-        names = "srid", "software", "notes", "metrics", "agreement", "candidates", "groups"
-        return self.summary() | {name: getattr(self, name) for name in names}
+        names = "recommended", "verdict", "srid", "software", "notes", "metrics", "agreement"
+        lists = "candidates", "eps_candidates", "groups"
+        return self.summary() | {name: getattr(self, name) for name in (*names, *lists)}
+
+    def text(self, in_full: bool = False) -> str:
+        """What `kmeans-pg run` prints of it, or in full `kmeans-pg show`."""
+        with self.reading() as connection:
+            clusters = reporting.clusters(connection, self, self.featured, text.MOST_CLUSTERS)
+        parts = [text.version(self, self.metrics, self.agreement, self.groups, clusters)]
+        if in_full and self.candidates and not self.groups:
+            parts.append(text.k_candidates(self, self.candidates))
+        if in_full and self.eps_candidates and not self.groups:
+            parts.append(text.eps_candidates(self, self.eps_candidates))
+        if in_full and self.notes:
+            parts.append("\n".join(map(printable, self.notes)))
+        return "\n\n".join(parts)
 
     def _repr_html_(self) -> str:
-        from kmeans_pg.outputs import text
-
-        shown = text.version(self, self.metrics, self.agreement, self.candidates, self.groups)
-        return f"<pre>{escape(shown)}</pre>"
+        return f"<pre>{escape(self.text())}</pre>"
 
     def __repr__(self) -> str:
         return f"<Version {self.ref}: {self.n_points:,} points, {', '.join(self.algorithms)}>"

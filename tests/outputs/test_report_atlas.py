@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyproj import Geod
 
-from kmeans_pg.outputs.glossary import title_of
-from kmeans_pg.outputs.projection import degrees
+from kmeans_pg.outputs.glossary import degrees, title_of
 from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.projection import Projection
 

@@ -10,13 +10,16 @@ from importlib.resources import files
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from kmeans_pg import __version__, progress
+from kmeans_pg.algorithms import title_of
 from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.sections import (
+    alternatives,
     change,
     choice,
     convergence,
     eps,
+    features,
     limits_and_groups,
     maps,
     quality,
@@ -32,6 +35,7 @@ MOST_BYTES = 5_000_000
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[ReportData], Section | None]] = [
     maps.clusters,
+    features.scatter,
     timeline.timeline,
     limits_and_groups.limits,
     limits_and_groups.groups,
@@ -39,6 +43,7 @@ SECTIONS: list[Callable[[ReportData], Section | None]] = [
     tables.metrics,
     choice.of_k,
     eps.of_eps,
+    alternatives.small_maps,
     quality.silhouettes,
     stability.stability,
     convergence.convergence,
@@ -58,7 +63,9 @@ class Report:
     @property
     def summary(self) -> list[str]:
         """The sentences with which the page opens."""
-        return [sentence for section in self.sections for sentence in section.summary]
+        verdict = self._data.version.verdict
+        own = (sentence for section in self.sections for sentence in section.summary)
+        return [verdict, *own] if verdict else list(own)
 
     @cached_property
     def figures(self) -> dict[str, Chart]:
@@ -82,6 +89,7 @@ class Report:
 
     def _render(self) -> str:
         version = self._data.version
+        best = version.recommended
         loader = FunctionLoader(lambda name: files(__name__).joinpath(name).read_text("utf-8"))
         environment = Environment(
             loader=loader,
@@ -94,9 +102,10 @@ class Report:
         environment.tests["narrow"] = lambda chart: chart.size[0] == NARROW
         return environment.get_template("report.html").render(
             version=version,
+            headline=f"Recommended: {title_of(best)}" if best else "No clusters beyond chance",
             points=count(version.n_points, "point"),
             is_synthetic=self._data.is_synthetic,
-            summary=self.summary,
+            summary=self.summary[bool(version.verdict) :],
             sections=self.sections,
             release=__version__,
         )

@@ -64,12 +64,25 @@ class ResultData:
         return [cluster["color"] for cluster in self.clusters]
 
 
+class Alternative(NamedTuple):
+    """What an algorithm finds with another value of an option."""
+
+    algorithm: str
+    option: str
+    value: float
+    is_published: bool
+    labels: Ints  # NOISE, or a position in `colors`.
+    colors: list[str]
+
+
 @dataclass(frozen=True)
 class ReportData:
     version: Header
     previous: Header | None  # None also if it has been pruned.
     locations: Floats
     times: Times | None
+    features: Floats | None
+    alternatives: list[Alternative]
     results: dict[str, ResultData]
     largest_group: str  # Whose curves are drawn. Without --by, it is empty.
     candidates: list[dict[str, Any]]

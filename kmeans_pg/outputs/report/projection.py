@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from pyproj import Proj
 
-from kmeans_pg.outputs.projection import degrees, equal_area, wrap
+from kmeans_pg.outputs.glossary import degrees
+from kmeans_pg.outputs.projection import equal_area, wrap
 from kmeans_pg.records import Floats
 
 # Degrees between the lines of a graticule.

@@ -9,7 +9,8 @@ from matplotlib.collections import LineCollection
 
 from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.projection import degrees, wrap
+from kmeans_pg.outputs.glossary import degrees
+from kmeans_pg.outputs.projection import wrap
 from kmeans_pg.outputs.report.data import Paths, ReportData, ResultData
 from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
@@ -94,10 +94,8 @@ def _draw_sweep(
     name_axes(axes, f"eps{unit_name}", title)
     axes.set(xscale="log", ylim=(0, None))
     axes.xaxis.set_major_formatter("{x:g}")
-    is_narrow = rows[-1]["eps"] < 20 * rows[0]["eps"]
-    low, high = axes.get_xlim()
-    if is_narrow:
-        axes.set_xticks([float(f"{x:.2g}") for x in np.geomspace(low, high, 6)[1:-1]])
+    if (ratio := rows[-1]["eps"] / rows[0]["eps"]) < 300:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if ratio > 8 else MaxNLocator(4))
     axes.xaxis.set_minor_formatter(NullFormatter())
     if len(lines) > 1:
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))

@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import NDArray
 
-from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.report.data import ReportData, ResultData
@@ -19,13 +18,6 @@ BARS = 600  # Across the plot. Each stands for the same number of points.
 OWN_SHARE = 0.02  # Narrower clusters would be a blur, and are drawn as one.
 FEWEST_POOLED = 5
 NAMED_SHARE = 0.035  # A narrower cluster has no room for its name.
-# The bands of Kaufman and Rousseeuw (1990), by their lower ends.
-_BANDS = {
-    0.7: "well separated",
-    0.5: "fairly separated",
-    0.25: "weakly separated",
-    -2: "not separated",
-}
 _MINGLED = (
     " These plots also set clusters of different groups against each other, so they dip where "
     "groups mingle on the map. The table of groups has the scores to judge by."
@@ -44,43 +36,12 @@ def silhouettes(found: ReportData) -> Section | None:
             "the clustered points." + _MINGLED * bool(found.groups)
         ],
         list(map(_chart, scored)),
-        summary=(_verdict_on_groups if found.groups else _verdict)(found, scored),
     )
 
 
 def _mean(result: ResultData) -> str:
     error = result.metrics["silhouette_error"]
     return glossary.score(result.metrics["silhouette"] or 0) + (f" ± {error:.1g}" if error else "")
-
-
-def _band(silhouette: float | None) -> str:
-    return next(words for low, words in _BANDS.items() if (silhouette or 0) > low)
-
-
-def _verdict_on_groups(found: ReportData, scored: list[ResultData]) -> list[str]:
-    """Nothing if no group has two clusters."""
-    means = {o.title: m for o in scored if (m := o.metrics["silhouette_in_groups"]) is not None}
-    if not means:
-        return []
-    title = found.main.title if found.main.title in means else next(iter(means))
-    return [
-        f"Within their groups, the clusters of {title} are {_band(means[title])}, with a mean "
-        f"silhouette of {glossary.score(means[title])}."
-    ]
-
-
-def _verdict(found: ReportData, scored: list[ResultData]) -> list[str]:
-    first = found.main if any(o is found.main for o in scored) else scored[0]
-    band = _band(first.metrics["silhouette"])
-    sentence = f"The clusters of {first.title} are {band}, with a silhouette of {_mean(first)}."
-    other = found.having(Capability.CORE_POINTS)
-    fair = first.metrics.get(f"silhouette_on_{other.algorithm}_points") if other else None
-    if other and fair is not None and other.metrics["silhouette"] is not None:
-        sentence += (
-            f" On the points that {other.title} kept, {first.title} scores {glossary.score(fair)} "
-            f"and {other.title} {_mean(other)}; the score favours round clusters."
-        )
-    return [sentence]
 
 
 def _chart(result: ResultData) -> Chart:

@@ -1,18 +1,14 @@
 """The sections that are tables: metrics, clusters, and how the version was made."""
 
 from datetime import UTC
-from typing import Any
 
 from kmeans_pg.algorithms import title_of
 from kmeans_pg.options import spell
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.glossary import name_of
-from kmeans_pg.outputs.projection import degrees
-from kmeans_pg.outputs.report.data import ReportData, ResultData
+from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import Row, Section, Table
-from kmeans_pg.outputs.text import subject
-from kmeans_pg.records import Header
-from kmeans_pg.words import count, printable
+from kmeans_pg.outputs.text import cluster_table, subject
+from kmeans_pg.words import count
 
 MOST_ROWS = 20
 
@@ -53,48 +49,21 @@ def metrics(found: ReportData) -> Section:
 
 
 def clusters(found: ReportData) -> Section | None:
-    result, version = found.main, found.version
+    result = found.results[found.version.featured]
     if not result.clusters:
         return None
-    described = [_describe(version, result, c) for c in result.clusters[:MOST_ROWS]]
+    head, cells = cluster_table(found.version, result.clusters[:MOST_ROWS])
     rows = [
-        Row(printable(name_of(cluster), 40), [cell for _, cell in cells], color=cluster["color"])
-        for cluster, cells in zip(result.clusters, described, strict=False)
+        Row(name, rest, color=cluster["color"])
+        for cluster, (name, *rest) in zip(result.clusters, cells, strict=False)
     ]
     m = len(result.clusters)
     which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
     return Section(
         f"Each cluster of {result.title}",
         [f"{which}. In the database, all are rows of kmeans.clusters."],
-        tables=[Table(["Cluster", *(head for head, _ in described[0])], rows)],
+        tables=[Table(head, rows)],
     )
-
-
-def _describe(
-    version: Header, result: ResultData, cluster: dict[str, Any]
-) -> list[tuple[str, str]]:
-    x, y, spec = cluster["x"], cluster["y"], version.spec
-    cells = [("Points", f"{cluster['size']:,}")]
-    if spec["weight"]:
-        cells.append(("Weight", glossary.number(cluster["weight"])))
-    if version.frame["geodesic"]:
-        cells += [("Latitude", degrees(y, "NS", 4)), ("Longitude", degrees(x, "EW", 4))]
-    else:
-        cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
-    cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
-    cells.append(("Radius", glossary.length(cluster["radius"], version)))
-    cells.append(
-        (glossary.terms_of(version)["silhouette"].title, glossary.score(cluster["silhouette"]))
-    )
-    if spec["time"]:
-        cells += [
-            (end, f"{cluster[f'{end.lower()}_time']:%Y-%m-%d %H:%M}") for end in ("First", "Last")
-        ]
-    if cluster["persistence"] is not None:
-        cells.append(("Persistence", glossary.score(cluster["persistence"])))
-    if "stability" in result.metrics:
-        cells.append(("Jaccard", glossary.score(cluster["jaccard"])))
-    return cells
 
 
 def provenance(found: ReportData) -> Section:

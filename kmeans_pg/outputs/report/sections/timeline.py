@@ -1,7 +1,6 @@
 """When the clusters happened."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,9 +36,10 @@ def timeline(found: ReportData) -> Section | None:
         Chart(
             "timeline",
             "The clusters in time" if m <= MOST_BARS else f"The {MOST_BARS} largest clusters",
-            "Each runs from its first point to its last. The number is its points.",
+            "Each runs from its first point to its last. The number on the right is its size.",
             partial(_draw_periods, days, result),
             (WIDE, 3.4),
+            (0.62, 0.44, 0.55, 0.1),
         ),
     ]
     within = glossary.period(result.metrics["within"] or 0)
@@ -60,15 +60,8 @@ def _draw_periods(days: Floats, result: ResultData, axes: Axes) -> None:
     for row, cluster in enumerate(clusters):
         ends = date2num([cluster["first_time"], cluster["last_time"]])
         axes.plot(ends, [row, row], "o-", c=cluster["color"], lw=5, ms=4, clip_on=False)
-        is_late = ends[1] - days.min() > 0.9 * np.ptp(days)
-        place: dict[str, Any] = {
-            "xytext": (-6 if is_late else 6, 0),
-            "ha": "right" if is_late else "left",
-        }
-        at = ends[0 if is_late else 1], row
-        axes.annotate(
-            f"{cluster['size']:,}", at, textcoords="offset points", va="center", size=7, **place
-        )
+        beside = axes.get_yaxis_transform()
+        axes.text(1.01, row, f"{cluster['size']:,}", transform=beside, va="center", size=7)
     axes.set_yticks(range(len(clusters)), [printable(name_of(c), 8) for c in clusters], size=7)
     axes.set(ylim=(len(clusters) - 0.4, -0.6), ylabel="Cluster")
     _date_axis(days, axes)

@@ -6,19 +6,30 @@ NaN stands for an undefined number.
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from kmeans_pg.errors import DataError
+
+if TYPE_CHECKING:
+    from kmeans_pg.spec import Spec
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Flags = NDArray[np.bool_]
 Texts = NDArray[np.bytes_]  # UTF-8
+Times = NDArray[np.int64]  # Microseconds since 1970: in UTC, or as written if there is no zone.
 Shapes = NDArray[np.object_]  # shapely geometries
 
 NOISE = -1
 ABSENT = -2  # The point was not in that version.
+_YEARS = np.array(["0001", "10000"], "M8[us]").view(np.int64)  # What Python and QGIS can show.
+
+
+def is_finite(values: NDArray[Any]) -> Flags:
+    return np.abs(values) < 1e100  # Larger numbers are fill values, and overflow when squared.
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Snapshot:
     labels: Texts | None = None
     weights: Floats | None = None
     features: Floats | None = None  # (n, f)
+    times: Times | None = None
     columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
     origins: tuple[tuple[float, float], ...] = ()  # The locations that a stored (0 0) comes to.
@@ -81,6 +93,23 @@ class Snapshot:
         }
         return replace(self, **arrays, columns={c: v[rows] for c, v in self.columns.items()})
 
+    def usable(self, spec: "Spec", faults: dict[str, Flags], hint: str = "") -> "Snapshot":
+        """Skip the rows with these faults of geometry, and those that lack a number or a time."""
+        numbers = dict(
+            zip(spec.features, () if self.features is None else self.features.T, strict=True)
+        )
+        if spec.weight and self.weights is not None:
+            numbers[spec.weight] = self.weights
+        for name, values in numbers.items():
+            faults[f"{name} is missing"] = np.isnan(values)
+            faults[f"{name} is not finite"] = ~is_finite(values)
+        if self.times is not None:
+            faults[f"{spec.time} is missing"] = (self.times < _YEARS[0]) | (self.times >= _YEARS[1])
+        if not len(rows := self.without(faults)):
+            counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in rows.skipped.items())
+            raise DataError(f"No row of {spec.source} can be clustered ({counts}).", hint)
+        return rows
+
     def without(self, faults: dict[str, Flags]) -> "Snapshot":
         """Skip each faulty row, under the first reason that applies."""
         usable = np.ones(len(self), bool)
@@ -101,6 +130,7 @@ class Assignments:
     silhouette: Floats
     core: Flags | None = None
     confidence: Floats | None = None
+    strength: Floats | None = None
     previous_cluster_id: Ints | None = None  # or NOISE, or ABSENT
 
 
@@ -122,6 +152,10 @@ class Clusters:
     group_name: list[str] | None = None
     jaccard: Floats | None = None
     drift: Floats | None = None
+    persistence: list[float] | None = None
+    birth_eps: list[float] | None = None  # A straight distance between coordinates.
+    first_time: list[datetime] | None = None
+    last_time: list[datetime] | None = None
     outline: Shapes | None = None
     territory: Shapes | None = None
     path: Shapes | None = None
@@ -173,6 +207,8 @@ class Header:
     parent: int | None  # The version whose centroids it started from.
     snapshot: int  # The version that first stored the same rows.
     digest: str
+    recommended: str | None  # The algorithm to use. None if none finds real clusters,
+    verdict: str | None  # and why. None if an earlier release made the version.
     capabilities: dict[str, list[str]]  # By algorithm.
 
     @property
@@ -191,6 +227,11 @@ class Header:
     def main_algorithm(self) -> str:
         """The one that a reference means if it names none."""
         return (self.having("centroids") or self.algorithms)[0]
+
+    @property
+    def featured(self) -> str:
+        """The algorithm whose clusters are listed."""
+        return self.recommended or self.main_algorithm
 
     def having(self, capability: str) -> list[str]:
         """The algorithms whose results have a capability."""
@@ -226,4 +267,5 @@ class Layer:
     filter: str  # As SQL. Empty if the relation follows the current version.
     columns: list[str]
     is_empty: bool
+    within: float | None  # With --time: the seconds for which an animation shows a point.
     clusters: list[LegendEntry]

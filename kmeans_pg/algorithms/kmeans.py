@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.index import Index
     from kmeans_pg.compute.kmeans import Dataset, Fit
     from kmeans_pg.compute.kmeans import KMeans as Estimator
-    from kmeans_pg.compute.scores.stability import Refit
+    from kmeans_pg.compute.scores.stability import Refit, Sample
     from kmeans_pg.compute.selection import AutomaticChoice, Sweep
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints
+    from kmeans_pg.records import Flags, Floats, Ints, Times
     from kmeans_pg.spec import Spec
 
 DEFAULT_RANGE = Span(2, 20)  # The automatic choice looks further.
@@ -121,9 +121,9 @@ class KMeans(Limits):
             solved.metrics["k_evidence"] = compute.selection.k_evidence(
                 dataset, k, inputs.spec.seed
             )
-        refit = model.refitter(k)
+        refit: Refit = model.refitter(k)
         if ignores_outliers:
-            refit = partial(_refit_without, inputs.points[inputs.outliers], refit)
+            refit = partial(_refit_without, inputs.outliers, refit)
         has_territories = not inputs.spec.features and self.metric == "euclidean"
         if has_territories and self.limits:
             nearest = compute.kmeans.nearest(inputs.points, fit.centroids)
@@ -143,8 +143,8 @@ class KMeans(Limits):
         steps = len(found.centroids.history)
         return {"iterations": steps - 1, "converged": float(found.centroids.converged)}
 
-    def predict(self, model: Model, points: Floats) -> Ints:
-        transform, centers, ids, metrics = model
+    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+        transform, centers, ids, metrics, *_ = model
         if "max_radius" not in metrics:
             return ids[compute.kmeans.nearest(points, centers, self.metric)]
         within = transform, metrics["max_radius"], self.metric
@@ -290,8 +290,10 @@ def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) ->
         yield messages.NATURAL_K_ELSEWHERE(k=next(iter(auto.natural)))
 
 
-def _refit_without(outliers: Floats, refit: Refit, sample: Index, seed: int) -> Ints:
-    return refit(sample.ignoring(sample.is_among(outliers)), seed)
+def _refit_without(
+    outliers: Flags, refit: Callable[[Index, int], Ints], sample: Sample, seed: int
+) -> Ints:
+    return refit(sample.ignoring(outliers[sample.held]), seed)
 
 
 def _candidates(swept: Sweep) -> list[dict[str, Any]]:

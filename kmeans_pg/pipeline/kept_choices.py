@@ -17,13 +17,13 @@ def fit_with_choices(algorithm: Algorithm, group: Inputs, start: WarmStart) -> C
     """Fit one group. It keeps the choices of `start` only if they still suit its rows."""
     if not (names := _left_open(algorithm)):
         return algorithm.fit(group, start)
-    chosen = {name: start.chosen[name] for name in names if name in start.chosen}
+    names = [name for name in names if name in start.chosen]
     rows, changed = int(start.metrics.get(ROWS) or 0), int(start.metrics.get(CHANGED) or 0)
     findings = []
-    if chosen and changed > (MOST_CHANGED * rows if rows >= FEW_ROWS else 0):
-        options, chosen = " and ".join(chosen), {}
+    if names and changed > (MOST_CHANGED * rows if rows >= FEW_ROWS else 0):
+        options, start = " and ".join(names), start._replace(chosen={})
         findings.append(messages.CHOSEN_AGAIN(options=options, rows=rows, changed=changed))
-    found = algorithm.fit(group, start._replace(chosen=chosen))
+    found = algorithm.fit(group, start)
     if not any(finding.message is messages.KEPT for finding in found.findings):
         rows, changed = len(group.rows), 0
     metrics = found.metrics | {ROWS: rows, CHANGED: changed}
@@ -31,6 +31,11 @@ def fit_with_choices(algorithm: Algorithm, group: Inputs, start: WarmStart) -> C
 
 
 def _left_open(algorithm: Algorithm) -> list[str]:
-    """The options that the run chooses: those with no value, or with a range."""
-    values = {n: getattr(algorithm, n) for n, o in options_of(algorithm).items() if o.depends_on}
-    return [name for name, value in values.items() if not value or ".." in str(to_json(value))]
+    """The options with no value or with a range, but not those that are chosen with another."""
+    choices = {name: one for name, one in options_of(algorithm).items() if one.depends_on}
+    return [
+        name
+        for name, one in choices.items()
+        if set(one.chosen_by) <= options_of(algorithm).keys() - choices.keys()
+        if (value := getattr(algorithm, name)) is None or ".." in str(to_json(value))
+    ]

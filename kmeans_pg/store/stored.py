@@ -15,7 +15,7 @@ from kmeans_pg.store.user_queries import directly
 
 # The fields of `Assignments` that are not floats.
 _DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
-_OPTIONAL = "core", "confidence"
+_OPTIONAL = "core", "confidence", "strength"
 _BLOCKS = SQL("""
     FROM (SELECT block, {} AS entries FROM {} WHERE version = {} AND algorithm = {}) AS labels""")
 # Near points mostly share their cluster, so a block of equal entries travels as its first.
@@ -33,16 +33,11 @@ class Centroids(NamedTuple):
 
 def snapshot(connection: Connection, version: Header, *further: str) -> Snapshot:
     """The ids and locations of a version's points, and those further fields that are named."""
-    found = _points(connection, version, "ids", "locations", *further)
+    found = arrays(connection, version, "ids", "locations", *further)
     return Snapshot(**found, srid=version.srid)
 
 
-def locations(connection: Connection, version: Header) -> Floats:
-    """The place (n, 2) of each of a version's points."""
-    return _points(connection, version, "locations")["locations"]
-
-
-def _points(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
+def arrays(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
     """These fields of `Snapshot` for a version's points, in their stored order.
 
     One that the version lacks is None. A missing label is empty.
@@ -53,6 +48,7 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
         "locations": packed_fetch.point(SQL("geom")),
         "labels": version.spec["label"] and packed_fetch.text(SQL("label"), "A label"),
         "weights": version.spec["weight"] and packed_fetch.number(SQL("weight")),
+        "times": version.spec["time"] and packed_fetch.time(SQL("time")),
         "features": width and packed_fetch.array(SQL("features"), "f8", width),
     }
     fields = {name: field for name in names if (field := stored[name])}

@@ -35,11 +35,6 @@ class Index:
         """The same points, with a weight of 0 for these rows."""
         return Index(self.points, np.where(rows, 0, 1.0 if self.weights is None else self.weights))
 
-    def is_among(self, points: Floats) -> Flags:
-        """Which rows are at one of these points (m, d)."""
-        whole = np.dtype((np.void, self.points[0].nbytes))
-        return np.isin(self.points.view(whole)[:, 0], plain(points).view(whole)[:, 0])
-
 
 def plain(numbers: Floats) -> Floats:
     """The one layout that kernels are compiled for."""

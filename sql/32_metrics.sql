@@ -28,7 +28,7 @@ CALL kmeans_store.describe('kmeans.candidates', 'Each k that was tried for a ran
     'gap', 'The gap statistic: how much tighter the clusters are than those of uniform points.',
     'gap_se', 'Its standard error.',
     'chosen', 'Whether this k was published.',
-    'picked_by', 'The criteria that pick this k: silhouette, elbow, gap.']);
+    'picked_by', 'The criteria that pick this k: auto, silhouette, elbow, gap.']);
 
 CREATE OR REPLACE VIEW kmeans.k_distances WITH (security_invoker) AS
 SELECT analysis, version, algorithm, curve.share, curve.distance, r.is_current,

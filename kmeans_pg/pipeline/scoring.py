@@ -12,7 +12,7 @@ from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.runtime.threads import in_chunks, side_by_side
 from kmeans_pg.compute.scores.stability import Stability, stability
-from kmeans_pg.pipeline import groups, lineage
+from kmeans_pg.pipeline import groups, lineage, validity
 from kmeans_pg.pipeline.comparison import compare, scores_of
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
@@ -32,6 +32,7 @@ from kmeans_pg.words import group_title
 
 class _GroupScores(NamedTuple):
     stability: Stability | None
+    validity: validity.Metrics
     row: dict[str, Any] | None  # Of the table `groups`.
 
 
@@ -51,10 +52,13 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     """Clusters that continue no earlier one get ids from next_id on."""
     transform, found, labels = inputs.transform, fit.whole, fit.whole.labels
     history = found.centroids and _on_the_map(found.centroids.history, transform)
-    scores, shapes = side_by_side(
-        partial(scores_of, inputs, found), partial(_shapes, inputs, fit, history)
+    score_group = partial(_score_group, fit.algorithm, len(labels))
+    (scores, shapes), of_groups = side_by_side(
+        lambda: side_by_side(
+            partial(scores_of, inputs, found), partial(_shapes, inputs, fit, history)
+        ),
+        partial(groups.for_each, inputs, score_group, fit.parts),
     )
-    of_groups = groups.for_each(inputs, partial(_score_group, fit.algorithm), fit.parts)
     stable = _join_stability(inputs, [group.stability for group in of_groups if group.stability])
     centres, ground = transform.locations(scores.centroids), FeatureTransform(transform.geodesic)
     distances = _distances(inputs, labels, scores.centroids)
@@ -86,6 +90,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         **further,
     )
     metrics = scores.overall | found.metrics | _extremes(clusters)
+    metrics |= validity.join(inputs, [group.validity for group in of_groups])
     if stable:
         metrics["stability"] = stable.adjusted_rand
     if before:
@@ -94,18 +99,19 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     return Result(list(fit.algorithm.capabilities), assignments, clusters, metrics, history, tables)
 
 
-def _score_group(algorithm: Algorithm, group: Inputs, found: Clustering) -> _GroupScores:
+def _score_group(algorithm: Algorithm, all_rows: int, group: Inputs, found: Clustering) -> _GroupScores:
     spec, stable = group.spec, None
+    valid = validity.measure(algorithm, group, found, len(group.rows) / all_rows)
     if spec.stability and found.refit:
         stable = stability(group.index, found.labels, found.refit, spec.stability, spec.seed)
     if not group.is_group:  # Its scores are those of the whole.
-        return _GroupScores(stable, None)
+        return _GroupScores(stable, valid, None)
     metrics = {"n_points": float(len(group.rows))} | scores_of(group, found).overall
-    metrics |= found.metrics | algorithm.measure(found)
+    metrics |= found.metrics | algorithm.measure(found) | valid
     if stable:
         metrics["stability"] = stable.adjusted_rand
     row = {"group_name": group.group_name, "resolved": found.chosen, "metrics": metrics}
-    return _GroupScores(stable, row)
+    return _GroupScores(stable, valid, row)
 
 
 def _join_stability(inputs: Inputs, parts: list[Stability]) -> Stability | None:

@@ -16,6 +16,7 @@ from kmeans_pg.compute.index import Index
 Convert = Callable[[float], float]
 
 FEWEST_ROWS, MOST_ROWS = 5, 40  # Of the default min_points.
+SMALL_INPUT = 20_000  # Rows.
 MOST_SMALL_CLUSTERS = 100
 MOST_NEIGHBOURS = 200e6  # Of all points together. Past this, min_points is not doubled.
 
@@ -30,10 +31,10 @@ class Choice:
     tree: SpanningTree  # For `min_points`.
 
 
-def default_min_points(index: Index) -> float:
-    """The weight of √n / 10 average rows, but of 5 to 40. It has three significant digits."""
+def default_min_points(index: Index, times: float = 1) -> float:
+    """The weight of √n / 10 average rows, but of 5 to 40, or a multiple. It has three digits."""
     n, each = mean_weight(index)
-    rows = min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS)
+    rows = math.ceil(times * min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS))
     # Rounding down keeps that many equal rows enough.
     return _rounded(rows * each * (1 + 1e-13), ROUND_DOWN)
 
@@ -48,21 +49,28 @@ def choose(
     """Sweep eps and take the best. The functions convert the caller's unit of eps, and back.
 
     With no range, the sweep covers every eps at which a cluster can score. With no `min_points`
-    either, the default is doubled while the best has over 100 clusters too small to score.
+    either, a small input also tries half, twice and four times the default. For a large one, the
+    default is doubled while the best has over 100 clusters too small to score.
     """
-    fixed = min_points is not None or eps_range is not None
-    min_points = default_min_points(index) if min_points is None else min_points
-    while True:
-        tree = spanning_tree(index, min_points)
-        choice = choose_eps(tree, eps_range, to_straight, from_straight)
-        min_points *= 2
-        if (
-            fixed
-            or choice.sweep.small_clusters[choice.sweep.best] <= MOST_SMALL_CLUSTERS
-            or min_points > default_min_cluster_size(tree) / 2
-            or len(index.points) * min_points / mean_weight(index)[1] > MOST_NEIGHBOURS
-        ):
-            return choice
+
+    def at(weight: float) -> Choice:
+        return choose_eps(spanning_tree(index, weight), eps_range, to_straight, from_straight)
+
+    choice = at(default_min_points(index) if min_points is None else min_points)
+    if min_points is not None or eps_range is not None:
+        return choice
+    n, each = mean_weight(index)
+    if n <= SMALL_INPUT:
+        others = [default_min_points(index, times) for times in (0.5, 2, 4)]
+        choices = [choice, *(at(weight) for weight in others if weight <= math.sqrt(n) * each)]
+        return max(choices, key=lambda one: one.sweep.score.max())
+    while (
+        choice.sweep.small_clusters[choice.sweep.best] > MOST_SMALL_CLUSTERS
+        and 4 * choice.min_points <= default_min_cluster_size(choice.tree)
+        and 2 * choice.min_points * len(index.points) / each <= MOST_NEIGHBOURS
+    ):
+        choice = at(2 * choice.min_points)
+    return choice
 
 
 def choose_eps(

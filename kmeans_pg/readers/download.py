@@ -44,14 +44,19 @@ def download(names: Iterable[str], folder: Path) -> list[File]:
 
 
 def records(ids: Sequence[str], folder: Path) -> Iterator[File]:
-    """Fetch each station's .dly file when it is asked for. A few listed stations have none."""
+    """Fetch each station's file when it is asked for. A few listed stations have none."""
     base, absent = _base(), []
+    layouts = ["all/{}.dly", "by_station/{}.csv.gz"]  # A mirror may have only one of them.
     with requests.Session() as session:
         for number, station in enumerate(ids, 1):
-            name = f"{quote(station, safe='')}.dly"
-            file = File(folder / name, f"{name} ({number:,} of {len(ids):,})")
-            if _fetch(session, f"{base}/all/{name}", file, may_lack=True):
-                yield file
+            for layout in layouts:
+                path = layout.format(quote(station, safe=""))
+                name = Path(path).name
+                file = File(folder / name, f"{name} ({number:,} of {len(ids):,})")
+                if _fetch(session, f"{base}/{path}", file, may_lack=True):
+                    layouts.sort(key=layout.__ne__)  # The next station tries this one first.
+                    yield file
+                    break
             else:
                 absent.append(station)
     if len(absent) == len(ids):

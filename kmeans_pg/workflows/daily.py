@@ -12,7 +12,7 @@ from kmeans_pg import progress
 from kmeans_pg.compute import climate, multiday
 from kmeans_pg.days import DAILY_ELEMENTS, NOT_IN_FILE, Years
 from kmeans_pg.errors import DataError
-from kmeans_pg.readers.daily import dly
+from kmeans_pg.readers.daily import by_day, dly
 from kmeans_pg.records import Flags
 from kmeans_pg.store import asking, daily
 from kmeans_pg.store.connection import lock, transaction
@@ -109,7 +109,8 @@ def _download_records(ids: list[str]) -> Iterator[Years]:
     with TemporaryDirectory(prefix="kmeans-pg-") as folder:
         for file in noaa.records(ids, Path(folder)):
             file.check_not_a_look_alike()
-            if not dly.recognises(file):
-                raise DataError(f"{file.name}, as downloaded, is not a .dly file.")
-            yield from dly.read(file)
+            reader = dly if file.path.suffix == ".dly" else by_day
+            if not reader.recognises(file):
+                raise DataError(f"{file.name}, as downloaded, holds no daily records.")
+            yield from reader.read(file)
             file.path.unlink()

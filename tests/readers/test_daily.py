@@ -145,3 +145,27 @@ def test_damage_gives_an_error_or_spares_the_other_lines(values, clean, place, j
 def test_look_alikes_are_refused_for_their_units(data, values, name):
     with pytest.raises(DataError, match="units that it does not state"):
         values((data / "saved-by-users" / name).read_bytes())
+
+
+ACCESS = f"""\
+"STATION","DATE","NAME","PRCP","PRCP_ATTRIBUTES","SNOW","SNOW_ATTRIBUTES","TMIN","TMIN_ATTRIBUTES"
+"{AUSTIN}","2020-02-28","AUSTIN, TX US","  254",",,7,0700","    5",",,7","  -11",",,7"
+"{AUSTIN}","2020-02-29","AUSTIN, TX US","    0","P,,7,",,,,
+"{AUSTIN}","2020-03-01","AUSTIN, TX US"," 9000",",O,7,",,,,
+"""
+
+
+def test_an_access_file_is_read_in_tenths_with_its_flags(values):
+    assert values(ACCESS) == {
+        (AUSTIN, "PRCP", date(2020, 2, 28)): 254,
+        (AUSTIN, "TMIN", date(2020, 2, 28)): -11,
+        (AUSTIN, "PRCP", date(2020, 2, 29)): PRESUMED_ZERO,
+    }
+    with pytest.raises(DataError, match=r"line 4: .*cut off"):
+        values(ACCESS[:-9])
+
+
+@pytest.mark.parametrize("value", ["25.4", "1.00", "25"])
+def test_an_export_with_the_same_header_is_refused_for_its_units(values, value):
+    with pytest.raises(DataError, match=r"line 2: .*units"):
+        values(ACCESS.replace("  254", value))

@@ -1,5 +1,6 @@
 """Loading daily records, and the summaries that follow."""
 
+import gzip
 import math
 import threading
 from datetime import date
@@ -153,6 +154,14 @@ def test_a_filter_picks_the_records_to_download(mirror, cli, sql):
     result = cli("load", "--download", "--where", "rain_years >= 30 AND id LIKE 'US%' -- long")
     assert sql.column("SELECT id FROM ghcnd.climate") == [AUSTIN]
     assert "USW00000002" in result.stderr
+
+
+def test_a_mirror_may_have_only_by_station_files(mirror, db, sql):
+    (mirror / "by_station").mkdir()
+    (mirror / f"all/{AUSTIN}.dly").unlink()
+    (mirror / f"by_station/{AUSTIN}.csv.gz").write_bytes(gzip.compress(as_csv(year_of(2020))))
+    db.load(download=True, where="rain_years > 0")
+    assert sql.column("SELECT id FROM ghcnd.climate ORDER BY id") == [AUSTIN, "USW00000003"]
 
 
 def test_a_download_that_finds_no_records_says_why(mirror, db, sql):

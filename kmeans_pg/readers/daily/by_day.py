@@ -15,7 +15,7 @@ from kmeans_pg.readers.daily.gathering import Entries, group_by_year
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Sheet, is_code, is_filled
 
-_COLUMNS = "id", "date", "element", "value", "m_flag", "q_flag"  # The rest are not needed.
+COLUMNS = "id", "date", "element", "value", "m_flag", "q_flag"  # The rest are not needed.
 _WIDEST_CELL = 40
 _CELLS = noaa.STATION_ID, r"([,;\t|])", r"\d[\d/.: -]{5,}", r"\1", r"[A-Z]\w{3}", r"\1"
 _LINE = re.compile("".join(f'[ "]*{cell}' for cell in _CELLS).encode())
@@ -42,7 +42,7 @@ def read(file: File) -> Iterator[Years]:
     separator = next(filter(None, map(_LINE.match, file.first_lines)))[1]
     _check_header(file)
     sheets = (_split_columns(block, separator) for block in lines.read(file, _LINE))
-    return group_by_year(file, map(_entries, sheets))
+    return group_by_year(file, map(entries, sheets))
 
 
 def _check_header(file: File) -> None:
@@ -62,7 +62,7 @@ def _split_columns(block: lines.Lines, separator: bytes) -> Sheet:
     problem = "is not a whole line of id, date, element, value and three flags"
     block.require(is_whole, problem, f"Is the file cut off? {_OWN_FILES}")
     columns, starts, is_padded = {}, block.starts, b" " in block.block
-    for index, name in enumerate(_COLUMNS):
+    for index, name in enumerate(COLUMNS):
         ends = separators[first + index]
         block.require(ends - starts <= _WIDEST_CELL, f"has too much text for its {name}")
         cells = block.cells(starts, ends, max(1, (ends - starts).max()))
@@ -70,7 +70,7 @@ def _split_columns(block: lines.Lines, separator: bytes) -> Sheet:
     return Sheet(block.file, block.numbers, columns)
 
 
-def _entries(sheet: Sheet) -> Entries:
+def entries(sheet: Sheet) -> Entries:
     noaa.checked_ids(sheet)
     noaa.checked_elements(sheet)
     year, slot = _dates(sheet)

@@ -32,9 +32,7 @@ class Rows:
 
     key: tuple[str, ...]
     columns: dict[str, NDArray[Any]]  # Only those that the file has.
-    locations: Floats | None = None  # (n, 2), for the column `geom`
-    srid: int = 4326
-    is_numbered: bool = False  # The file has no key, so this one is the rows' numbers.
+    locations: Floats | None = None  # (n, 2) in degrees, for the column `geom`
 
     def __len__(self) -> int:
         return len(self.columns[self.key[0]])

@@ -1,16 +1,22 @@
-"""The type of a CSV column: numbers where every cell plainly is one, and else the text as it is."""
+"""The type of a column of text: numbers or dates if every cell plainly is one, and else text.
+
+A column comes in batches. Of numbers, only the distinct shapes are kept: 12.5 and 34.7 are 11.1.
+"""
 
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg import progress
+from kmeans_pg.readers import dates
 from kmeans_pg.readers.delimited import ELEVATION, without_missing
+from kmeans_pg.readers.files import File
 from kmeans_pg.readers.noaa import NO_ELEVATION
-from kmeans_pg.readers.sheet import Cells, Sheet, is_filled, quoted
-from kmeans_pg.records import Flags
+from kmeans_pg.readers.sheet import Cells, Sheet, is_filled, plain_decimals, quoted
+from kmeans_pg.tabular import Blobs, Column
 
 # More digits than a bigint holds make a code. So do leading zeros and a plus sign, with the
 # exceptions in `_are_padded_numbers`.
@@ -22,87 +28,179 @@ _PADDED = re.compile(r"^(\+|[-−]?0[0-9]).*", re.MULTILINE)
 _PADDING = re.compile(r"^(?:\+(?=[0-9.,])|([-−]))?(0+(?=[0-9]))?")
 _NEVER_A_CODE = re.compile(r"[-−+]0[0-9]*([.,].*)?|\+[0-9]*[.,].*")
 _PHONE = re.compile(r"\+([0-9]{7,}|[1-9][0-9]{0,2}\.[0-9]{9,})")
-_TO_DECIMAL_POINT = str.maketrans(",.", ".,")
+_DATE_NAME = re.compile(r"(.*_)?(date|day|datum|yyyymmdd)(_.*)?")
+_TO_DECIMAL_POINT = bytes.maketrans(b",.", b".,")
+_TO_SHAPE = bytes.maketrans(b"023456789", b"111111111")
+_LEAD = 4  # The bytes in which a shape keeps its zeros: a sign has up to three.
+_MOST_SHAPES = 5000
+_SAMPLE = 100  # Cells of each batch.
 
 
-def as_key(cells: Cells) -> NDArray[Any]:
-    """Ids as whole numbers only if that changes none of them."""
-    texts = cells.tolist()
-    if np.strings.endswith(cells, ".0").all():  # As pandas writes a column that once had a gap.
-        texts = [text.removesuffix(".0") for text in texts]
-    return _whole(texts) if all(map(_INTEGER.fullmatch, texts)) else cells
+class Typed(NamedTuple):
+    type: str  # In SQL.
+    convert: Callable[[Any], Column] = lambda column: column
 
 
-def typed(sheet: Sheet, name: str, decimal_comma: bool) -> NDArray[Any]:
-    """A column as int64, float64 or text. Among numbers, NA and the like are NULL."""
-    cells = without_missing(sheet[name])
-    filled = is_filled(cells)
-    rows = np.flatnonzero(filled)
-    sample = slice(None, None, 1 + len(rows) // 1000)
-    if not _are_mostly_numbers(cells[rows[sample]].tolist()):
-        return sheet[name]
-    texts = list(filter(None, cells.tolist()))
-    if _are_padded_numbers(texts, name):
-        texts = [_PADDING.sub(r"\1", text) for text in texts]
-    if any(map(_is_code, texts[sample])):
-        return sheet[name]
-    if all(map(_INTEGER.fullmatch, texts)):
-        return _spread(_whole(texts), filled)
-    texts = _respelled(texts, decimal_comma)
-    odd = next((row for row, text in enumerate(texts) if not _DECIMAL.fullmatch(text)), None)
-    if odd is not None:
-        row = rows[odd]
-        progress.warn(
-            f"{sheet.file.name}, line {sheet.lines[row]}: {quoted(cells[row])} is not plainly a "
-            f'number, so column "{name}" is stored as text.'
-        )
-        return sheet[name]
-    values = np.full(len(cells), np.nan)
-    values[filled] = list(map(float, texts))
-    if ELEVATION.fullmatch(name):
-        values[values == NO_ELEVATION] = np.nan
-    return values
+TEXT = Typed("text")
 
 
-def _are_mostly_numbers(texts: list[str]) -> bool:
-    return sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in texts) > len(texts) / 2
+class Survey:
+    """What the cells of a column have shown so far. `may_be` has "number", "date" or "boolean"."""
+
+    def __init__(self, name: str, may_be: frozenset[str]) -> None:
+        self.name, self.may_be = name, may_be
+        self.shapes: dict[str, tuple[int, bytes]] = {}  # With the first line and cell of each.
+        self.negatives: set[str] = set()
+        self.ends_in_point_zero = True
+        self.dates = dates.Dates()
+        self.sampled = self.n_numbers = self.n_dates = 0
+
+    def add(self, sheet: Sheet, column: Blobs) -> None:
+        filled = np.flatnonzero(column.lengths > 0)
+        if not self.may_be or not len(filled):
+            return
+        sample = _cells(column[filled[:: 1 + len(filled) // _SAMPLE]]).tolist()
+        self._count(list(filter(None, sample)))
+        is_words = self.sampled > 20 and self.n_numbers + self.n_dates < self.sampled / 2
+        if len(self.shapes) > _MOST_SHAPES or (is_words and not self._is_boolean(sample)):
+            self.may_be = frozenset()
+            return
+        cells = _cells(column)
+        is_dates = self.n_dates > self.sampled / 2
+        if is_dates or self.dates.are_valid:
+            self.dates.add(sheet, cells)
+        self._add_shapes(sheet, cells)
+
+    def as_key(self) -> Typed:
+        """Ids as whole numbers only if that changes none of them."""
+        # As pandas writes a column that once had a gap.
+        cut = len(".0") if self.ends_in_point_zero else 0
+        shapes = [shape[: len(shape) - cut] for shape in self.shapes]
+        if "number" in self.may_be and shapes and all(map(_INTEGER.fullmatch, shapes)):
+            return Typed("bigint", lambda column: _whole(_cells(column)))
+        return TEXT
+
+    def decide(self, file: File, decimal_comma: bool, day_first: bool | None) -> Typed:
+        """Among numbers and dates, NA and the like are NULL."""
+        if "date" in self.may_be and self.n_dates > self.sampled / 2:
+            if self.dates.are_valid or self.n_numbers <= self.sampled / 2:
+                kind, marks = self.dates.decide(file, self.name, day_first)
+                unit = "M8[D]" if kind == "date" else "M8[us]"
+                typed = Typed(
+                    kind, lambda column: dates.instants(_cells(column), marks).astype(unit)
+                )
+                return TEXT if kind == "text" else typed
+        if "number" in self.may_be and self.n_numbers > self.sampled / 2:
+            return self._as_numbers(file, decimal_comma)
+        if self.shapes and self._is_boolean([cell for _, cell in self.shapes.values()]):
+            return Typed("boolean", _truths)
+        return TEXT
+
+    def _count(self, sample: list[bytes]) -> None:
+        self.sampled += len(sample)
+        for cell in sample:
+            is_number = bool(_NUMBER_LIKE.fullmatch(cell.decode(errors="replace")))
+            self.n_numbers += is_number
+            if not is_number or (_DATE_NAME.fullmatch(self.name) and b"17" < cell < b"22"):
+                self.n_dates += dates.is_date(cell)
+
+    def _is_boolean(self, cells: list[bytes]) -> bool:
+        return "boolean" in self.may_be and set(cells) <= {b"TRUE", b"FALSE", b""}
+
+    def _add_shapes(self, sheet: Sheet, cells: Cells) -> None:
+        grid = cells.view(np.uint8).reshape(len(cells), -1)
+        shapes = np.frombuffer(bytearray(cells.tobytes().translate(_TO_SHAPE)), cells.dtype)
+        for position in range(min(_LEAD, cells.itemsize)):
+            shapes.view(np.uint8)[position :: cells.itemsize] -= grid[:, position] == ord("0")
+        changes = np.append(0, np.flatnonzero(shapes[1:] != shapes[:-1]) + 1)[::-1]
+        for shape, row in dict(
+            zip(shapes[changes].tolist(), changes.tolist(), strict=True)
+        ).items():
+            if shape:
+                self.shapes.setdefault(
+                    shape.decode(errors="replace"), (sheet.lines[row], cells[row])
+                )
+        if self.ends_in_point_zero:
+            self.ends_in_point_zero = bool(np.strings.endswith(cells, b".0").all())
+        if len(self.negatives) < 3:
+            signed = set(cells[(grid[:, 0] == ord("-")) | (grid[:, 0] == "−".encode()[0])].tolist())
+            texts = (cell.decode(errors="replace") for cell in signed)
+            self.negatives.update(filter(_NUMBER_LIKE.fullmatch, texts))
+
+    def _as_numbers(self, file: File, decimal_comma: bool) -> Typed:
+        texts = list(self.shapes)
+        if _are_padded_numbers(texts, self.name, len(self.negatives)):
+            texts = [_PADDING.sub(r"\1", text) for text in texts]
+        if any(map(_is_code, texts)):
+            return TEXT
+        if all(map(_INTEGER.fullmatch, texts)):
+            return Typed("bigint", lambda column: _whole(_cells(column)))
+        if decimal_comma:
+            texts = [text.encode().translate(_TO_DECIMAL_POINT).decode() for text in texts]
+        texts = [text.replace("−", "-") for text in texts]
+        if any("." in text for text in filter(_GROUPED.fullmatch, texts)):  # Such as 1,234.5
+            texts = list(map(_ungrouped, texts))
+        examples = zip(texts, self.shapes.values(), strict=True)
+        if odd := [example for text, example in examples if not _DECIMAL.fullmatch(text)]:
+            line, cell = min(odd)
+            progress.warn(
+                f"{file.at(line)}: {quoted(cell)} is not plainly a number, "
+                f'so column "{self.name}" is stored as text.'
+            )
+            return TEXT
+        return Typed("double precision", lambda column: self._decimals(column, decimal_comma))
+
+    def _decimals(self, column: Blobs, decimal_comma: bool) -> Column:
+        cells = _cells(column)
+        if decimal_comma:
+            cells = np.frombuffer(cells.tobytes().translate(_TO_DECIMAL_POINT), cells.dtype)
+        values = plain_decimals(cells)
+        others = np.isnan(values) & is_filled(cells)
+        try:
+            values[others] = cells[others].astype(float)
+        except ValueError:
+            texts = (cell.decode().replace("−", "-") for cell in cells[others].tolist())
+            values[others] = [float(re.sub(r"[,\s']", "", text)) for text in texts]
+        if ELEVATION.fullmatch(self.name):
+            values[values == NO_ELEVATION] = np.nan
+        return values
+
+
+def _cells(column: Blobs) -> Cells:
+    return without_missing(column.padded())
 
 
 def _is_code(text: str) -> bool:
     return text.removeprefix("+").isdigit() and not _DECIMAL.fullmatch(text)
 
 
-def _are_padded_numbers(texts: list[str], name: str) -> bool:
+def _are_padded_numbers(texts: list[str], name: str, n_negatives: int) -> bool:
     """Whether cells with a plus sign or leading zeros are numbers, not postal or phone codes."""
     padded = {match[0] for match in _PADDED.finditer("\n".join(texts))}
     if not padded:
         return False
-    negatives = {text for text in texts if text[0] in "-−" and _NUMBER_LIKE.fullmatch(text)}
-    if ELEVATION.fullmatch(name) or len(negatives) > 2:  # Codes may have a -1 or -99 for "missing".
+    if ELEVATION.fullmatch(name) or n_negatives > 2:  # Codes may have a -1 or -99 for "missing".
         return True
     if any(map(_PHONE.fullmatch, padded)):
         return False
     has_postal_codes = any(map(str.isdigit, padded))
-    return any(map(_NEVER_A_CODE.fullmatch, padded)) or (bool(negatives) and not has_postal_codes)
+    return any(map(_NEVER_A_CODE.fullmatch, padded)) or (n_negatives > 0 and not has_postal_codes)
 
 
-def _respelled(texts: list[str], decimal_comma: bool) -> list[str]:
-    """With a decimal point, and without thousands' marks if a cell like 1,234.5 shows them."""
-    if decimal_comma:
-        texts = [text.translate(_TO_DECIMAL_POINT) for text in texts]
-    texts = [text.replace("−", "-") for text in texts]
-    if any("." in text for text in filter(_GROUPED.fullmatch, texts)):
-        return [re.sub(r"[,\s']", "", text) if _GROUPED.fullmatch(text) else text for text in texts]
-    return texts
+def _ungrouped(text: str) -> str:
+    return re.sub(r"[,\s']", "", text) if _GROUPED.fullmatch(text) else text
 
 
-def _whole(texts: list[str]) -> NDArray[np.int64]:
-    return np.fromiter(map(int, texts), np.int64, len(texts))
+def _whole(cells: Cells) -> NDArray[np.int64]:
+    """Cells that are whole numbers, which may end in .0, or are empty."""
+    decimals, filled = plain_decimals(cells), is_filled(cells)
+    others = np.isnan(decimals)
+    values = np.where(others, 0, decimals).astype(np.int64)
+    texts = (cell.decode().replace("−", "-") for cell in cells[others & filled].tolist())
+    values[others & filled] = [int(text.removesuffix(".0")) for text in texts]
+    return values if filled.all() else np.ma.array(values, mask=~filled)
 
 
-def _spread(values: NDArray[np.int64], filled: Flags) -> NDArray[np.int64]:
-    if filled.all():
-        return values
-    column = np.ma.array(np.zeros(len(filled), np.int64), mask=True)
-    column[filled] = values
-    return column
+def _truths(column: Blobs) -> Column:
+    cells = _cells(column)
+    return np.ma.array(cells == b"TRUE", mask=~is_filled(cells))

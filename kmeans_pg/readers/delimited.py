@@ -4,27 +4,30 @@ import csv
 import io
 import re
 import unicodedata
-from array import array
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 
 import numpy as np
-from numpy.dtypes import StringDType
+from numpy.typing import NDArray
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
+from kmeans_pg.readers import plain_rows
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Cells, Sheet, ends_too_soon, is_filled, quoted
+from kmeans_pg.tabular import Blobs
 
 MAX_MEGABYTES = 1000  # About 20 million points.
+MAX_CELL = 1 << 24  # Characters. A polygon as WKT can be long.
 MAX_COLUMNS = 1000
 MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
 
 _SEPARATORS = ",;\t| "
 _OFTEN_UNQUOTED = "\t|"  # Many programs that write these separators never quote a cell.
 _NUMBER = re.compile(r"[-−+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_CELLS_AT_ONCE = 100_000
+_MISSING = np.array(MISSING, np.bytes_)
+_BEGINS_MISSING = np.isin(np.arange(256), _MISSING.astype("S1").view(np.uint8))
 _MOST_HEADER_LINES = 50
 _DEGREES = r"(_?(dd|deg|degs|degrees|decimal|decimal_degrees|wgs_?84|n|e))*"
 _OWNER = r"((decimal|dec|station|stn|site|geo|gps|point)_?)?"
@@ -60,7 +63,7 @@ def free_name(name: str, taken: Container[str]) -> str:
 
 def header_with(file: File, *spellings: re.Pattern[str]) -> Header | None:
     """The first of the top lines that has a name of each spelling, under some separator."""
-    for header in _possible_headers(file):
+    for header in possible_headers(file):
         if all(any(map(spelling.fullmatch, header.names)) for spelling in spellings):
             return header
     return None
@@ -71,11 +74,11 @@ def no_coordinates(file: File, hint: str) -> DataError:
     file.check_not_a_look_alike()
     if line := _first_line_if_data(file):
         return DataError(
-            f"{file.name} has no header: line {line} holds data.",
+            f"{file.name} has no header: {file.place(line)} holds data.",
             "Add a header line, or use --into TABLE and give the columns by number: "
             "--x 2 --y 1 if latitude is first and longitude second.",
         )
-    tables = [header for header in _possible_headers(file) if header.separator != " "]
+    tables = [header for header in possible_headers(file) if header.separator != " "]
     header = max(tables, key=lambda header: len(header.names), default=None)
     if header is None or len(header.names) < 2:
         return DataError(
@@ -85,7 +88,7 @@ def no_coordinates(file: File, hint: str) -> DataError:
     names = ", ".join(header.names[:12])
     return DataError(
         f"{file.name} has no header that names a latitude and a longitude. "
-        f"Line {header.line} has: {names}.",
+        f"{file.place(header.line).capitalize()} has: {names}.",
         hint,
     )
 
@@ -101,43 +104,72 @@ def only_match(file: File, names: list[str], spelling: re.Pattern[str], hint: st
 
 
 def read(file: File, header: Header) -> Sheet:
-    """The cells below the header. Columns with neither a name nor a value are left out."""
-    width = len(header.names)
-    if width > MAX_COLUMNS:
+    """All the cells below the header. Columns with neither a name nor a value are left out."""
+    sheets, columns = list(batches(file, header)), {}
+    for name, has_title in zip(names_of(file, header), header.names, strict=True):
+        cells = np.concatenate([sheet.columns[name].padded(limit=1000) for sheet in sheets])
+        if has_title or is_filled(cells).any():
+            columns[name] = cells
+    return Sheet(file, np.concatenate([sheet.lines for sheet in sheets]), columns)
+
+
+def names_of(file: File, header: Header) -> list[str]:
+    """A name for each column, also for those that have no title."""
+    if len(header.names) > MAX_COLUMNS:
         raise DataError(f"{file.name} has over {MAX_COLUMNS:,} columns.", "Remove some.")
-    lines, text = array("i"), _Text(file)
-    records = _records(file, header, text, lines)
-    pieces: list[list[Cells]] = [[] for _ in header.names]
-    while block := list(chain.from_iterable(islice(records, _CELLS_AT_ONCE // width))):
-        block = list(map(str.strip, block))
-        for index, column in enumerate(pieces):
-            column.append(np.array(block[index::width], StringDType()))
-    if not lines:
-        raise DataError(f"{file.name} has a header, but no rows.")
-    columns: dict[str, Cells] = {}
     for index, name in enumerate(header.names):
-        cells = np.concatenate(pieces.pop(0))
-        if name in columns:
+        if name and name in header.names[:index]:
             raise file.error(header.line, f'two columns are named "{name}"', "Rename one.")
-        if name or is_filled(cells).any():
-            columns[name or free_name(f"column_{index + 1}", header.names)] = cells
-    if text.ending not in '\n\r"' and ends_too_soon(np.strings.str_len(cells)):
-        raise file.cut_off(lines[-1])
-    return Sheet(file, np.asarray(lines), columns)
+    return unique_names(header.names)
+
+
+def unique_names(names: list[str]) -> list[str]:
+    unique: list[str] = []
+    for number, name in enumerate(names, 1):
+        is_free = name and name not in unique
+        unique.append(name if is_free else free_name(name or f"column_{number}", names + unique))
+    return unique
+
+
+def batches(file: File, header: Header) -> Iterator[Sheet]:
+    """The rows below the header, with each column as `Blobs`. Empty cells are NULL."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    names, text = names_of(file, header), _Text(file, header.line)
+    quoting = not _is_unquoted(file, header)
+    lengths, last_line = np.zeros(0, int), 0  # Of the last column's cells.
+    while block := text.next_block():
+        if columns := plain_rows.cut(block, header.separator, len(names), quoting):
+            lines = np.arange(len(columns[0]), dtype=np.int32) + text.line + 1
+            text.line += len(lines)
+        else:
+            lines, columns = _parse(file, header, text, block, quoting)
+        has_cells = np.any([column.lengths > 0 for column in columns], axis=0)
+        if not has_cells.all():
+            lines, columns = lines[has_cells], [column[has_cells] for column in columns]
+        if len(lines):
+            # The shortest of the earlier cells are all that `ends_too_soon` needs of a long file.
+            lengths = np.append(np.sort(lengths)[:50], columns[-1].lengths.clip(0))
+            last_line = lines[-1]
+            yield Sheet(file, lines, dict(zip(names, columns, strict=True)))
+        if text.line > 65_536:
+            progress.step(f"Reading {file.name}: {text.line:,} lines")
+    if not last_line:
+        raise DataError(f"{file.name} has a header, but no rows.")
+    if text.ending not in '\n\r"' and ends_too_soon(lengths):
+        raise file.cut_off(last_line)
 
 
 def without_missing(cells: Cells) -> Cells:
     """The cells, with NA, NULL and the like made empty."""
-    suspects = np.flatnonzero(np.isin(cells.astype("U1"), [word[0] for word in MISSING]))
-    missing = [row for row in suspects.tolist() if cells[row] in MISSING]
-    if missing:
+    suspects = np.flatnonzero(_BEGINS_MISSING[cells.view(np.uint8)[:: cells.itemsize]])
+    if len(missing := suspects[np.isin(cells[suspects], _MISSING)]):
         cells = cells.copy()
-        cells[missing] = ""
+        cells[missing] = b""
     return cells
 
 
 def has_commas(*columns: Cells) -> bool:
-    return any((np.strings.find(cells, ",") >= 0).any() for cells in columns)
+    return any(b"," in cells.tobytes() for cells in columns)
 
 
 def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
@@ -145,10 +177,10 @@ def plain_numbers(sheet: Sheet, name: str, decimal_comma: bool) -> Cells:
     cells = sheet[name]
     if decimal_comma:
         problem = "has a point, but the coordinates have decimal commas"
-        sheet.require(name, np.strings.find(cells, ".") < 0, problem)
-        cells = np.strings.replace(cells, ",", ".")
-    if np.strings.startswith(cells, "−").any():
-        cells = np.strings.replace(cells, "−", "-")
+        sheet.require(name, np.strings.find(cells, b".") < 0, problem)
+        cells = np.frombuffer(cells.tobytes().replace(b",", b"."), cells.dtype)
+    if not cells.tobytes().isascii():
+        cells = np.array([cell.replace("−".encode(), b"-") for cell in cells.tolist()])
     return without_missing(cells)
 
 
@@ -169,7 +201,7 @@ def first_row(lines: list[str], separator: str) -> tuple[list[str], int]:
         return lines[0].rstrip("\n").split(separator), 1
 
 
-def _possible_headers(file: File) -> Iterator[Header]:
+def possible_headers(file: File) -> Iterator[Header]:
     for separator in _SEPARATORS:
         for start in range(len(file.head)):
             cells, length = first_row(file.head[start:], separator)
@@ -178,7 +210,7 @@ def _possible_headers(file: File) -> Iterator[Header]:
 
 def _first_line_if_data(file: File) -> int | None:
     """The first line that has two numbers, unless a row as wide is above it."""
-    rows = list(_possible_headers(file))
+    rows = list(possible_headers(file))
     data = [row for row in rows if sum(map(is_number, row.titles)) >= 2]
     if not data:
         return None
@@ -188,17 +220,27 @@ def _first_line_if_data(file: File) -> int | None:
 
 
 class _Text:
-    """A file's lines, and once they are read its last character."""
+    """A file's text in blocks of whole lines, after the first few lines."""
 
-    def __init__(self, file: File) -> None:
-        self.file, self.ending = file, ""
+    def __init__(self, file: File, skipped: int) -> None:
+        self.line, self.ending = skipped, ""  # The last line and character that were taken.
+        self.blocks = file.blocks(MAX_MEGABYTES)
+        first = _lines(next(self.blocks, ""))
+        for _ in range(skipped):
+            first.readline()
+        self.blocks = chain(filter(None, [first.read()]), self.blocks)
+
+    def next_block(self) -> str:
+        block = next(self.blocks, "")
+        self.ending = block[-1:] or self.ending
+        return block
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(map(self._split, self.file.blocks(MAX_MEGABYTES)))
+        return chain.from_iterable(map(_lines, self.blocks))
 
-    def _split(self, block: str) -> Iterator[str]:
-        self.ending = block[-1]
-        return io.StringIO(block, newline="")
+
+def _lines(block: str) -> io.StringIO:
+    return io.StringIO(block, newline="")
 
 
 def _is_unquoted(file: File, header: Header) -> bool:
@@ -210,7 +252,7 @@ def _is_unquoted(file: File, header: Header) -> bool:
     separator, width = header.separator, len(header.names)
     if separator not in _OFTEN_UNQUOTED or not any('"' in b for b in file.blocks(MAX_MEGABYTES)):
         return False
-    lines = filter(str.strip, islice(_Text(file), header.line, None))
+    lines = filter(str.strip, _Text(file, header.line))
     for line, following in pairwise(chain(lines, [separator * width])):
         if '"' in line and not _is_whole_row(line, separator, width):
             cells = line.split(separator)
@@ -229,25 +271,34 @@ def _is_whole_row(line: str, separator: str, width: int) -> bool:
     return len(cells) >= width or line.startswith("#")
 
 
-def _records(file: File, header: Header, text: _Text, lines: "array[int]") -> Iterator[list[str]]:
-    """Each row's cells. The line on which it starts is added to `lines`."""
+def _parse(
+    file: File, header: Header, text: _Text, block: str, quoting: bool
+) -> tuple[NDArray[np.int32], list[Blobs]]:
+    """The lines on which a block's rows start, and its columns. The last row may take more text."""
+    waiting = list(_lines(block))
+
+    def taken() -> Iterator[str]:
+        yield from waiting
+        while more := list(_lines(text.next_block())):
+            waiting.extend(more)
+            yield from more
+
     reader = csv.reader(
-        islice(text, header.line, None),
+        taken(),
         delimiter=header.separator,
-        quoting=csv.QUOTE_NONE if _is_unquoted(file, header) else csv.QUOTE_MINIMAL,
+        quoting=csv.QUOTE_MINIMAL if quoting else csv.QUOTE_NONE,
         skipinitialspace=True,
         strict=True,
     )
-    width, line = len(header.names), header.line + 1
+    width, line, lines, found = len(header.names), text.line + 1, [], []
     try:
         for cells in reader:
-            is_plain = len(cells) == width and cells[0].strip()
-            if is_plain or _is_data(file, line, cells, header):
+            if len(cells) == width or _is_data(file, line, cells, header):
                 lines.append(line)
-                yield cells if is_plain else cells[:width]
-            line = header.line + reader.line_num + 1
-            if not line % 65_536:
-                progress.step(f"Reading {file.name}: {line:,} lines")
+                found += cells[:width]
+            line = text.line + reader.line_num + 1
+            if reader.line_num == len(waiting):
+                break
     except csv.Error as error:
         if "field limit" in str(error):
             problem = f"a cell has over {csv.field_size_limit():,} characters"
@@ -255,6 +306,12 @@ def _records(file: File, header: Header, text: _Text, lines: "array[int]") -> It
             raise file.error(line, problem, hint) from None
         hint = "Is a quotation mark unclosed, or the file cut off?"
         raise file.error(line, f"it is not valid CSV ({error})", hint) from None
+    text.line += reader.line_num
+    joined = np.frombuffer("\0".join([*map(str.strip, found), ""]).encode(), np.uint8)
+    ends = np.flatnonzero(joined == 0)
+    lengths = np.diff(ends, prepend=-1) - 1
+    every = Blobs(joined, ends - lengths, np.where(lengths > 0, lengths, -1))
+    return np.array(lines, np.int32), [every[index::width] for index in range(width)]
 
 
 def _is_data(file: File, line: int, cells: list[str], header: Header) -> bool:

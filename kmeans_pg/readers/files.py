@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from bisect import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,6 @@ from functools import cached_property
 from io import StringIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, cast
 
 from kmeans_pg.errors import DataError, NotFoundError
 
@@ -17,17 +17,21 @@ FETCH_AGAIN = "Download or copy it again."
 SAVE_AS_UTF8 = 'Save it as UTF-8 text (in Excel, "CSV UTF-8").'
 
 _HEAD, _BLOCK = 1 << 16, 1 << 20  # Characters.
-_IMPORT_IT = "Import it with ogr2ogr or QGIS, and use `run --from`."
+_USE_INTO = "To load it as a table of its own, add --into TABLE."
 _BINARY = {
-    b"PK\x03\x04": ("a zip archive or a workbook", "Unpack it, or save the sheet as CSV UTF-8."),
-    b"SQLite format 3\0": ("a GeoPackage or another SQLite database", _IMPORT_IT),
-    b"\0\0\x27\x0a": ("a shapefile", _IMPORT_IT),
+    b"PK\x03\x04": ("a zip archive or a workbook", _USE_INTO),
+    b"SQLite format 3\0": ("a GeoPackage or another SQLite database", _USE_INTO),
+    b"\0\0\x27\x0a": ("a shapefile", _USE_INTO),
+    b"fgb\x03": ("a FlatGeobuf file", _USE_INTO),
+    b"PAR1\x15": ("a Parquet file", _USE_INTO),
+    b"\xd0\xcf\x11\xe0": ("an old or encrypted Office file", "Save it as .xlsx, with no password."),
 }
 _LOOK_ALIKES = {
     "version https://git-lfs": ("a Git LFS pointer, not the data", "Run `git lfs pull`."),
     "/annex/": ("a git-annex pointer, not the data", "Run `git annex get`."),
+    "<?xml": ("XML, not a table", "Of XML formats, --into TABLE reads KML and GPX."),
     "<": ("a web page or XML, not a table", "Download the file itself, not a page about it."),
-    "{": ("JSON, not a table", _IMPORT_IT),
+    "{": ("JSON, not a table", "Of JSON formats, --into TABLE reads GeoJSON."),
 }
 
 
@@ -41,6 +45,8 @@ class File:
 
     path: Path
     name: str
+    unit: str = "line"  # What messages count: lines, rows or features.
+    continued: tuple[int, ...] = ()  # The lines that go on with the row above them.
 
     @contextmanager
     def open(self, newline: str | None = "", errors: str = "strict") -> Iterator[TextIOWrapper]:
@@ -78,15 +84,13 @@ class File:
     def blocks(self, megabytes: int) -> Iterator[str]:
         """The text in blocks of whole lines. A file that is larger, once unzipped, is refused."""
         with self.open() as text:
-            content = cast(BinaryIO, text.buffer)
-            content.seek(megabytes * 1_000_000)
-            if content.read(1):
-                raise DataError(
-                    f"{self.name} holds over {megabytes:,} MB, the limit for such a file.",
-                    "Import it with ogr2ogr or psql's \\copy, and use `run --from`.",
-                )
-            text.seek(0)
-            while block := text.read(_BLOCK) + text.readline():
+            limit = megabytes * 1_000_000
+            while block := text.read(_BLOCK) + text.readline(limit):
+                if text.buffer.tell() > limit:
+                    raise DataError(
+                        f"{self.name} holds over {megabytes:,} MB, the limit for such a file.",
+                        "Import it with ogr2ogr or psql's \\copy, and use `run --from`.",
+                    )
                 if "\0" in block:  # PostgreSQL cannot store it.
                     text.seek(0)
                     line = next(n for n, line in enumerate(text, 1) if "\0" in line)
@@ -105,8 +109,19 @@ class File:
             if start.startswith(signature):
                 raise DataError(f"{self.name} is {what}.", mend)
 
-    def error(self, line: int, problem: str, hint: str = "Mend or remove that line.") -> DataError:
-        return DataError(f"{self.name}, line {line}: {problem}.", hint)
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line - bisect(self.continued, line)}"
+
+    def at(self, line: int) -> str:
+        return f"{self.name}, {self.place(line)}"
+
+    def error(self, line: int, problem: str, hint: str = "") -> DataError:
+        return DataError(
+            f"{self.at(line)}: {problem}.", hint or f"Mend or remove that {self.unit}."
+        )
+
+    def damaged(self, cause: str) -> DataError:
+        return DataError(f"{self.name} is damaged or cut off: {cause.rstrip('.')}.", FETCH_AGAIN)
 
     def cut_off(self, line: int) -> DataError:
         hint = f"{FETCH_AGAIN} If the line is whole, end it with a line break."

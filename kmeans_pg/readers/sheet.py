@@ -11,7 +11,7 @@ from kmeans_pg import progress
 from kmeans_pg.readers.files import File
 from kmeans_pg.records import Flags, Floats, Rows
 
-Cells = NDArray[Any]  # Text without surrounding space: UTF-8 bytes, or NumPy's StringDType.
+Cells = NDArray[Any]  # Text without surrounding space, as UTF-8 bytes.
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Sheet:
 
     file: File
     lines: NDArray[np.integer]
-    columns: dict[str, Cells]
+    columns: dict[str, Any]  # Cells, or on the way to a table of its own any `Column`.
 
     def __getitem__(self, name: str) -> Cells:
         return self.columns[name]
@@ -40,7 +40,7 @@ class Sheet:
         """A column as finite numbers. If it is optional, empty cells are NaN."""
         cells = self[name]
         filled = is_filled(cells)
-        values = _plain_decimals(cells)
+        values = plain_decimals(cells)
         others = np.isnan(values) & filled
         values[others] = list(map(_number_or_nan, cells[others].tolist()))
         good = np.isfinite(values)
@@ -110,20 +110,21 @@ def ends_too_soon(lengths: NDArray[np.integer]) -> bool:
     return bool(is_telling and lengths[-1] < before.min())
 
 
-def quoted(cell: Any) -> str:
+def quoted(cell: Any, limit: int = 40) -> str:
     """A cell as a message shows it: short, and with no control character."""
     text = cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:40])
-    return f'"{shown}..."' if len(text) > 40 else f'"{shown}"'
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+    return f'"{shown}..."' if len(text) > limit else f'"{shown}"'
 
 
-def _plain_decimals(cells: Cells) -> Floats:
+def plain_decimals(cells: Cells) -> Floats:
     """Read cells such as -97.1234 in one pass for each position. Other spellings give NaN.
 
     Up to 15 digits and a power of ten are both exact, so their quotient is what `float` gives.
     """
     lengths = np.strings.str_len(cells)
-    positions = cells.astype(f"V{np.clip(lengths.max(), 1, 15)}")[:, None].view(np.uint8).T.copy()
+    width = np.clip(lengths.max(initial=1), 1, 15)
+    positions = cells.astype(f"V{width}")[:, None].view(np.uint8).T.copy()
     whole = np.zeros(len(cells))
     digits, points, decimals = np.zeros((3, len(cells)), np.uint8)
     for characters in positions:

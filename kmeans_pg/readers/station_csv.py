@@ -67,7 +67,7 @@ def _id_column(sheet: Sheet) -> str:
     found = [
         name
         for name, cells in sheet.columns.items()
-        if 2 * sum(bool(_ID.fullmatch(cell)) for cell in cells[:100]) >= len(cells[:100])
+        if 2 * sum(bool(_ID.fullmatch(cell)) for cell in _decoded(cells[:100])) >= len(cells[:100])
     ]
     if not found:
         raise DataError(
@@ -84,16 +84,21 @@ def _id_column(sheet: Sheet) -> str:
 def _as_noaa(sheet: Sheet, field: str) -> Cells:
     """A column as NOAA's own file would spell it."""
     cells = sheet[field]
-    sheet.require(field, np.strings.str_len(cells) <= MAX_NAME, f"is over {MAX_NAME} characters")
+    is_short = np.strings.str_len(cells) <= MAX_NAME  # In bytes, of which a character has several.
+    is_short[~is_short] = [len(text) <= MAX_NAME for text in _decoded(cells[~is_short])]
+    sheet.require(field, is_short, f"is over {MAX_NAME} characters")
     if field in ("latitude", "longitude", "elevation"):
         decimal_comma = delimited.has_commas(sheet["latitude"], sheet["longitude"])
         cells = delimited.plain_numbers(sheet, field, decimal_comma)
     elif field != "name":
         cells = delimited.without_missing(cells)
-    texts = cells.tolist()
     if respell := _RESPELLINGS.get(field):
-        texts = map(respell, texts)
-    return np.array([text.encode() for text in texts], np.bytes_)
+        return np.array([respell(text).encode() for text in _decoded(cells)], np.bytes_)
+    return cells
+
+
+def _decoded(cells: Cells) -> list[str]:
+    return [cell.decode(errors="replace") for cell in cells.tolist()]  # A long one may be cut.
 
 
 def _gsn(cell: str) -> str:

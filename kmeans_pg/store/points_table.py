@@ -1,29 +1,31 @@
-"""A table of the user's own, made from a file of points."""
+"""A table of the user's own, made from a file or a GeoDataFrame."""
 
-import dataclasses
+from typing import Literal
 
-import numpy as np
 from psycopg import errors, sql
 from sqlalchemy import Connection
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.records import Rows
+from kmeans_pg.store import crs, refreshing
 from kmeans_pg.store.connection import driver, lock
-from kmeans_pg.store.loading import Changes, append
-from kmeans_pg.store.row_ids import Ids, RowIds, counts_rows
+from kmeans_pg.store.filling import Filling, Shape
+from kmeans_pg.store.loading import Changes
+from kmeans_pg.store.row_ids import RowIds
+from kmeans_pg.tabular import Table, Target
 
-_TYPES = {"b": "boolean", "i": "bigint", "f": "double precision", "S": "text", "T": "text"}
+Mode = Literal["create", "replace", "update", "sync"]  # Each makes a table that is not there.
+
 _OUR_SCHEMAS = {"ghcnd", "kmeans", "kmeans_store", "kmeans_layers"}
 _MAX_NAME_BYTES = 63
-_FILE_ENDINGS = ".csv", ".tsv", ".txt", ".xlsx", ".json", ".geojson", ".gpkg", ".shp"
+_FILE_ENDINGS = ".csv", ".tsv", ".txt", ".xlsx", ".json", ".geojson", ".gpkg", ".shp", ".zip"
 
 
 def check_name(
     connection: Connection,
     name: str,
     replace: bool,
-    if_taken: str = "Choose another name, or add --replace.",
+    if_taken: str = "Choose another name, or add --update or --replace.",
 ) -> tuple[str, str]:
     """The schema and table that a name such as `shops` or `gis."My Shops"` stands for."""
     if name.lower().endswith(_FILE_ENDINGS):
@@ -49,71 +51,46 @@ def check_name(
     return schema, table
 
 
-def create(connection: Connection, name: str, batch: Rows, replace: bool) -> Changes:
-    """Make the table, and its schema if need be, with a primary key and a spatial index."""
-    schema, table = check_name(connection, name, replace)
+def target_of(connection: Connection, name: str, mode: Mode) -> Target | None:
+    """The table that a load would update, if any. Refuses a name that the load could not have."""
+    schema, table = check_name(connection, name, mode != "create")
+    if mode in ("update", "sync") and _exists(connection, schema, table):
+        return refreshing.describe(connection, _spelling(connection, schema, table))
+    return None
+
+
+def store(connection: Connection, name: str, rows: Table, mode: Mode) -> Changes:
+    """Update the table, or make it, and its schema if need be, with a key and a spatial index."""
+    schema, table = check_name(connection, name, mode != "create")
     lock(connection, f"table {schema}.{table}")
-    check_name(connection, name, replace)  # Another load may have made it meanwhile.
-    target = sql.Identifier(schema, table)
-    query = driver(connection).execute
-    if batch.srid:
-        _check_srid(connection, batch)
+    check_name(connection, name, mode != "create")  # Another load may have made it meanwhile.
+    query, target = driver(connection).execute, sql.Identifier(schema, table)
+    shown, exists = _spelling(connection, schema, table), _exists(connection, schema, table)
+    query("SET LOCAL TimeZone = UTC")  # For casts and hashes that are the same in any session.
+    if exists and mode != "replace":
+        return refreshing.update(connection, shown, rows, sync=mode == "sync")
+    srid, definition = crs.srid_for(connection, rows)
     # Even with IF NOT EXISTS, CREATE SCHEMA needs a right that most roles lack.
     if not query("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
         lock(connection, f"schema {schema}")
         query(sql.SQL("CREATE SCHEMA IF NOT EXISTS {}").format(sql.Identifier(schema)))
-    [(shown,)] = query("SELECT quote_ident(%s) || '.' || quote_ident(%s)", [schema, table])
-    (key,) = batch.key
-    row_ids = RowIds(connection, shown, batch)
-    replaced = row_ids.in_table() if batch.is_numbered or counts_rows(batch.columns[key]) else None
-    removed = _drop(connection, schema, table) if _exists(connection, schema, table) else 0
-    columns = sql.SQL(", ").join(
-        sql.SQL("{} {}").format(sql.Identifier(column), sql.SQL(_TYPES[values.dtype.kind]))
-        for column, values in batch.columns.items()
-    )
-    query(
-        sql.SQL("CREATE TABLE {} ({}, geom geometry(Point, {}))").format(
-            target, columns, batch.srid
-        )
-    )
-    append(connection, target, batch)
-    if batch.is_numbered:
-        _renumber(connection, target, batch, row_ids.assign(replaced))
-    elif replaced and (renumbered := row_ids.count_renumbered(replaced)):
-        progress.warn(
-            f'Column "{key}" looks like row numbers, and {renumbered:,} of the rows had another '
-            "before. They no longer match their stored clusters. For ids that stay with their "
-            "rows, load and run with --id row_number."
-        )
-    query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(key)))
+    row_ids = RowIds(connection, shown, rows)
+    replaced = row_ids.in_table()
+    removed = _drop(connection, schema, table) if exists else 0
+    shape = Shape.of(rows.geometry_types, srid, rows.promote)
+    filling = Filling(rows, rows.types, shape, srid, definition)
+    filling.fill(connection, target)
+    row_ids.renumber(filling, target, replaced)
+    progress.step(f"Indexing {shown}")
+    query(sql.SQL("ALTER TABLE {} ADD PRIMARY KEY ({})").format(target, sql.Identifier(rows.key)))
     query(sql.SQL("CREATE INDEX ON {} USING gist (geom)").format(target))
-    return Changes(shown, len(batch), added=len(batch), removed=removed)
+    return Changes(shown, rows.n_rows, added=rows.n_rows, removed=removed)
 
 
-def _renumber(connection: Connection, target: sql.Identifier, batch: Rows, ids: Ids) -> None:
-    """Put these ids in place of the row numbers. To copy again is quicker than to update."""
-    (key,) = batch.key
-    if not np.array_equal(ids, batch.columns[key]):
-        driver(connection).execute(sql.SQL("TRUNCATE {}").format(target))
-        append(connection, target, dataclasses.replace(batch, columns=batch.columns | {key: ids}))
-
-
-def _check_srid(connection: Connection, batch: Rows) -> None:
-    """Refuse an unknown SRID, and warn of a projection whose coordinates look like degrees."""
-    query = "SELECT srtext LIKE '%%PROJCS[%%' FROM spatial_ref_sys WHERE srid = %s"
-    found = driver(connection).execute(query, [batch.srid]).fetchone()
-    if found is None:
-        raise OptionError(f"SRID {batch.srid} is not in spatial_ref_sys.", "Give an EPSG code.")
-    (is_projected,) = found
-    if (
-        is_projected
-        and batch.locations is not None
-        and not (np.abs(batch.locations) > (360, 90)).any()
-    ):
-        progress.warn(
-            f"SRID {batch.srid} is a projection, but all the coordinates look like degrees. "
-            "If they are, load again with --srid 4326 --replace."
-        )
+def _spelling(connection: Connection, schema: str, table: str) -> str:
+    query = "SELECT quote_ident(%s) || '.' || quote_ident(%s)"
+    [(spelling,)] = driver(connection).execute(query, [schema, table])
+    return spelling
 
 
 def _exists(connection: Connection, schema: str, table: str) -> bool:

@@ -6,15 +6,16 @@ Versions name rows by id, and outlive the table. So each load records a fingerpr
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from psycopg import sql
 from sqlalchemy import Connection
 
-from kmeans_pg.records import Rows
+from kmeans_pg import progress
 from kmeans_pg.store.connection import driver
+from kmeans_pg.store.filling import Filling
+from kmeans_pg.tabular import Table
 
 Ids = NDArray[np.int64]
 Fingerprints = NDArray[np.void]  # Each row's id, and hashes of its content and of its location.
@@ -22,14 +23,17 @@ Fingerprints = NDArray[np.void]  # Each row's id, and hashes of its content and 
 _LAYOUT = np.dtype([("id", ">i8"), ("content", ">i8"), ("location", ">i8")])
 _NO_LOCATION = 0
 _INDEX_NAMES = re.compile(r"column_1|unnamed_\d+|index|level_0|x|1")  # From pandas and R.
+_TIMES = "date", "timestamp", "timestamptz"
 
 _FINGERPRINTS = sql.SQL("""
-    SELECT string_agg(
-        int8send({key}) || int8send(hashtextextended(ROW({content})::text, 0))
-        || int8send(coalesce(hashtextextended(encode(ST_AsBinary(geom), 'hex'), 0), 0)), '')
-    FROM {rows} AS given""")
+    SELECT string_agg(int8send(id) || int8send(hashtextextended(content, location))
+                      || int8send(location), '')
+    FROM (SELECT {key} AS id, ROW({content})::text AS content,
+                 coalesce(hashtextextended(encode(ST_AsBinary(geom), 'hex'), 0), 0) AS location
+          FROM {rows} AS given OFFSET 0) AS parts""")
 _COLUMNS_IF_COMPARABLE = """
-    SELECT array_agg(attname::text) FROM pg_attribute
+    SELECT json_object_agg(attname, typname) FROM pg_attribute
+    JOIN pg_type ON pg_type.oid = atttypid
     LEFT JOIN pg_constraint ON conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum]
     WHERE attrelid = to_regclass(%(table)s) AND attnum > 0 AND NOT attisdropped
     HAVING bool_or(attname = %(key)s AND contype = 'p'
@@ -52,64 +56,96 @@ class Previous:
 
 
 class RowIds:
-    """The ids of a batch that is loaded into a table. `table` is its name as SQL writes it."""
+    """The ids of rows that are loaded into a table. `name` is its name as SQL writes it."""
 
-    def __init__(self, connection: Connection, table: str, batch: Rows) -> None:
-        self.query = driver(connection).execute
-        self.table = table
-        (self.key,) = batch.key
-        self.available = set(batch.columns)
+    def __init__(self, connection: Connection, name: str, rows: Table) -> None:
+        self.connection, self.query = connection, driver(connection).execute
+        self.table, self.rows, self.key = name, rows, rows.key
         self.columns = [
-            name
-            for name, values in batch.columns.items()
-            if name != self.key and not _is_row_index(name, values)
+            column
+            for column in rows.types
+            if column != rows.key and not _is_row_index(rows, column)
         ]
+        self.last_id = 0  # The highest that was ever given.
         self.query("SET LOCAL extra_float_digits = 1")  # The same number hashes the same.
 
     def in_table(self) -> Previous | None:
-        """The rows of the table as it is now, if it exists and has the same key."""
+        """The rows of the table as it is now, if it has the same key and they are needed."""
+        if not self.rows.is_numbered and self.key not in self.rows.counters:
+            return None
         found = self.query(
             _COLUMNS_IF_COMPARABLE, {"table": self.table, "key": self.key}
         ).fetchone()
         if found is None:
             return None
-        shared = [name for name in self.columns if name in found[0]]
-        return Previous(self._of_table(shared), shared)
+        types, stored = self.rows.types, found[0]
+        shared = [
+            name
+            for name in self.columns
+            # The same day is spelled otherwise as text, as a date and as a timestamp.
+            if name in stored
+            and (types[name] == stored[name] or not {types[name], stored[name]} & set(_TIMES))
+        ]
+        return Previous(self._fingerprints(sql.SQL(self.table), self.key, shared), shared)
 
-    def assign(self, replaced: Previous | None) -> Ids:
-        """Ids for the rows that the table now holds under their row numbers."""
-        recorded, last_id = self._recorded()
-        previous = replaced or recorded or self._clustered()
-        compared = [name for name in previous.columns if name in self.available]
-        rows = self._of_table(compared)
-        ids = _match(previous.rows, rows)
-        last_id = max(last_id, int(previous.rows["id"].max(initial=0)))
+    def renumber(
+        self,
+        filling: Filling,
+        filled: sql.Identifier,
+        before: Previous | None,
+        follow_edits: bool = True,
+    ) -> None:
+        """Give the rows that were just copied the ids that they had. A file's own ids stay."""
+        if self.rows.is_numbered:
+            ids = self._assign(filled, before, follow_edits)
+            if (ids != np.arange(len(ids)) + 1).any():  # To copy again is quicker than to update.
+                self.query(sql.SQL("DROP TABLE {}").format(filled))
+                filling.fill(self.connection, filled, ids)
+        elif before:
+            rows = self._fingerprints(filled, self.key, before.columns)
+            old, new = _equal_rows(before.rows, rows)
+            if renumbered := int((before.rows["id"][old] != rows["id"][new]).sum()):
+                progress.warn(
+                    f'Column "{self.key}" looks like row numbers, and {renumbered:,} of the rows '
+                    "had another before. They no longer match their stored clusters. For ids "
+                    "that stay with their rows, load and run with --id row_number."
+                )
+
+    def record_table(self) -> None:
+        """Record all the table's rows, where it has more than the file."""
+        self._record(self._fingerprints(sql.SQL(self.table), self.key, self.columns))
+
+    def _assign(self, filled: sql.Identifier, before: Previous | None, follow_edits: bool) -> Ids:
+        recorded, self.last_id = self._recorded(with_rows=before is None)
+        previous = before or recorded or self._clustered()
+        compared = [name for name in previous.columns if name in self.rows.types]
+        rows = self._fingerprints(filled, self.key, compared)
+        ids = _match(previous.rows, rows, follow_edits)
+        last_id = max(self.last_id, int(previous.rows["id"].max(initial=0)))
         is_new = ids < 0
         ids[is_new] = last_id + 1 + np.arange(is_new.sum())
+        self.last_id = last_id + int(is_new.sum())
         if compared != self.columns:
-            rows = self._of_table(self.columns)
+            rows = self._fingerprints(filled, self.key, self.columns)
         rows["id"] = ids
+        self._record(rows)
+        return ids
+
+    def _record(self, rows: Fingerprints) -> None:
         self.query(
             """INSERT INTO kmeans_store.row_ids (table_name, last_id, columns, fingerprints)
                VALUES (%s, %s, %s, %b) ON CONFLICT (table_name, owner) DO UPDATE
                SET (last_id, columns, fingerprints, loaded_at) = (excluded.last_id,
                    excluded.columns, excluded.fingerprints, excluded.loaded_at)""",
-            [self.table, last_id + int(is_new.sum()), self.columns, rows.tobytes()],
+            [self.table, self.last_id, self.columns, rows.view(np.uint8).data],
         )
-        return ids
 
-    def count_renumbered(self, replaced: Previous) -> int:
-        """How many rows of the table had another id in the one that it replaced."""
-        rows = self._of_table(replaced.columns)
-        old, new = _equal_rows(replaced.rows, rows)
-        return int((replaced.rows["id"][old] != rows["id"][new]).sum())
-
-    def _recorded(self) -> tuple[Previous | None, int]:
+    def _recorded(self, with_rows: bool) -> tuple[Previous | None, int]:
         """The rows of the last load, and the highest id that was ever given."""
         found = self.query(
-            """SELECT fingerprints, columns, max(last_id) OVER () FROM kmeans_store.row_ids
-               WHERE table_name = %s ORDER BY loaded_at DESC LIMIT 1""",
-            [self.table],
+            """SELECT CASE WHEN %s THEN fingerprints ELSE '' END, columns, max(last_id) OVER ()
+               FROM kmeans_store.row_ids WHERE table_name = %s ORDER BY loaded_at DESC LIMIT 1""",
+            [with_rows, self.table],
             binary=True,
         ).fetchone()
         return (Previous(_unpack(found[0]), found[1]), found[2]) if found else (None, 0)
@@ -126,28 +162,17 @@ class RowIds:
         rows = _CLUSTERED_ROWS.format(analyses)
         return Previous(self._fingerprints(rows, "id", []), self.columns)
 
-    def _of_table(self, columns: list[str]) -> Fingerprints:
-        return self._fingerprints(sql.SQL(self.table), self.key, columns)
-
     def _fingerprints(self, rows: sql.Composable, key: str, columns: list[str]) -> Fingerprints:
-        content = sql.SQL(", ").join(
-            [sql.SQL("encode(ST_AsBinary(geom), 'hex')"), *map(sql.Identifier, columns)]
-        )
+        content = sql.SQL(", ").join(map(sql.Identifier, columns))
         statement = _FINGERPRINTS.format(key=sql.Identifier(key), content=content, rows=rows)
         [(packed,)] = self.query(statement, binary=True)
         return _unpack(packed or b"")
 
 
-def counts_rows(values: NDArray[Any]) -> bool:
-    """Whether a column runs 0, 1, 2... or 1, 2, 3..."""
-    if values.dtype.kind != "i" or np.ma.is_masked(values) or len(values) < 2:
-        return False
-    return bool(values[0] in (0, 1) and (np.diff(values) == 1).all())
-
-
-def _is_row_index(name: str, values: NDArray[Any]) -> bool:
+def _is_row_index(rows: Table, name: str) -> bool:
     """Such a column changes when rows above it are removed, so it does not identify a row."""
-    return counts_rows(values) or (values.dtype.kind == "i" and bool(_INDEX_NAMES.fullmatch(name)))
+    is_whole = rows.types[name] in ("integer", "bigint")
+    return is_whole and (name in rows.counters or bool(_INDEX_NAMES.fullmatch(name)))
 
 
 def _unpack(packed: bytes) -> Fingerprints:
@@ -156,14 +181,19 @@ def _unpack(packed: bytes) -> Fingerprints:
     return rows[np.argsort(rows["id"])]
 
 
-def _match(old: Fingerprints, new: Fingerprints) -> Ids:
+def _match(old: Fingerprints, new: Fingerprints, follow_edits: bool) -> Ids:
     """Each new row's old id, or -1.
 
-    Equal rows are paired in order. An edited row is known by a location that no other row has.
+    Equal rows are paired in order. An edited row is known by a location that no other row has,
+    but only in a whole file: in a part, it may be a new event at an old place.
     """
     ids = np.full(len(new), -1, np.int64)
+    if not len(old):
+        return ids
     in_old, in_new = _equal_rows(old, new)
     ids[in_new] = old["id"][in_old]
+    if not follow_edits or len(in_new) in (len(old), len(new)):
+        return ids
     old = old[np.setdiff1d(_alone(old), in_old, True)]
     unmatched = np.setdiff1d(_alone(new), in_new, True)
     _, in_old, in_new = np.intersect1d(old["location"], new["location"][unmatched], True, True)
@@ -173,6 +203,8 @@ def _match(old: Fingerprints, new: Fingerprints) -> Ids:
 
 def _equal_rows(old: Fingerprints, new: Fingerprints) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The positions of the pairs of rows that have the same content."""
+    if np.array_equal(old["content"], new["content"]):
+        return np.arange(len(old)), np.arange(len(new))
     _, in_old, in_new = np.intersect1d(_with_occurrence(old), _with_occurrence(new), True, True)
     return in_old, in_new
 

@@ -71,8 +71,8 @@ class Database:
 
         return list(examine(self.engine if self._embedded else self._engine))
 
-    def load(self, *files: Place, **options: Any) -> LoadReport:
-        """Load GHCND files and folders, or with `into=` a CSV of points. See docs/loading.md."""
+    def load(self, *files: Any, **options: Any) -> LoadReport:
+        """Load GHCND files, or with `into=` any file or a GeoDataFrame. See docs/loading.md."""
         from kmeans_pg.workflows.load import Loading
 
         return Loading(files, **options).apply(self.engine)

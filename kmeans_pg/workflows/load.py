@@ -1,9 +1,10 @@
-"""Load files: GHCND's into schema ghcnd, or points into a table of their own."""
+"""Load files: GHCND's into schema ghcnd, or any other into a table of its own."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +15,9 @@ from sqlalchemy import Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.paths import Place, path_of
-from kmeans_pg.readers import kinds, points, synthetic
-from kmeans_pg.readers.files import File, file_at
+from kmeans_pg.readers import formats, kinds, synthetic, tables
+from kmeans_pg.readers.files import File
+from kmeans_pg.readers.source import Options
 from kmeans_pg.store import ghcnd, points_table
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.loading import Changes
@@ -51,45 +53,64 @@ class LoadReport:
 class Loading:
     """What to load, and how: the options of `kmeans-pg load`."""
 
-    files: Sequence[Place] = ()
+    files: Sequence[Any] = ()  # Paths, or with `into` a GeoDataFrame.
     download: bool = False
     where: str | None = None
     sync: bool = False
     yes: bool = False
     into: str | None = None
     replace: bool = False
+    update: bool = False
+    layer: str | None = None
     x: str | int | None = None
     y: str | int | None = None
+    wkt: str | int | None = None
     srid: int | str | None = None
     id: str | int | None = None
+    day_first: bool | None = None  # False says that the month is first.
 
     def __post_init__(self) -> None:
         for file in self.files:
-            if not isinstance(file, str | PathLike):
-                raise OptionError(
-                    f"load takes the paths of files, not this {type(file).__name__}.",
-                    "Save a DataFrame with .to_csv(), and load that file.",
-                )
+            if _is_frame(file) and self.into is None:
+                raise OptionError(f"A {type(file).__name__} needs a table.", 'Add into="TABLE".')
+            if not isinstance(file, str | PathLike) and not _is_frame(file):
+                kind = type(file).__name__
+                raise OptionError(f"load takes paths or a GeoDataFrame, not this {kind}.")
         if self.where is not None and not self.download:
             hint = "It picks whose daily records to fetch."
             raise OptionError("--where goes with --download.", hint)
         if self.into is None:
-            if stray := [name for name, value in self.reading.items() if value is not None]:
-                raise OptionError(f"--{stray[0]} goes with --into TABLE.")
+            if stray := [name for name, value in asdict(self.reading).items() if value is not None]:
+                raise OptionError(f"--{stray[0].replace('_', '-')} goes with --into TABLE.")
             if self.replace:
                 raise OptionError("--replace goes with --into TABLE.", "Did you mean --sync?")
+            if self.update:
+                hint = "GHCND's tables are always updated."
+                raise OptionError("--update goes with --into TABLE.", hint)
             if not self.files and not self.download:
                 raise OptionError("There is nothing to load.", "Name a file, or pass --download.")
-        elif len(self.files) != 1 or self.download or self.sync:
-            raise OptionError("--into takes one file, and neither --download nor --sync.")
+        elif len(self.files) != 1 or self.download:
+            raise OptionError("--into takes one file, and no --download.")
+        elif self.sync and not self.update:
+            raise OptionError("With --into, --sync goes with --update.")
+        elif self.update and self.replace:
+            raise OptionError("--update keeps the table, and --replace drops it.", "Choose one.")
         elif (self.x is None) != (self.y is None):
             raise OptionError("--x and --y go together.")
+        elif self.x is not None and self.wkt is not None:
+            raise OptionError("--wkt takes the place of --x and --y.", "Choose one way.")
 
     @property
-    def reading(self) -> dict[str, Any]:
-        """The options that say how to read a CSV of points."""
-        x, y, id = (None if name is None else str(name) for name in (self.x, self.y, self.id))
-        return {"x": x, "y": y, "srid": _srid(self.srid), "id": id}
+    def reading(self) -> Options:
+        given = self.layer, self.x, self.y, self.wkt, self.id
+        layer, x, y, wkt, id = (None if name is None else str(name) for name in given)
+        return Options(layer, x, y, wkt, _srid(self.srid), id, self.day_first)
+
+    @property
+    def mode(self) -> points_table.Mode:
+        if self.update:
+            return "sync" if self.sync else "update"
+        return "replace" if self.replace else "create"
 
     def apply(self, engine: Engine) -> LoadReport:
         """Load in one transaction: if any line is bad, nothing is loaded.
@@ -97,15 +118,32 @@ class Loading:
         The daily records that `where` picks come in a second one.
         """
         if self.into is not None:
-            return LoadReport.of([_load_points(engine, self, self.into)])
+            return LoadReport.of([_load_table(engine, self, self.into)])
         if self.where is None:
             return LoadReport.of(_load_ghcnd(engine, self))
         daily.select(engine, self.where)  # A fault in the filter shows before the long download.
         return LoadReport.of([*_load_ghcnd(engine, self), daily.download(engine, self.where)])
 
 
-def load(engine: Engine, *files: Place, **options: Any) -> LoadReport:
+def load(engine: Engine, *files: Any, **options: Any) -> LoadReport:
     return Loading(files, **options).apply(engine)
+
+
+def refresh(engine: Engine, source: Any, into: str, **options: Any) -> LoadReport:
+    """Make a table hold just the rows of a file or GeoDataFrame: in place, if the table exists.
+
+    `options` are those of `load` for reading, and `yes`. See "Updating a table" in docs/loading.md.
+    """
+    return load(engine, source, into=into, update=True, sync=True, **options)
+
+
+def is_data_file(name: Place) -> bool:
+    """Whether this names an existing file with the ending of a format that can be loaded."""
+    return formats.is_data_file(path_of(name))
+
+
+def _is_frame(source: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
 def _srid(given: int | str | None) -> int | None:
@@ -116,14 +154,20 @@ def _srid(given: int | str | None) -> int | None:
     return int(match[1])
 
 
-def _load_points(engine: Engine, asked: Loading, into: str) -> Changes:
-    file = file_at(path_of(asked.files[0]))
+def _load_table(engine: Engine, asked: Loading, into: str) -> Changes:
     with transaction(engine, read_only=True) as connection:
-        points_table.check_name(connection, into, asked.replace)  # Before the long read.
-    rows = points.read(file, **asked.reading)
-    progress.step(f"Loading {file.name}")
+        target = points_table.target_of(connection, into, asked.mode)  # Before the long read.
+    if _is_frame(source := asked.files[0]):
+        from kmeans_pg.readers import frames
+
+        rows = tables.build(frames.read(source), asked.reading, target)
+    else:
+        rows = formats.read(path_of(source), asked.reading, target)
     with transaction(engine) as connection:
-        return points_table.create(connection, into, rows, asked.replace)
+        changes = points_table.store(connection, into, rows, asked.mode)
+        if asked.sync and not asked.yes:
+            _check_removals([changes])
+        return changes
 
 
 def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
@@ -135,14 +179,14 @@ def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="kmeans-pg-")))
             found[:0] = map(kinds.identify, noaa.download(noaa.LISTS, folder))
         connection = stack.enter_context(transaction(engine))
-        tables = dict.fromkeys(kind.table for _, kind in found)
-        lists = [table for table in tables if table != kinds.DAILY]
+        filled = dict.fromkeys(kind.table for _, kind in found)
+        lists = [table for table in filled if table != kinds.DAILY]
         changes = [
             ghcnd.merge(connection, table, _batches(found, table), asked.sync) for table in lists
         ]
         if not asked.yes:
             _check_removals(changes)
-        if kinds.DAILY in tables:  # Last, so that it knows which stations are listed.
+        if kinds.DAILY in filled:  # Last, so that it knows which stations are listed.
             changes.append(daily.merge(connection, _batches(found, kinds.DAILY)))
         return changes
 

@@ -1,7 +1,9 @@
+import struct
+
 import pytest
 
-from kmeans_pg.readers import kinds, points
-from kmeans_pg.readers.files import file_at
+from kmeans_pg.readers import formats, kinds
+from kmeans_pg.readers.source import Options
 from tests.station_lists import save
 
 
@@ -35,4 +37,20 @@ def read(tmp_path_factory):
 def read_points(tmp_path_factory):
     """The columns that `load --into` makes of this content."""
     folder = tmp_path_factory.mktemp("points")
-    return lambda content, **options: plain(points.read(file_at(save(folder, content)), **options))
+
+    def cell(value):
+        return value.decode() if isinstance(value, bytes) else None if value != value else value
+
+    def place(wkb):
+        return struct.unpack_from("<2d", wkb, 5) if wkb else (None, None)
+
+    def read_points(content, **options):
+        found = {}
+        for batch in formats.read(save(folder, content), Options(**options)).batches():
+            for name, values in batch.items():
+                found.setdefault(name, []).extend(
+                    map(place if name == "geom" else cell, values.tolist())
+                )
+        return found
+
+    return read_points

@@ -98,7 +98,6 @@ def test_noaas_format_gives_the_columns_of_ghcnd_stations(read, read_points):
         ("lat,lon\n" + "30.1234,-97.1234\n" * 30 + "30.1234,-9", {}, "line 32: .*cut off"),
         ("lat,lon\n", {}, "no rows"),
         ('x,y\n"530,123","1,180,456"\n', {"srid": 27700}, "thousands or decimals"),
-        pytest.param(f"lat,lon,a\n1,2,{'a' * 140_000}\n", {}, "line 2: a cell has over", id="long"),
         ("code,lat,lon\n1,2,3\n", {"id": "cod"}, 'Did you mean "code"'),
     ],
 )

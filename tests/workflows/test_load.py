@@ -211,13 +211,13 @@ def test_the_real_lists_and_a_year_of_changes(db, sql, data):
 
 
 @pytest.mark.parametrize(("suffix", "what"), [("gpkg", "GeoPackage"), ("shp", "shapefile")])
-def test_what_is_not_a_csv_file_is_named_with_its_way_in(db, tmp_path, suffix, what):
+def test_what_is_not_a_ghcnd_file_is_named_with_its_way_in(db, tmp_path, suffix, what):
     frame = geopandas.GeoDataFrame(geometry=geopandas.points_from_xy([1], [2]), crs=4326)
     frame.to_file(path := tmp_path / f"a.{suffix}")
-    with pytest.raises(DataError, match=f"{what}.*ogr2ogr"):
-        db.load(path, into="t")
-    with pytest.raises(OptionError, match=r"GeoDataFrame.*to_csv"):
-        db.load(frame, into="t")
+    with pytest.raises(DataError, match=f"{what}.*--into"):
+        db.load(path)
+    with pytest.raises(OptionError, match=r"GeoDataFrame.*into="):
+        db.load(frame)
 
 
 def test_coordinates_that_do_not_suit_their_srid_point_to_another(cli, sql, tmp_path):

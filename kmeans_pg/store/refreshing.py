@@ -1,0 +1,167 @@
+"""Bringing an existing table up to date in place, so that its views and grants stay."""
+
+from psycopg import errors, sql
+from sqlalchemy import Connection
+
+from kmeans_pg import progress
+from kmeans_pg.errors import DataError, OptionError
+from kmeans_pg.store import crs
+from kmeans_pg.store.connection import driver
+from kmeans_pg.store.filling import Filling, Shape
+from kmeans_pg.store.loading import Changes
+from kmeans_pg.store.row_ids import RowIds
+from kmeans_pg.tabular import GEOMETRY, Table, Target
+
+_STAGED = sql.Identifier("pg_temp", "kmeans_pg_fresh")
+_INTEGERS = ["smallint", "integer", "bigint"]
+_WIDENINGS = (  # Each type holds the values of those before it.
+    [*_INTEGERS, "double precision", "numeric"],
+    ["smallint", "real", "double precision", "numeric"],
+    ["date", "timestamp", "timestamptz"],
+)
+_REPLACE = "Correct the file, or make the table anew with --replace."
+_COLUMNS = """
+    SELECT attname, CASE WHEN typname IN ('time', 'timestamp', 'timestamptz', 'geometry', 'bpchar')
+                         THEN typname::text ELSE format_type(atttypid, NULL) END,
+           EXISTS (SELECT FROM pg_constraint
+                   WHERE conrelid = attrelid AND contype = 'p' AND conkey = ARRAY[attnum])
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_SHAPE = """
+    SELECT CASE WHEN atttypmod >= 0 THEN postgis_typmod_type(atttypmod) END,
+           postgis_typmod_srid(atttypmod)
+    FROM pg_attribute WHERE attrelid = %s::regclass AND attname = 'geom'"""
+_CHANGE = """
+    UPDATE {table} AS stored SET ({columns}) = ROW({fresh}) FROM {staged} AS fresh
+    WHERE stored.{key} = fresh.{key} AND ROW({stored})::record *<> ROW({fresh})::record"""
+_ADD = """
+    INSERT INTO {table} ({key}, {columns}) OVERRIDING SYSTEM VALUE
+    SELECT {key}, {columns} FROM {staged} AS fresh
+    WHERE NOT EXISTS (SELECT FROM {table} AS stored WHERE stored.{key} = fresh.{key})"""
+_REMOVE = """
+    DELETE FROM {table} AS stored
+    WHERE NOT EXISTS (SELECT FROM {staged} AS fresh WHERE stored.{key} = fresh.{key})"""
+
+
+def describe(connection: Connection, name: str) -> Target:
+    """The key and the columns of a table. `name` is as SQL writes it."""
+    columns = driver(connection).execute(_COLUMNS, [name]).fetchall()
+    types = {column: kind for column, kind, _ in columns}
+    keys = [column for column, _, is_key in columns if is_key]
+    if not keys or types.pop(GEOMETRY, None) != "geometry":
+        raise DataError(
+            f"{name} cannot be updated: that needs a table with a primary key of one column, "
+            f'and a geometry column "{GEOMETRY}".',
+            "Choose another name, or make it anew with --replace.",
+        )
+    return Target(keys[0], types)
+
+
+def update(connection: Connection, name: str, table: Table, sync: bool) -> Changes:
+    """Add new rows and write those that differ. With `sync`, remove those that the file lacks."""
+    query, stored = driver(connection).execute, sql.SQL(name)
+    query("SET LOCAL lock_timeout = '15s'")
+    query(sql.SQL("LOCK {} IN SHARE ROW EXCLUSIVE MODE").format(stored))  # Readers go on.
+    target = describe(connection, name)
+    if table.key != target.key:
+        hint = "Leave out --id, or make the table anew with --replace."
+        raise OptionError(f'The key of {name} is "{target.key}", not "{table.key}".', hint)
+    row_ids = RowIds(connection, name, table)
+    srid, definition = crs.srid_for(connection, table)
+    types = {column: _fit_column(connection, name, table, target, column) for column in table.types}
+    filling = Filling(table, types, _fit_shape(connection, name, table, srid), srid, definition)
+    if absent := [column for column in target.types if column not in types]:
+        progress.note(f"{table.source} lacks {', '.join(absent)}. Their stored values are kept.")
+    before = row_ids.in_table()
+    filling.fill(connection, _STAGED)
+    row_ids.renumber(filling, _STAGED, before, follow_edits=sync)
+    query(sql.SQL("ANALYZE {} ({})").format(_STAGED, sql.Identifier(table.key)))
+
+    def execute(template: str) -> int:
+        columns = [column for column in (*types, GEOMETRY) if column != table.key]
+        lists = {
+            part: sql.SQL(", ").join(sql.Identifier(*prefix, column) for column in columns)
+            for part, prefix in (("columns", ()), ("fresh", ["fresh"]), ("stored", ["stored"]))
+        }
+        key = sql.Identifier(table.key)
+        return query(
+            sql.SQL(template).format(table=stored, staged=_STAGED, key=key, **lists)
+        ).rowcount
+
+    [(count,)] = query(sql.SQL("SELECT count(*) FROM {}").format(stored))
+    removed = execute(_REMOVE) if sync else 0
+    changed, added = execute(_CHANGE), execute(_ADD)
+    query(sql.SQL("DROP TABLE {}").format(_STAGED))
+    unseen = count + added - table.n_rows
+    if table.is_numbered and unseen > removed:
+        row_ids.record_table()
+    return Changes(name, table.n_rows, added, changed, unseen, removed, stored=count)
+
+
+def _fit_column(
+    connection: Connection, name: str, table: Table, target: Target, column: str
+) -> str:
+    """The type that the table has for a column, once that is added or widened."""
+    given, stored = table.types[column], target.types.get(column)
+    if stored is None:
+        _alter(
+            connection, name, sql.SQL("ADD {} {}").format(sql.Identifier(column), sql.SQL(given))
+        )
+        progress.note(f'Added column "{column}" to {name}.')
+        return given
+    is_text = stored in ("text", "character varying", "bpchar")
+    if is_text or column in table.empty or given.partition("(")[0] == stored:
+        return stored
+    if given in _INTEGERS and stored in _INTEGERS:  # A value that does not fit is refused.
+        return stored
+    for chain in _WIDENINGS:
+        if given in chain and stored in chain:
+            if chain.index(given) < chain.index(stored):
+                return stored
+            _widen(connection, name, column, given, sql.Identifier(column))
+            return given
+    problem = f'Column "{column}" holds {stored} in {name}, but {given} in {table.source}.'
+    raise DataError(problem, _REPLACE)
+
+
+def _fit_shape(connection: Connection, name: str, table: Table, srid: int) -> Shape:
+    [(kind, stored_srid)] = driver(connection).execute(_SHAPE, [name])
+    if kind is None:
+        statement = sql.SQL("SELECT ST_SRID(geom) FROM {} WHERE geom IS NOT NULL LIMIT 1")
+        (stored_srid,) = driver(connection).execute(statement.format(sql.SQL(name))).fetchone() or [
+            srid
+        ]
+    if stored_srid != srid:
+        if not (srid and stored_srid):
+            problem = f"{name} has SRID {stored_srid}, but {table.source} has {srid}."
+            raise DataError(problem, f"Pass --srid {stored_srid}, or use --replace.")
+        progress.note(
+            f"Transforming {table.source} from SRID {srid} to the table's, {stored_srid}."
+        )
+    shape = (
+        Shape.of({kind, *table.geometry_types}, stored_srid) if kind else Shape(None, stored_srid)
+    )
+    if shape.kind != kind:
+        _widen(connection, name, GEOMETRY, shape.type, shape.fitted(sql.Identifier(GEOMETRY)))
+    return shape
+
+
+def _widen(
+    connection: Connection, name: str, column: str, kind: str, value: sql.Composable
+) -> None:
+    change = sql.SQL("ALTER {} TYPE {} USING {}").format(
+        sql.Identifier(column), sql.SQL(kind), value
+    )
+    try:
+        _alter(connection, name, change)
+    except errors.FeatureNotSupported as error:
+        reason = (error.diag.message_detail or "something uses it").removeprefix("rule _RETURN on ")
+        raise DataError(
+            f'Column "{column}" of {name} must become {kind} for this file, but {reason}.',
+            "Drop that, load the file, and then create it again.",
+        ) from None
+    progress.note(f'Column "{column}" of {name} is now {kind}.')
+
+
+def _alter(connection: Connection, name: str, change: sql.Composable) -> None:
+    driver(connection).execute(sql.SQL("ALTER TABLE {} {}").format(sql.SQL(name), change))

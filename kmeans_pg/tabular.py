@@ -1,14 +1,18 @@
 """A table on its way from a file to the database, in batches of columns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 GEOMETRY = "geom"
 ROW_NUMBER = "row_number"
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True)
@@ -54,14 +58,17 @@ class Blobs:
             source, written = at_every_byte(self.data, item), at_every_byte(target, item)
             starts, first, rest = self.starts[rows], places[rows], self.lengths[rows] - (1 << bit)
             written[first] = source[starts]
-            written[first + rest] = source[starts + rest]
+            if rest.any():
+                written[first + rest] = source[starts + rest]
 
     def padded(self, limit: int = 100) -> NDArray[np.bytes_]:
         """As an array of bytes, with NULL as empty. A longer value is cut, and ends in dots."""
         width = int(np.clip(self.lengths.max(initial=1), 1, limit))
-        grid = np.zeros((len(self), width), np.uint8)
-        cut = Blobs(self.data, self.starts, self.lengths.clip(max=width))
-        cut.copy_to(grid.ravel(), np.arange(len(self)) * width)
+        data, starts = self.data, self.starts
+        if starts.max(initial=0) + width > len(data):
+            data = np.append(data, np.zeros(width, np.uint8))
+        grid = at_every_byte(data, np.dtype(f"V{width}"))[starts].view(np.uint8).reshape(-1, width)
+        grid *= np.tri(width + 1, width, -1, np.uint8).take(self.lengths, axis=0, mode="clip")
         grid[self.lengths > limit, -3:] = ord(".")
         return grid.view(f"S{width}")[:, 0]
 
@@ -99,6 +106,16 @@ def is_null(column: Column) -> NDArray[np.bool_]:
         return column.lengths < 0
     null = np.ma.getmaskarray(column) if hasattr(column, "mask") else np.zeros(len(column), bool)
     return null | np.isnan(np.asarray(column)) if column.dtype.kind in "fM" else null
+
+
+def read_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
+    """The items, each made in another thread while the caller works on the one before."""
+    context = copy_context()  # For what the thread reports.
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(context.run, lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = pool.submit(context.run, lambda: next(items, None))
+            yield item
 
 
 def at_every_byte(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:

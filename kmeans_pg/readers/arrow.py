@@ -60,7 +60,7 @@ def column(array: na.Array) -> Column:
         return np.ma.array(found, mask=null) if null.any() else found
     unit = "D" if name == "date32" else ("s", "ms", "us", "ns")[array.schema.unit.value]
     times = np.array(values)[rows].astype(f"M8[{unit}]")
-    times[null] = np.datetime64("NaT", unit)
+    times[null] = "NaT"
     return times if name == "date32" else times.astype("M8[us]")
 
 

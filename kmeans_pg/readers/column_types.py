@@ -49,7 +49,7 @@ class Survey:
 
     def __init__(self, name: str, may_be: frozenset[str]) -> None:
         self.name, self.may_be = name, may_be
-        self.shapes: dict[str, tuple[int, bytes]] = {}  # With the first line and cell of each.
+        self.shapes: dict[str, tuple[Any, Any]] = {}  # With the first line and cell of each.
         self.negatives: set[str] = set()
         self.ends_in_point_zero = True
         self.dates = dates.Dates()
@@ -82,15 +82,14 @@ class Survey:
 
     def decide(self, file: File, decimal_comma: bool, day_first: bool | None) -> Typed:
         """Among numbers and dates, NA and the like are NULL."""
-        if "date" in self.may_be and self.n_dates > self.sampled / 2:
-            if self.dates.are_valid or self.n_numbers <= self.sampled / 2:
-                kind, marks = self.dates.decide(file, self.name, day_first)
-                unit = "M8[D]" if kind == "date" else "M8[us]"
-                typed = Typed(
-                    kind, lambda column: dates.instants(_cells(column), marks).astype(unit)
-                )
-                return TEXT if kind == "text" else typed
-        if "number" in self.may_be and self.n_numbers > self.sampled / 2:
+        is_numbers = self.n_numbers > self.sampled / 2  # YYYYMMDD is both.
+        is_dates = self.n_dates > self.sampled / 2 and (self.dates.are_valid or not is_numbers)
+        if "date" in self.may_be and is_dates:
+            kind, marks = self.dates.decide(file, self.name, day_first)
+            unit = "M8[D]" if kind == "date" else "M8[us]"
+            typed = Typed(kind, lambda column: dates.instants(_cells(column), marks).astype(unit))
+            return TEXT if kind == "text" else typed
+        if "number" in self.may_be and is_numbers:
             return self._as_numbers(file, decimal_comma)
         if self.shapes and self._is_boolean([cell for _, cell in self.shapes.values()]):
             return Typed("boolean", _truths)

@@ -10,6 +10,7 @@ from functools import cached_property
 from io import StringIO, TextIOWrapper
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from kmeans_pg.errors import DataError, NotFoundError
 
@@ -86,7 +87,7 @@ class File:
         with self.open() as text:
             limit = megabytes * 1_000_000
             while block := text.read(_BLOCK) + text.readline(limit):
-                if text.buffer.tell() > limit:
+                if cast(BinaryIO, text.buffer).tell() > limit:
                     raise DataError(
                         f"{self.name} holds over {megabytes:,} MB, the limit for such a file.",
                         "Import it with ogr2ogr or psql's \\copy, and use `run --from`.",

@@ -16,8 +16,9 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.readers import archives, delimited, geometries, headers, isolated, noaa, tables
 from kmeans_pg.readers.files import File, file_at, files_in
 from kmeans_pg.readers.sheet import Sheet
+from kmeans_pg.readers.soundness import SHAPEFILE_PARTS, parts_of
 from kmeans_pg.readers.source import NUMBERS_OR_DATES, OWN_GEOMETRY, Options, Source, choose
-from kmeans_pg.tabular import Blobs, Table, Target
+from kmeans_pg.tabular import Blobs, Table, Target, read_ahead
 
 _LAYERS = {".gpkg", ".shp", ".geojson", ".fgb", ".kml", ".gpx", ".gdb", ".parquet", ".geoparquet"}
 _TABLES = {".csv", ".tsv", ".xlsx", ".xlsm", ".ods", ".json"}
@@ -35,7 +36,6 @@ _TEXT_SIGNATURES = {
     r"\s*(?=<).*?<(\w+:)?kml\b": ".kml",
     r"\s*(?=<).*?<gpx\b": ".gpx",
 }
-_SHAPEFILE_PARTS = {".shx", ".dbf", ".prj", ".cpg"}
 _WORKBOOK_PARTS = {"xl/workbook.xml", "content.xml"}
 _PLAIN_NAME = re.compile(r"[\w .,()+-]+")
 
@@ -67,26 +67,32 @@ class _Opener:
         if file.path.is_dir():
             is_database = (file.path / "a00000001.gdbtable").is_file()
             return self.vector(file, ".gdb", options) if is_database else self.folder(file, options)
-        if file.path.suffix.lower() in _SHAPEFILE_PARTS:
-            if not (
-                shapes := [each for each in _parts(file.path) if each.suffix.lower() == ".shp"]
-            ):
-                raise DataError(
-                    f"{file.name} is part of a shapefile, whose .shp file is not there."
-                )
-            file = replace(file, path=shapes[0])
+        if file.path.suffix.lower() in SHAPEFILE_PARTS:
+            if not (shapes := parts_of(file.path).get(".shp")):
+                raise DataError(f"{file.name} is part of a shapefile, whose .shp file is missing.")
+            file = replace(file, path=shapes)
         ending = _format(file)
         if ending == ".zip":
             return self.zip(file, options)
-        if options.layer is not None and ending not in (".gpkg", ".kml", ".gpx"):
-            if options.layer.casefold() != file.path.stem.casefold():
-                raise OptionError(f"{file.name} has only one layer.", "Leave out --layer.")
+        is_other_layer = options.layer and options.layer.casefold() != file.path.stem.casefold()
+        if is_other_layer and ending not in (".gpkg", ".kml", ".gpx"):
+            raise OptionError(f"{file.name} has only one layer.", "Leave out --layer.")
         if ending == ".parquet":
             return self.isolated("parquet.read", replace(file, unit="row"))
-        return self.vector(file, ending, options) if ending else _text(file, options)
+        return self.vector(file, ending, options) if ending else self.text(file, options)
+
+    def text(
+        self, file: File, options: Options, may_be: frozenset[str] = NUMBERS_OR_DATES
+    ) -> Source:
+        source = (
+            _stations(file, options) if noaa.is_station_list(file) else _csv(file, options, may_be)
+        )
+        sheets = self.stack.enter_context(closing(read_ahead(iter(source.sheets))))
+        return replace(source, sheets=sheets)
 
     def scratch(self) -> Path:
-        return Path(self.stack.enter_context(TemporaryDirectory(prefix="kmeans-pg-")))
+        folder = TemporaryDirectory(prefix="kmeans-pg-", ignore_cleanup_errors=True)
+        return Path(self.stack.enter_context(folder))
 
     def zip(self, file: File, options: Options) -> Source:
         folder = self.scratch()
@@ -100,7 +106,7 @@ class _Opener:
                 archive.extractall(folder)  # It keeps every name inside, and makes no links.
         if is_workbook:
             [sheet] = isolated.run("workbooks.as_csv", file, options.layer, folder / "sheet.csv")
-            return _text(sheet, options, NUMBERS_OR_DATES | {"boolean"})
+            return self.text(sheet, options, NUMBERS_OR_DATES | {"boolean"})
         self.has_unzipped = True
         return self.open(File(folder, file.name), options)
 
@@ -127,11 +133,12 @@ class _Opener:
         )
         likely, layer = next(filter(None, by_kind)), options.layer
         wanted = layer if len(likely) > 1 else None
-        for name in [*likely, *found] if layer is not None else ():
-            stems = [other for other in likely if Path(other).stem.casefold() == layer.casefold()]
-            if f"{layer}/".startswith(f"{name}/") or stems == [name]:
-                wanted, layer = name, layer[len(name) + 1 :] or None
-                break
+        if layer is not None:
+            stems = [name for name in likely if Path(name).stem.casefold() == layer.casefold()]
+            if named := [name for name in found if f"{layer}/".startswith(f"{name}/")]:
+                wanted, layer = named[0], layer[len(named[0]) + 1 :] or None
+            elif wanted and len(stems) == 1:
+                wanted, layer = stems[0], None
         name = choose(folder, "layer", list(found), likely, wanted)
         return self.open(
             File(found[name], f"{name} in {folder.name}"), replace(options, layer=layer)
@@ -148,7 +155,7 @@ class _Opener:
             elif ending == ".gdb":
                 shutil.copytree(file.path, path)
             else:
-                for part in _parts(file.path) if ending == ".shp" else ():
+                for part in parts_of(file.path).values() if ending == ".shp" else ():
                     shutil.copyfile(part, path.with_suffix(part.suffix.lower()))
                 shutil.copyfile(file.path, path)
         return self.isolated("gdal.read", replace(file, path=path), ending, options)
@@ -165,11 +172,6 @@ class _Opener:
                     yield item
 
         return replace(next(items), sheets=sheets())
-
-
-def _parts(path: Path) -> list[Path]:
-    endings = {".shp", *_SHAPEFILE_PARTS}
-    return [p for p in path.parent.iterdir() if p.stem == path.stem and p.suffix.lower() in endings]
 
 
 def _start(file: File) -> bytes:
@@ -196,9 +198,7 @@ def _format(file: File) -> str | None:
     return None
 
 
-def _text(file: File, options: Options, may_be: frozenset[str] = NUMBERS_OR_DATES) -> Source:
-    if noaa.is_station_list(file):
-        return _stations(file, options)
+def _csv(file: File, options: Options, may_be: frozenset[str]) -> Source:
     header, axes = headers.find_axes(file, options.x, options.y, options.wkt)
     names, crs = delimited.names_of(file, header), None
     if options.srid is None and not header.titles:

@@ -106,7 +106,7 @@ def _read_layer(
     ) as (meta, stream):
         stream = na.ArrayStream(stream)
         fields = list(stream.schema.fields)
-        titles = _titles(ending, meta, fields, options)
+        titles = _titles(file, meta, fields, options)
         types = {title: _type(file, fields[index]) for index, title in titles.items()}
         yield Source(
             file,
@@ -121,21 +121,27 @@ def _read_layer(
             columns = {title: arrow.column(batch.child(index)) for index, title in titles.items()}
             yield Sheet(file, np.arange(len(batch)) + done + 1, columns)
             done += len(batch)
-    if ending in (".gpkg", ".fgb", ".gdb"):  # GDAL may stop at a fault as if it were the end.
-        if done < (promised := pyogrio.read_info(path, layer)["features"]):
-            raise file.damaged(f"only {done:,} of its {promised:,} features can be read")
+    promised = done  # GDAL may pass over a faulty feature, or stop there as if it were the end.
+    if ending == ".geojson":
+        promised = soundness.count_geojson(file, found=done)
+    elif ending in (".gpkg", ".fgb", ".gdb"):
+        promised = pyogrio.read_info(path, layer)["features"]
+    if done < promised:
+        raise file.damaged(f"only {done:,} of its {promised:,} features can be read")
 
 
-def _titles(ending: str, meta: Any, fields: list[na.Schema], options: Options) -> dict[int, str]:
+def _titles(file: File, meta: Any, fields: list[na.Schema], options: Options) -> dict[int, str]:
     """The fields to keep, by position. The first is the feature's number."""
-    titles = {}
+    titles: dict[int, str] = {}
+    ending = file.path.suffix.lower()
     for index, field in enumerate(fields[1:], 1):
         if index == len(fields) - 1 and meta["geometry_type"] is not None:
             titles[index] = OWN_GEOMETRY
         elif not (ending == ".kml" and field.name in _KML_STYLE):
             titles[index] = field.name + "_" * list(titles.values()).count(field.name)
-    if ending == ".kml" and "id" in titles.values():  # That of the XML element.
-        titles = {index: "kml_id" if title == "id" else title for index, title in titles.items()}
+    # In KML, GDAL's "id" is the XML element's, often a row number. The data's own may be "id2".
+    if ending == ".kml" and ("id2" in titles.values() or 'name="id"' not in "".join(file.head)):
+        titles = {at: re.sub("^id2$", "id", t) for at, t in titles.items() if t != "id"}
     number = "id" if ending == ".geojson" else meta["fid_column"] or "fid"
     is_asked = number.lower() == (options.id or "").lower() and ending != ".geojson"
     is_own = number.lower() not in _FEATURE_NUMBERS or is_asked

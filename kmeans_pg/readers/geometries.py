@@ -10,7 +10,11 @@ from kmeans_pg.readers.sheet import Cells, Sheet, quoted
 from kmeans_pg.records import Floats
 from kmeans_pg.tabular import Blobs, at_every_byte
 
-_TYPES = ["Geometry", "Point", "LineString", "Polygon", "MultiPoint", "MultiLineString", "MultiPolygon", "GeometryCollection", "CircularString", "CompoundCurve", "CurvePolygon", "MultiCurve", "MultiSurface", "Geometry", "Geometry", "PolyhedralSurface", "Tin", "Triangle"]
+_TYPES = [  # By their numbers in WKB.
+    *("Geometry", "Point", "LineString", "Polygon", "MultiPoint", "MultiLineString"),
+    *("MultiPolygon", "GeometryCollection", "CircularString", "CompoundCurve", "CurvePolygon"),
+    *("MultiCurve", "MultiSurface", "Geometry", "Geometry", "PolyhedralSurface", "Tin", "Triangle"),
+]
 _THOUSANDS = re.compile(r"[-−+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SRID = re.compile(r"SRID=(\d{1,6});\s*", re.IGNORECASE)
 
@@ -80,8 +84,9 @@ class Coordinates:
     def locations(self, sheet: Sheet, crs: int | str) -> Floats:
         """(n, 2), with NaN for what is missing."""
         if self.first_comma and self.may_be_thousands and crs != 4326:
+            example = quoted(self.first_comma)
             raise DataError(
-                f"{sheet.file.name} is ambiguous: in coordinates such as {quoted(self.first_comma)}, "
+                f"{sheet.file.name} is ambiguous: in coordinates such as {example}, "
                 "a comma may set off thousands or decimals.",
                 "Save them with no thousands separator, and with a point for decimals.",
             )

@@ -9,7 +9,7 @@ import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ _START = (
 _NOT_INHERITED = re.compile(r"(GDAL(?!_DATA)|OGR|CPL|LIBKML|SPATIALITE|SHAPE)_.*|.*_PROXY", re.I)
 
 
-def run(reader: str, file: File, *arguments: Any) -> Iterator[Any]:
+def run(reader: str, file: File, *arguments: Any) -> Generator[Any, None, None]:
     """What the generator `module.function` of this package yields for a file."""
     environment = {
         name: value for name, value in os.environ.items() if not _NOT_INHERITED.match(name)

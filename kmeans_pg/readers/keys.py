@@ -17,7 +17,7 @@ _ID = re.compile(r"(.+_|f|g|site|station|object)?id")
 
 
 def usual(names: list[str], has_gaps: Iterable[str]) -> str:
-    """ "id", or a first column named like "site_id". A name that is not there is to be generated."""
+    """The column "id", or a first one like "site_id". If it is not there, it is generated."""
     has_id = "id" in names and "id" not in has_gaps
     return names[0] if names and not has_id and _ID.fullmatch(names[0]) else "id"
 
@@ -65,6 +65,14 @@ def are_unique(sheets: Iterable[Sheet], key: str) -> bool:
     hashes = np.concatenate([_hashes(sheet.columns[key]) for sheet in sheets])
     hashes.sort()
     return bool((hashes[1:] != hashes[:-1]).all())
+
+
+def are_whole(sheets: Iterable[Sheet], key: str) -> bool:
+    columns = (sheet.columns[key] for sheet in sheets)
+    return all(
+        not isinstance(ids, Blobs) and ((ids == ids.round()) & (abs(ids) < 2**53)).all()
+        for ids in columns
+    )
 
 
 def _hashes(column: Column) -> NDArray[np.int64]:

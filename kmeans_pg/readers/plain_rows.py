@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from kmeans_pg.tabular import Blobs, at_every_byte
 
+_ROOM = 100  # After the last cell, so that any cell can be read at its column's width.
 _QUOTE, _LINE_FEED = b'"\n'
 
 
@@ -20,9 +21,9 @@ def cut(text: str, separator: str, width: int, quoting: bool) -> list[Blobs] | N
         block = block.replace(b"\r\n", b"\n")
     if separator == " " or b"\r" in block or not block.endswith(b"\n"):
         return None
-    data = np.frombuffer(b"\n\n" + block + b"\n", np.uint8)  # With room to look around each cell.
+    data = np.frombuffer(b"\n\n" + block + bytes(_ROOM), np.uint8)
     is_line_end = data == _LINE_FEED
-    ends = np.flatnonzero(is_line_end | (data == ord(separator)))[1:-1]
+    ends = np.flatnonzero(is_line_end | (data == ord(separator)))[1:]
     quotes = np.flatnonzero(data == _QUOTE) if quoting and b'"' in block else ends[:0]
     if len(quotes) % 2:
         return None
@@ -32,7 +33,7 @@ def cut(text: str, separator: str, width: int, quoting: bool) -> list[Blobs] | N
             np.add.at(depth, ends.searchsorted(marks), np.int8(step))
         ends = ends[depth[:-1].cumsum(dtype=np.int8) == 0]
     starts, ends = ends[:-1] + 1, ends[1:]
-    n_lines = np.count_nonzero(is_line_end) - 3
+    n_lines = np.count_nonzero(is_line_end) - 2
     if len(ends) != n_lines * width or not is_line_end[ends[width - 1 :: width]].all():
         return None
     quoted = ends.searchsorted(quotes[::2])
@@ -49,8 +50,8 @@ def cut(text: str, separator: str, width: int, quoting: bool) -> list[Blobs] | N
 
 def _strip(data: NDArray[np.uint8], starts: NDArray[np.intp], ends: NDArray[np.intp]) -> None:
     pairs, (begins_space, ends_space) = at_every_byte(data, np.dtype("<u2")), _spaces()
-    suspects = (begins_space[pairs[starts]] | ends_space[pairs[ends - 2]]) & (ends > starts)
-    for cell in np.flatnonzero(suspects).tolist():
+    suspects = begins_space.take(pairs.take(starts)) | ends_space.take(pairs.take(ends - 2))
+    for cell in np.flatnonzero(suspects & (ends > starts)).tolist():
         text = data[starts[cell] : ends[cell]].tobytes().decode().lstrip()
         starts[cell] = ends[cell] - len(text.encode())
         ends[cell] = starts[cell] + len(text.rstrip().encode())

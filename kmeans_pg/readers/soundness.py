@@ -1,5 +1,6 @@
 """Checks for what GDAL would pass over in silence, or would follow to another file."""
 
+import json
 import re
 import sqlite3
 import struct
@@ -10,6 +11,8 @@ from xml.parsers import expat
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import quoted
+
+SHAPEFILE_PARTS = {".shp", ".shx", ".dbf", ".prj", ".cpg"}
 
 _INDEX = re.compile(r'CREATE VIRTUAL TABLE ("[^"]+"|\w+) USING (rtree|fts[345]) ?\(', re.IGNORECASE)
 
@@ -30,9 +33,25 @@ def check(file: File, ending: str) -> None:
         )
 
 
+def count_geojson(file: File, found: int) -> int:
+    """How many features it has. It is parsed again only if it may have more than were found."""
+    mentions, key = 0, '"geometry"'
+    with file.open() as text:
+        rest = ""
+        while block := text.read(1 << 20):
+            block = rest + block
+            mentions, rest = mentions + block.count(key), block[1 - len(key) :]
+        if mentions <= found:
+            return found
+        text.seek(0)
+        whole = json.load(text, strict=False, object_hook=lambda each: each.get("features"))
+    return len(whole or ())
+
+
 def parts_of(path: Path) -> dict[str, Path]:
-    """The files that share this one's name, by their endings."""
-    return {each.suffix.lower(): each for each in path.parent.iterdir() if each.stem == path.stem}
+    """The files of a shapefile, by their endings."""
+    found = {each.suffix.lower(): each for each in path.parent.iterdir() if each.stem == path.stem}
+    return {ending: part for ending, part in found.items() if ending in SHAPEFILE_PARTS}
 
 
 def _check_geopackage(file: File) -> None:
@@ -54,7 +73,8 @@ def _check_geopackage(file: File) -> None:
 
 def _check_shapefile(file: File) -> None:
     """Each of its three files states its own length."""
-    parts, counts = parts_of(file.path), {}
+    parts = parts_of(file.path)
+    counts: dict[str, int] = {}
     for ending in (".shp", ".shx", ".dbf"):
         if ending not in parts:
             hint = "A shapefile is several files of one name. Keep them together."

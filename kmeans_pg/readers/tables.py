@@ -179,6 +179,9 @@ class _Builder:
 
     def _typed(self, name: str) -> Typed:
         if isinstance(kind := self.kinds[name], str):
+            is_decimal_key = name == self.key and kind in ("real", "double precision")
+            if is_decimal_key and keys.are_whole(self.spool, name):  # As shapefiles have them.
+                return Typed("bigint", lambda column: column.astype(np.int64))
             return Typed(kind)
         if name == self.key:
             return self.surveys[name].as_key()

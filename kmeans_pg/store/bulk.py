@@ -2,10 +2,10 @@
 
 A column's dtype must be the table's type: int16, int32, int64, float32, float64, bool, bytes
 ("S", UTF-8) for text, or what `geometry_points` returns. Two dimensions make an array in each row.
-`Blobs` are sent as they are. NaN and a masked entry are NULL, as is an array of only those. A scalar fills its column.
+NaN and a masked entry are NULL, as is an array of only those. A scalar fills its column.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from sqlalchemy import Connection
 
 from kmeans_pg.records import Floats
 from kmeans_pg.store.connection import driver
-from kmeans_pg.tabular import Blobs, at_every_byte
+from kmeans_pg.tabular import Blobs, Column, at_every_byte
 
 Bytes = NDArray[np.uint8]
 
@@ -36,18 +36,50 @@ def geometry_points(locations: Floats, srid: int) -> NDArray[np.void]:
 def copy(connection: Connection, table: sql.Identifier, columns: Mapping[str, Any]) -> None:
     """Append rows with COPY. Columns that are None are left to their defaults."""
     columns = {name: values for name, values in columns.items() if values is not None}
-    full = {name for name, v in columns.items() if isinstance(v, Blobs) or np.ndim(v)}
-    n = max(len(columns[name]) for name in full)
-    arrays = [v if name in full else np.broadcast_to(v, n) for name, v in columns.items()]
-    names = sql.SQL(", ").join(map(sql.Identifier, columns))
-    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(table, names)
-    size = 1 + _CHUNK // sum(4 + _width(values) for values in arrays)
-    encode = _ragged_rows if any(isinstance(values, Blobs) for values in arrays) else _rows
+    n = max(len(values) for values in columns.values() if np.ndim(values))
+    arrays = [v if np.ndim(v) else np.broadcast_to(v, n) for v in columns.values()]
+    size = 1 + _CHUNK // sum(4 + _values(values[:0]).itemsize for values in arrays)
+    starts = range(0, n, size)
+    chunks = (_rows([values[start : start + size] for values in arrays]) for start in starts)
+    copy_encoded(connection, table, columns, chunks)
+
+
+def copy_encoded(
+    connection: Connection, table: sql.Identifier, names: Iterable[str], chunks: Iterable[Bytes]
+) -> None:
+    listed = sql.SQL(", ").join(map(sql.Identifier, names))
+    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(table, listed)
     with driver(connection).cursor() as cursor, cursor.copy(statement) as stream:
         stream.write(_SIGNATURE)
-        for start in range(0, n, size):
-            stream.write(encode([values[start : start + size] for values in arrays]).data)
+        for chunk in chunks:
+            stream.write(chunk.data)
         stream.write(b"\xff\xff")
+
+
+def encode(columns: list[Column]) -> Bytes:
+    """Rows for `copy_encoded`. Text comes as `Blobs`, which may be too unequal to be padded."""
+    fields = [(each, each.lengths) if isinstance(each, Blobs) else _field(each) for each in columns]
+    sizes = [np.maximum(lengths, 0) for _, lengths in fields]
+    row_sizes = np.sum(sizes, axis=0, dtype=np.intp) + 2 + 4 * len(fields)
+    places = row_sizes.cumsum() - row_sizes
+    rows = np.empty(row_sizes.sum(), np.uint8)
+
+    def put(at: NDArray[np.intp], values: NDArray[Any]) -> None:
+        item = np.dtype(f"V{values.itemsize}")
+        at_every_byte(rows, item)[at] = values.astype(values.dtype.newbyteorder(">")).view(item)
+
+    put(places, np.array([len(fields)], np.int16))
+    places += 2
+    for (values, lengths), size in zip(fields, sizes, strict=True):
+        put(places, lengths.astype(np.int32))
+        places += 4
+        if isinstance(values, Blobs):
+            values.copy_to(rows, places)
+        else:
+            filled = lengths >= 0 if lengths.min() < 0 else slice(None)
+            put(places[filled], values[filled])
+        places += size
+    return rows
 
 
 def execute(connection: Connection, query: str | sql.Composed, *runs: Mapping[str, Any]) -> None:
@@ -106,36 +138,6 @@ def _rows(columns: list[NDArray[Any]]) -> Bytes:
         if lengths.min() < values.itemsize:
             used[:, start:end] = np.arange(values.itemsize) < lengths[:, None]
     return rows.view(np.uint8)[used.ravel()]
-
-
-def _ragged_rows(columns: list[Any]) -> Bytes:
-    """Write each field at its place, for values too unequal in length to be padded."""
-    fields = [(each, each.lengths) if isinstance(each, Blobs) else _field(each) for each in columns]
-    sizes = [np.maximum(lengths, 0) for _, lengths in fields]
-    row_sizes = np.sum(sizes, axis=0, dtype=np.intp) + 2 + 4 * len(fields)
-    places = row_sizes.cumsum() - row_sizes
-    rows = np.empty(row_sizes.sum(), np.uint8)
-
-    def put(at: NDArray[np.intp], values: NDArray[Any]) -> None:
-        item = np.dtype(f"V{values.itemsize}")
-        at_every_byte(rows, item)[at] = values.astype(values.dtype.newbyteorder(">")).view(item)
-
-    put(places, np.array([len(fields)], np.int16))
-    places += 2
-    for (values, lengths), size in zip(fields, sizes, strict=True):
-        put(places, lengths.astype(np.int32))
-        places += 4
-        if isinstance(values, Blobs):
-            values.copy_to(rows, places)
-        else:
-            filled = lengths >= 0 if lengths.min() < 0 else slice(None)
-            put(places[filled], values[filled])
-        places += size
-    return rows
-
-
-def _width(column: Any) -> int:
-    return int(column.lengths.mean()) if isinstance(column, Blobs) else _values(column[:0]).itemsize
 
 
 def _values(column: NDArray[Any]) -> NDArray[Any]:

@@ -25,12 +25,9 @@ def srid_for(connection: Connection, table: Table) -> tuple[int, str | None]:
     A system that spatial_ref_sys lacks is added to it, if the role may.
     """
     query = driver(connection).execute
-    if isinstance(table.crs, int):
-        if (
-            not table.crs
-            or query("SELECT FROM spatial_ref_sys WHERE srid = %s", [table.crs]).rowcount
-        ):
-            return table.crs, None
+    known = "SELECT FROM spatial_ref_sys WHERE srid = %s"
+    if isinstance(table.crs, int) and (not table.crs or query(known, [table.crs]).rowcount):
+        return table.crs, None
     crs = _parsed(table)
     if crs.is_engineering:
         progress.note(f"{table.source} is on a local plane, which is SRID 0.")
@@ -38,8 +35,7 @@ def srid_for(connection: Connection, table: Table) -> tuple[int, str | None]:
     if srid := _standard(connection, crs):
         return srid, None
     definition = crs.to_wkt()
-    if _NAMES_A_FILE.search(definition):  # The server would open it.
-        raise DataError(f"The coordinate system of {table.source} needs another file.", _SAY_SRID)
+    _check_names_no_file(table, definition)
     lock(connection, "spatial_ref_sys")
     if srid := _added(connection, crs):
         return srid, None
@@ -67,15 +63,20 @@ def _parsed(table: Table) -> "CRS":
     from pyproj import CRS
     from pyproj.exceptions import CRSError
 
+    _check_names_no_file(table, str(table.crs))
     try:
-        if isinstance(table.crs, int) or not _NAMES_A_FILE.search(table.crs):
-            return CRS(table.crs)
+        return CRS(table.crs)
     except CRSError:
         if isinstance(table.crs, int):
             problem = f"SRID {table.crs} is not in spatial_ref_sys."
             raise OptionError(problem, "Give an EPSG code.") from None
         raise DataError(f"The coordinate system of {table.source} is unknown.", _SAY_SRID) from None
-    raise DataError(f"The coordinate system of {table.source} needs another file.", _SAY_SRID)
+
+
+def _check_names_no_file(table: Table, definition: str) -> None:
+    """PROJ would open it, here or on the server."""
+    if _NAMES_A_FILE.search(definition):
+        raise DataError(f"The coordinate system of {table.source} needs another file.", _SAY_SRID)
 
 
 def _standard(connection: Connection, crs: "CRS") -> int | None:

@@ -1,6 +1,7 @@
 """Making a table that holds a file's rows, each column in its type."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,9 @@ from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.store import bulk
 from kmeans_pg.store.connection import driver
-from kmeans_pg.tabular import GEOMETRY, Blobs, Column, Table
+from kmeans_pg.tabular import GEOMETRY, Blobs, Column, Table, read_ahead
+
+Ids = NDArray[np.int64]
 
 _EPOCH = np.datetime64("2000-01-01")  # PostgreSQL's.
 _KIND = re.compile(r"(Multi)?(.*?)(Z?M?)")
@@ -56,13 +59,11 @@ class Filling:
     srid: int  # Of the coordinates as they come,
     definition: str | None  # unless they are in this system, which has none.
 
-    def fill(
-        self, connection: Connection, target: sql.Identifier, ids: NDArray[np.int64] | None = None
-    ) -> None:
+    def fill(self, connection: Connection, target: sql.Identifier, ids: Ids | None = None) -> None:
         """Create the table. If there are `ids`, they take the place of the rows' numbers."""
-        query, table, done = driver(connection).execute, self.table, 0
+        query, table = driver(connection).execute, self.table
         sent: dict[str, str] = {}
-        for batch in table.batches():
+        for done, batch, encoded in read_ahead(self._encoded(ids)):
             if not sent:
                 sent = {name: self._sent_as(name, values) for name, values in batch.items()}
                 columns = (
@@ -70,18 +71,24 @@ class Filling:
                 )
                 query(sql.SQL("CREATE TABLE {} ({})").format(target, sql.SQL(", ").join(columns)))
             progress.step(f"Loading {table.source}", done, table.n_rows)
-            size = len(batch[GEOMETRY])
-            if ids is not None:
-                batch[table.key] = ids[done : done + size]
             try:
-                bulk.copy(connection, target, {name: _binary(batch[name]) for name in sent})
+                bulk.copy_encoded(connection, target, batch, [encoded])
             except (errors.DataError, errors.InternalError) as error:
                 raise _refusal(table, error, done) from None
-            done += size
         if ids is None:
             self._check_extent(connection, target)
         if casts := self._casts(sent):
             query(sql.SQL("ALTER TABLE {} {}").format(target, sql.SQL(", ").join(casts)))
+
+    def _encoded(self, ids: Ids | None) -> Iterator[tuple[int, dict[str, Column], bulk.Bytes]]:
+        """Each batch, with the number of rows before it."""
+        done = 0
+        for batch in self.table.batches():
+            size = len(batch[GEOMETRY])
+            if ids is not None:
+                batch[self.table.key] = ids[done : done + size]
+            yield done, batch, bulk.encode(list(map(_binary, batch.values())))
+            done += size
 
     def _sent_as(self, name: str, values: Column) -> str:
         if name == GEOMETRY:

@@ -14,10 +14,9 @@ from sqlalchemy import Connection
 
 from kmeans_pg import progress
 from kmeans_pg.store.connection import driver
-from kmeans_pg.store.filling import Filling
+from kmeans_pg.store.filling import Filling, Ids
 from kmeans_pg.tabular import Table
 
-Ids = NDArray[np.int64]
 Fingerprints = NDArray[np.void]  # Each row's id, and hashes of its content and of its location.
 
 _LAYOUT = np.dtype([("id", ">i8"), ("content", ">i8"), ("location", ">i8")])

@@ -131,7 +131,8 @@ def test_a_frame_keeps_its_objects_and_a_named_index(db, sql):
 def test_any_geometry_is_kept(db, sql, tmp_path, shapes, kind, changed):
     db.load(save(tmp_path, "wkt\n" + "".join(f'"{s}"\n' for s in shapes)), into="t", srid=4326)
     assert types(sql)["geom"] == f"geometry{kind}"
-    same = "SELECT count(*) FROM t WHERE ST_AsEWKB(geom) = ST_AsEWKB(ST_GeomFromText((%s::text[])[id], 4326))"
+    same = """SELECT count(*) FROM t
+              WHERE ST_AsEWKB(geom) = ST_AsEWKB(ST_GeomFromText((%s::text[])[id], 4326))"""
     assert sql.value(same, shapes) == len(shapes) - changed
 
 
@@ -279,3 +280,15 @@ def test_the_published_zips_and_earthquakes_load_as_they_are(db, sql, data):
         assert db.load(data / f"areas/{name}.zip", into="t", replace=True).added == count
     db.load(data / "events/earthquakes-1965-2016.csv.gz", into="quakes")
     assert sql.value("SELECT min(date) FROM quakes") == datetime(1965, 1, 2, tzinfo=UTC)
+
+
+def test_no_feature_of_geojson_is_passed_over(db, tmp_path):
+    text = SHOPS.assign(area=[{"geometry": 1}] * 40).to_json()
+    assert db.load(save(tmp_path, text), into="t").added == 40
+    with pytest.raises(DataError, match="only 39 of its 40 features"):
+        db.load(save(tmp_path, text.replace('"Feature"', '"feature"', 1)), into="u")
+
+
+def test_whole_ids_in_a_column_of_decimals_are_whole(db, sql):
+    db.load(SHOPS.assign(id=np.arange(40.0) * 2), into="t")
+    assert types(sql)["id"] == "bigint"

@@ -39,6 +39,10 @@ class Blobs:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def nbytes(self) -> int:
+        return int(self.lengths.sum()) + self.starts.nbytes + self.lengths.nbytes
+
     def __getitem__(self, rows: Any) -> "Blobs":
         return Blobs(self.data, self.starts[rows], self.lengths[rows])
 

@@ -33,7 +33,7 @@ _TO_DECIMAL_POINT = bytes.maketrans(b",.", b".,")
 _TO_SHAPE = bytes.maketrans(b"023456789", b"111111111")
 _LEAD = 4  # The bytes in which a shape keeps its zeros: a sign has up to three.
 _MOST_SHAPES = 5000
-_SAMPLE = 100  # Cells of each batch.
+_SAMPLE = 100  # Cells of the first batch. Later ones give fewer.
 
 
 class Typed(NamedTuple):
@@ -59,7 +59,8 @@ class Survey:
         filled = np.flatnonzero(column.lengths > 0)
         if not self.may_be or not len(filled):
             return
-        sample = _cells(column[filled[:: 1 + len(filled) // _SAMPLE]]).tolist()
+        size = _SAMPLE if self.sampled < _SAMPLE else _SAMPLE // 20
+        sample = _cells(column[filled[:: 1 + len(filled) // size]]).tolist()
         self._count(list(filter(None, sample)))
         is_words = self.sampled > 20 and self.n_numbers + self.n_dates < self.sampled / 2
         if len(self.shapes) > _MOST_SHAPES or (is_words and not self._is_boolean(sample)):

@@ -96,7 +96,7 @@ def _column(values: pd.Series) -> Column:
     if values.dtype.name == "geometry":
         return Blobs.of(shapely.to_wkb(np.asarray(values), flavor="iso").tolist())
     if number := _number(values):
-        found = values.to_numpy(number[1], na_value=0)
+        found = values.to_numpy(number[1], na_value=np.zeros((), number[1]).item())
         return np.ma.array(found, mask=null) if null.any() else found
     if _is_time(values):
         times = values if values.dt.tz is None else values.dt.tz_convert("UTC").dt.tz_localize(None)

@@ -102,7 +102,7 @@ def _read_layer(
 ) -> Iterator[Source | Sheet]:
     ending, file = file.path.suffix.lower(), replace(file, unit="feature")
     with pyogrio.raw.open_arrow(
-        path, layer, return_fids=True, datetime_as_string=True, batch_size=16_384, **settings
+        path, layer, return_fids=True, datetime_as_string=True, batch_size=32_768, **settings
     ) as (meta, stream):
         stream = na.ArrayStream(stream)
         fields = list(stream.schema.fields)

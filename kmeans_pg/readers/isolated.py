@@ -34,6 +34,7 @@ def run(reader: str, file: File, *arguments: Any) -> Generator[Any, None, None]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
+        pipesize=1 << 20,
         env=environment | {"OPENBLAS_NUM_THREADS": "1"},
     ) as process:
         assert process.stdin and process.stdout

@@ -4,7 +4,9 @@ import pickle
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from tempfile import SpooledTemporaryFile
+from functools import cached_property
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 from kmeans_pg.errors import DataError, NotFoundError
 from kmeans_pg.readers.files import File
@@ -48,23 +50,34 @@ class Spool:
     """Sheets that can be read again and again. Beyond a size, they wait in a temporary file."""
 
     def __init__(self) -> None:
-        self.file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self.starts: list[int] = []
-        weakref.finalize(self, self.file.close)
+        self.held: list[Sheet] = []
+        self.size = 0
+        self.starts: list[int] = []  # Of the others, in the file.
+
+    @cached_property
+    def file(self) -> BinaryIO:
+        file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     def append(self, sheet: Sheet) -> None:
-        self.starts.append(self.file.tell())
+        self.size += sum(column.nbytes for column in sheet.columns.values())
+        if self.size < _BYTES_IN_MEMORY or not self.held:
+            self.held.append(sheet)
+            return
         try:
+            self.starts.append(self.file.tell())
             pickle.dump((sheet.lines, sheet.columns), self.file, pickle.HIGHEST_PROTOCOL)
+            self.file.flush()
         except OSError as error:
             problem = f"{sheet.file.name} does not fit in the temporary folder: {error.strerror}."
             raise DataError(problem, "Free some space, or set TMPDIR to another folder.") from None
-        self.source = sheet.file
 
     def __iter__(self) -> Iterator[Sheet]:
+        yield from self.held
         for start in self.starts:
             self.file.seek(start)
-            yield Sheet(self.source, *pickle.load(self.file))
+            yield Sheet(self.held[0].file, *pickle.load(self.file))
 
 
 def choose(file: File, what: str, names: list[str], likely: list[str], wanted: str | None) -> str:

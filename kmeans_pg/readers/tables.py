@@ -18,6 +18,7 @@ from kmeans_pg.readers.source import OWN_GEOMETRY, Options, Source, Spool
 from kmeans_pg.tabular import GEOMETRY, ROW_NUMBER, Blobs, Column, Table, Target, is_null
 
 _TAKEN = {GEOMETRY, "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.
+_INTEGERS = "integer", "bigint"
 _SAY_SRID = "Pass --srid: 4326 for degrees, a projection's EPSG code, or 0 for a plain plane."
 
 
@@ -70,7 +71,9 @@ class _Builder:
             if len(sheet.lines):
                 self._survey(sheet)
         if not self.n_rows:
-            raise DataError(f"{self.file.name} has no rows.")
+            raise DataError(
+                f"{self.file.name} has no rows.", "If it should have some, it is damaged."
+            )
         if not self.geometry_types:
             raise DataError(f"{self.file.name} has no row with a geometry.")
         if len(self.axes) == 1:
@@ -90,7 +93,9 @@ class _Builder:
             is_numbered=is_numbered,
             types={self.key: "bigint"} | types if is_numbered else types,
             empty=self.empty,
-            counters=set(self.counters) if self.n_rows > 1 else set(),
+            counters={
+                name for name in self.counters if types.get(name) in _INTEGERS and self.n_rows > 1
+            },
             geometry_types=self.geometry_types,
             promote=self.source.promote,
             crs=self.crs,

@@ -170,8 +170,9 @@ class RowIds:
 
 def _is_row_index(rows: Table, name: str) -> bool:
     """Such a column changes when rows above it are removed, so it does not identify a row."""
-    is_whole = rows.types[name] in ("integer", "bigint")
-    return is_whole and (name in rows.counters or bool(_INDEX_NAMES.fullmatch(name)))
+    return name in rows.counters or (
+        rows.types[name] in ("integer", "bigint") and bool(_INDEX_NAMES.fullmatch(name))
+    )
 
 
 def _unpack(packed: bytes) -> Fingerprints:

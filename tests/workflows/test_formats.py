@@ -292,3 +292,31 @@ def test_no_feature_of_geojson_is_passed_over(db, tmp_path):
 def test_whole_ids_in_a_column_of_decimals_are_whole(db, sql):
     db.load(SHOPS.assign(id=np.arange(40.0) * 2), into="t")
     assert types(sql)["id"] == "bigint"
+
+
+@pytest.mark.parametrize("ending", ["geojson", "shp"])
+def test_a_coordinate_system_may_name_no_file(db, tmp_path, ending):
+    other = save(tmp_path, "<1> +proj=longlat +datum=WGS84 <>", "other")
+    path, name = write(SHOPS, tmp_path / f"a.{ending}"), f"+init={other.as_posix()}:1"
+    if ending == "shp":
+        path.with_suffix(".prj").write_text(f'PROJCS["a",EXTENSION["PROJ4","{name}"]]')
+    else:
+        crs = {"crs": {"type": "name", "properties": {"name": name}}}
+        text = json.dumps(crs | json.loads(SHOPS.to_json()))
+        path.write_text(text.replace("+init", r"+\u0069nit"))
+    with pytest.raises(DataError, match="names another file"):
+        db.load(path, into="t", srid=4326)
+
+
+@pytest.mark.parametrize("part", [".shp", ".dbf"])
+def test_a_shapefile_that_ends_in_zeros_is_refused(db, tmp_path, part):
+    path = write(SHOPS, tmp_path / "a.shp").with_suffix(part)
+    path.write_bytes(path.read_bytes()[:-200] + bytes(200))
+    with pytest.raises(DataError, match="damaged"):
+        db.load(path, into="t")
+
+
+def test_text_ids_that_count_the_rows_stay_text(db, sql):
+    for _ in range(2):
+        db.load(SHOPS.assign(id=list(map(str, range(40)))), into="t", update=True)
+    assert types(sql)["id"] == "text"

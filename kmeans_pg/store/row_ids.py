@@ -27,9 +27,14 @@ _TIMES = "date", "timestamp", "timestamptz"
 _FINGERPRINTS = sql.SQL("""
     SELECT string_agg(int8send(id) || int8send(hashtextextended(content, location))
                       || int8send(location), '')
-    FROM (SELECT {key} AS id, ROW({content})::text AS content,
+    FROM (SELECT {key} + {shift} AS id, ROW({content})::text AS content,
                  coalesce(hashtextextended(encode(ST_AsBinary(geom), 'hex'), 0), 0) AS location
           FROM {rows} AS given OFFSET 0) AS parts""")
+_RECORD = sql.SQL("""
+    INSERT INTO kmeans_store.row_ids (table_name, last_id, columns, fingerprints)
+    VALUES ({}, {}, {}, ({})) ON CONFLICT (table_name, owner) DO UPDATE
+    SET (last_id, columns, fingerprints, loaded_at) =
+        (excluded.last_id, excluded.columns, excluded.fingerprints, excluded.loaded_at)""")
 _COLUMNS_IF_COMPARABLE = """
     SELECT json_object_agg(attname, typname) FROM pg_attribute
     JOIN pg_type ON pg_type.oid = atttypid
@@ -112,11 +117,15 @@ class RowIds:
 
     def record_table(self) -> None:
         """Record all the table's rows, where it has more than the file."""
-        self._record(self._fingerprints(sql.SQL(self.table), self.key, self.columns))
+        self._record(self._hashing(sql.SQL(self.table), self.key, self.columns))
 
     def _assign(self, filled: sql.Identifier, before: Previous | None, follow_edits: bool) -> Ids:
         recorded, self.last_id = self._recorded(with_rows=before is None)
         previous = before or recorded or self._clustered()
+        if not len(previous.rows):  # Nothing to match, so the hashes need not leave the server.
+            first, self.last_id = self.last_id + 1, self.last_id + self.rows.n_rows
+            self._record(self._hashing(filled, self.key, self.columns, shift=first - 1))
+            return np.arange(first, self.last_id + 1)
         compared = [name for name in previous.columns if name in self.rows.types]
         rows = self._fingerprints(filled, self.key, compared)
         ids = _match(previous.rows, rows, follow_edits)
@@ -127,17 +136,16 @@ class RowIds:
         if compared != self.columns:
             rows = self._fingerprints(filled, self.key, self.columns)
         rows["id"] = ids
-        self._record(rows)
+        self._record(sql.SQL("''::bytea"))
+        self.query(
+            """UPDATE kmeans_store.row_ids SET fingerprints = %b
+               WHERE table_name = %s AND owner = CURRENT_USER""",
+            [rows.view(np.uint8).data, self.table],
+        )
         return ids
 
-    def _record(self, rows: Fingerprints) -> None:
-        self.query(
-            """INSERT INTO kmeans_store.row_ids (table_name, last_id, columns, fingerprints)
-               VALUES (%s, %s, %s, %b) ON CONFLICT (table_name, owner) DO UPDATE
-               SET (last_id, columns, fingerprints, loaded_at) = (excluded.last_id,
-                   excluded.columns, excluded.fingerprints, excluded.loaded_at)""",
-            [self.table, self.last_id, self.columns, rows.view(np.uint8).data],
-        )
+    def _record(self, fingerprints: sql.Composable) -> None:
+        self.query(_RECORD.format(self.table, self.last_id, self.columns, fingerprints))
 
     def _recorded(self, with_rows: bool) -> tuple[Previous | None, int]:
         """The rows of the last load, and the highest id that was ever given."""
@@ -162,10 +170,17 @@ class RowIds:
         return Previous(self._fingerprints(rows, "id", []), self.columns)
 
     def _fingerprints(self, rows: sql.Composable, key: str, columns: list[str]) -> Fingerprints:
-        content = sql.SQL(", ").join(map(sql.Identifier, columns))
-        statement = _FINGERPRINTS.format(key=sql.Identifier(key), content=content, rows=rows)
-        [(packed,)] = self.query(statement, binary=True)
+        [(packed,)] = self.query(self._hashing(rows, key, columns), binary=True)
         return _unpack(packed or b"")
+
+    @staticmethod
+    def _hashing(
+        rows: sql.Composable, key: str, columns: list[str], shift: int = 0
+    ) -> sql.Composed:
+        content = sql.SQL(", ").join(map(sql.Identifier, columns))
+        return _FINGERPRINTS.format(
+            key=sql.Identifier(key), shift=shift, content=content, rows=rows
+        )
 
 
 def _is_row_index(rows: Table, name: str) -> bool:
@@ -188,8 +203,6 @@ def _match(old: Fingerprints, new: Fingerprints, follow_edits: bool) -> Ids:
     but only in a whole file: in a part, it may be a new event at an old place.
     """
     ids = np.full(len(new), -1, np.int64)
-    if not len(old):
-        return ids
     in_old, in_new = _equal_rows(old, new)
     ids[in_new] = old["id"][in_old]
     if not follow_edits or len(in_new) in (len(old), len(new)):

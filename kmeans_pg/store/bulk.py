@@ -5,7 +5,7 @@ A column's dtype must be the table's type: int16, int32, int64, float32, float64
 NaN and a masked entry are NULL, as is an array of only those. A scalar fills its column.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sqlalchemy import Connection
 
 from kmeans_pg.records import Floats
 from kmeans_pg.store.connection import driver
+from kmeans_pg.tabular import Blobs, Column, at_every_byte
 
 Bytes = NDArray[np.uint8]
 
@@ -38,14 +39,48 @@ def copy(connection: Connection, table: sql.Identifier, columns: Mapping[str, An
     columns = {name: values for name, values in columns.items() if values is not None}
     n = max(len(values) for values in columns.values() if np.ndim(values))
     arrays = [v if np.ndim(v) else np.broadcast_to(v, n) for v in columns.values()]
-    names = sql.SQL(", ").join(map(sql.Identifier, columns))
-    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(table, names)
     size = 1 + _CHUNK // sum(4 + _values(values[:0]).itemsize for values in arrays)
+    starts = range(0, n, size)
+    chunks = (_rows([values[start : start + size] for values in arrays]) for start in starts)
+    copy_encoded(connection, table, columns, chunks)
+
+
+def copy_encoded(
+    connection: Connection, table: sql.Identifier, names: Iterable[str], chunks: Iterable[Bytes]
+) -> None:
+    listed = sql.SQL(", ").join(map(sql.Identifier, names))
+    statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT binary)").format(table, listed)
     with driver(connection).cursor() as cursor, cursor.copy(statement) as stream:
         stream.write(_SIGNATURE)
-        for start in range(0, n, size):
-            stream.write(_rows([values[start : start + size] for values in arrays]).data)
+        for chunk in chunks:
+            stream.write(chunk.data)
         stream.write(b"\xff\xff")
+
+
+def encode(columns: list[Column]) -> Bytes:
+    """Rows for `copy_encoded`. Text comes as `Blobs`, which may be too unequal to be padded."""
+    fields = [(each, each.lengths) if isinstance(each, Blobs) else _field(each) for each in columns]
+    sizes = [np.maximum(lengths, 0) for _, lengths in fields]
+    row_sizes = np.sum(sizes, axis=0, dtype=np.intp) + 2 + 4 * len(fields)
+    places = row_sizes.cumsum() - row_sizes
+    rows = np.empty(row_sizes.sum(), np.uint8)
+
+    def put(at: NDArray[np.intp], values: NDArray[Any]) -> None:
+        item = np.dtype(f"V{values.itemsize}")
+        at_every_byte(rows, item)[at] = values.astype(values.dtype.newbyteorder(">")).view(item)
+
+    put(places, np.array([len(fields)], np.int16))
+    places += 2
+    for (values, lengths), size in zip(fields, sizes, strict=True):
+        put(places, lengths.astype(np.int32))
+        places += 4
+        if isinstance(values, Blobs):
+            values.copy_to(rows, places)
+        else:
+            filled = lengths >= 0 if lengths.min() < 0 else slice(None)
+            put(places[filled], values[filled])
+        places += size
+    return rows
 
 
 def execute(connection: Connection, query: str | sql.Composed, *runs: Mapping[str, Any]) -> None:

@@ -66,8 +66,8 @@ class Database:
         """Check versions, rights, the search path and workers."""
         return list(workflows.doctor.examine(self.engine if self._embedded else self._engine))
 
-    def load(self, *files: Place, **options: Any) -> LoadReport:
-        """Load GHCND files and folders, or with `into=` a CSV of points. See docs/loading.md."""
+    def load(self, *files: Any, **options: Any) -> LoadReport:
+        """Load GHCND files, or with `into=` any file or a GeoDataFrame. See docs/loading.md."""
         return workflows.load.Loading(files, **options).apply(self.engine)
 
     def demo(

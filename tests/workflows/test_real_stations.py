@@ -74,8 +74,9 @@ def test_dbscan_equals_scikit_learns(two_years, name):
     )
     *xyz, roles, labels = map(np.array, zip(*rows, strict=True))
     radius = 6_371_008.8
-    chord = 2 * radius * np.sin(db.show(f"{name}@1").metrics["dbscan"]["eps"] / radius / 2)
-    oracle = DBSCAN(eps=chord, min_samples=5).fit(np.transpose(xyz))
+    used = db.show(f"{name}@1").metrics["dbscan"]
+    chord = 2 * radius * np.sin(used["eps"] / radius / 2)
+    oracle = DBSCAN(eps=chord, min_samples=int(used["min_points"])).fit(np.transpose(xyz))
     core = oracle.core_sample_indices_
     assert np.array_equal(np.flatnonzero(roles == "core"), core)
     assert np.array_equal(roles == "noise", oracle.labels_ < 0)

@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `kmeans-pg --help` pays for neither numba nor SQLAlchemy.
 _HOMES = {
+    "cluster": "workflows.in_memory",
     "connect": "workflows.database",
     "Database": "workflows.database",
     "Version": "workflows.version",
@@ -23,6 +24,7 @@ __all__ = [
     "Database",
     "KMeansPGError",
     "Version",
+    "cluster",
     "connect",
     "dbscan",
     "hdbscan",
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from kmeans_pg.array_api import dbscan, hdbscan, kmeans, silhouette
     from kmeans_pg.rainfall.frequency import regional_frequency
     from kmeans_pg.workflows.database import Database, connect
+    from kmeans_pg.workflows.in_memory import cluster
     from kmeans_pg.workflows.version import Version
 
 

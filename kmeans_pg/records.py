@@ -235,6 +235,11 @@ class Header:
         """The algorithms whose results have a capability."""
         return [name for name in self.algorithms if capability in self.capabilities[name]]
 
+    def one_way(self, pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Of the agreements between each two algorithms, one for each pair."""
+        place = self.algorithms.index
+        return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
+
     def picked(self, algorithm: str | None) -> list[str]:
         """The algorithm that a reference names, or else all, with the main one first."""
         every = dict.fromkeys([self.main_algorithm, *self.algorithms])

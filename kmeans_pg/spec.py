@@ -1,14 +1,15 @@
 """What to cluster, and how: an analysis's name, and the options of a run."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from kmeans_pg import algorithms
+from kmeans_pg import algorithms, messages
 from kmeans_pg.algorithms import Algorithm
 from kmeans_pg.errors import OptionError, suggest
 from kmeans_pg.input_limits import MAX_FEATURES
+from kmeans_pg.messages import Finding
 from kmeans_pg.options import (
     Option,
     Options,
@@ -62,7 +63,11 @@ class Spec:
     """The options that every run has. Each algorithm declares its own."""
 
     source: str = option(
-        "ghcnd.stations", text, "TABLE", "The table or view to cluster.", starts_over=True
+        "ghcnd.stations",
+        text,
+        "TABLE|FILE",
+        "The table, view or file to cluster.",
+        starts_over=True,
     )
     where: str | None = option(
         None, text, "SQL", "Only the rows that meet this condition.", of_source=True
@@ -123,6 +128,18 @@ class Spec:
     def in_space_of(self, srid: int) -> "Spec":
         """The spec with its space, for rows of this SRID."""
         return replace(self, space=self.space or ("geodesic" if srid else "planar"))
+
+    def assumed_space(self, srid: int) -> Iterator[Finding]:
+        if srid == 0 and self.space != "planar":
+            reading = "longitude and latitude" if self.space else "planar, in its own units"
+            yield messages.NO_SRID(source=self.source, reading=reading)
+
+    def unused(self, given: Options) -> Iterator[Finding]:
+        """The given options that belong to algorithms which do not run."""
+        running = {name.partition(":")[0] for name in self.algorithms}
+        for name in sorted(given.keys() & self.algorithm_options.keys()):
+            if running.isdisjoint(users := algorithms.users_of(name)):
+                yield messages.UNUSED(flag=flag(name), users=" and ".join(users))
 
     def srid_of(self, srid: int) -> int:
         """The SRID in which a version stores rows that were read in this one."""

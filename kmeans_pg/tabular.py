@@ -125,3 +125,10 @@ def read_ahead(items: Iterator[_Item]) -> Generator[_Item, None, None]:
 def at_every_byte(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> NDArray[Any]:
     """A view whose item i starts at byte i."""
     return np.ndarray(max(0, len(data) - dtype.itemsize + 1), dtype, data, strides=1)
+
+
+def days_in(year: NDArray[Any], month: NDArray[Any]) -> NDArray[np.int8]:
+    """The lengths of months, which count from 1."""
+    lengths = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31], np.int8)
+    is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
+    return lengths.take(month - 1, mode="clip") + (is_leap & (month == 2))

@@ -43,10 +43,3 @@ class Years:
 
     def __getitem__(self, rows: Any) -> "Years":
         return Years(self.id[rows], self.element[rows], self.year[rows], self.days[rows])
-
-
-def days_in(year: NDArray[Any], month: NDArray[Any]) -> NDArray[np.int8]:
-    """The lengths of months, which count from 1."""
-    lengths = np.array([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31], np.int8)
-    is_leap = (year % 4 == 0) & ((year % 100 != 0) | (year % 400 == 0))
-    return lengths.take(month - 1, mode="clip") + (is_leap & (month == 2))

@@ -11,9 +11,9 @@ from kmeans_pg.rainfall.days import (
     SLOTS,
     Days,
     Years,
-    days_in,
 )
 from kmeans_pg.records import Floats
+from kmeans_pg.tabular import days_in
 
 
 class Totals(NamedTuple):

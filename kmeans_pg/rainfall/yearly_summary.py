@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.rainfall.days import MISSING, PRESUMED_ZERO, Years, days_in
+from kmeans_pg.rainfall.days import MISSING, PRESUMED_ZERO, Years
 from kmeans_pg.rainfall.multiday_totals import Totals
+from kmeans_pg.tabular import days_in
 
 MIN_DAYS = 330
 MIN_DAYS_IN_A_MONTH = 15  # A gap of a whole month could hide the wet season.

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg import progress
-from kmeans_pg.rainfall.days import days_in
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Cells, Sheet, is_filled, quoted
 from kmeans_pg.records import Flags
+from kmeans_pg.tabular import days_in
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {

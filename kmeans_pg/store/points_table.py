@@ -87,6 +87,21 @@ def store(connection: Connection, name: str, rows: Table, mode: Mode) -> Changes
     return Changes(shown, rows.n_rows, added=rows.n_rows, removed=removed)
 
 
+def is_free(connection: Connection, name: str, mark: str) -> bool:
+    """Whether no relation has this name, or only this role's own table with this comment."""
+    others = driver(connection).execute(
+        """SELECT FROM pg_class WHERE oid = to_regclass(%s) AND (
+               obj_description(oid) IS DISTINCT FROM %s OR NOT pg_has_role(relowner, 'USAGE'))""",
+        [_spelling(connection, *check_name(connection, name, replace=True)), mark],
+    )
+    return not others.rowcount
+
+
+def comment(connection: Connection, name: str, text: str) -> None:
+    table = sql.Identifier(*check_name(connection, name, replace=True))
+    driver(connection).execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(table, text))
+
+
 def _spelling(connection: Connection, schema: str, table: str) -> str:
     query = "SELECT quote_ident(%s) || '.' || quote_ident(%s)"
     [(spelling,)] = driver(connection).execute(query, [schema, table])

@@ -142,9 +142,11 @@ def find(ask: Ask, name: str) -> Relation:
             found = json.loads(packed.decode(errors="replace"))
             columns = {c: ColumnType(*kind) for c, kind in (found.pop("columns") or {}).items()}
             return Relation(**found, columns=columns)
-    if re.search(r"\.(csv|tsv|txt|gz)$", name, re.IGNORECASE):
-        hint = "If that is a file, first make it a table: kmeans-pg load FILE --into TABLE."
-        raise NotFoundError(f'There is no table or view "{name}".', hint)
+    if re.search(r"\.(csv|tsv|txt|gz|zip|gpkg|shp|geojson|xlsx|parquet)$|/", name, re.IGNORECASE):
+        hint = (
+            "If that is a file, check its path. A job that is submitted in SQL cannot read files."
+        )
+        raise NotFoundError(f'There is no table, view or readable file "{name}".', hint)
     known = [table.decode(errors="replace") for (table,) in ask(_SPATIAL.format(**parts), 1)]
     # The same guess in each schema, so that a name with no schema finds its like.
     guesses = [name, *(f"{table.partition('.')[0]}.{name}" for table in known)]

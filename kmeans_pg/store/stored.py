@@ -33,11 +33,11 @@ class Centroids(NamedTuple):
 
 def snapshot(connection: Connection, version: Header, *further: str) -> Snapshot:
     """The ids and locations of a version's points, and those further fields that are named."""
-    found = arrays(connection, version, "ids", "locations", *further)
+    found = _points(connection, version, "ids", "locations", *further)
     return Snapshot(**found, srid=version.srid)
 
 
-def arrays(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
+def _points(connection: Connection, version: Header, *names: str) -> dict[str, Any]:
     """These fields of `Snapshot` for a version's points, in their stored order.
 
     One that the version lacks is None. A missing label is empty.

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
         demo,
         doctor,
         export,
+        file_source,
         load,
         plan,
         predict,

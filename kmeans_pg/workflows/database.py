@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 from sqlalchemy import Engine
 
 from kmeans_pg import embedded, workflows
-from kmeans_pg.spec import Ref, check_name, normalise
+from kmeans_pg.spec import Ref, check_name
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import make_engine, transaction
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from kmeans_pg.options import Options
     from kmeans_pg.paths import Place
     from kmeans_pg.workflows.doctor import Finding
     from kmeans_pg.workflows.load import LoadReport
@@ -85,8 +86,11 @@ class Database:
         self, name: str, *, fresh: bool = False, dask: str | None = None, **options: Any
     ) -> Version:
         """Make the next version. Options left out are inherited; None restores a default."""
-        request = workflows.plan.Request(check_name(name), normalise(options), fresh)
+        request = workflows.plan.Request(name, self._options(name, options), fresh)
         return self.show(f"{name}@{workflows.run.run(self.engine, request, dask=dask)}")
+
+    def _options(self, name: str, typed: dict[str, Any]) -> Options:
+        return workflows.file_source.as_options(lambda: self.engine, check_name(name), typed)
 
     def show(self, ref: Reference) -> Version:
         """The version that a reference names."""
@@ -227,7 +231,7 @@ class Database:
 
     def submit(self, name: str, *, fresh: bool = False, **options: Any) -> int:
         """Queue what `run` would do, for a worker. Returns the job's id."""
-        name, options = check_name(name), normalise(options)
+        options = self._options(name, options)
         return workflows.queue.submit(self.engine, name, options, fresh)
 
     def jobs(self, name: str | None = None, *, limit: int | None = None) -> list[dict[str, Any]]:

@@ -129,14 +129,6 @@ def load(engine: Engine, *files: Any, **options: Any) -> LoadReport:
     return Loading(files, **options).apply(engine)
 
 
-def refresh(engine: Engine, source: Any, into: str, **options: Any) -> LoadReport:
-    """Make a table hold just the rows of a file or GeoDataFrame: in place, if the table exists.
-
-    `options` are those of `load` for reading, and `yes`. See "Updating a table" in docs/loading.md.
-    """
-    return load(engine, source, into=into, update=True, sync=True, **options)
-
-
 def is_data_file(name: Place) -> bool:
     """Whether this names an existing file with the ending of a format that can be loaded."""
     return formats.is_data_file(path_of(name))

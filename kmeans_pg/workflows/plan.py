@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from kmeans_pg import algorithms, messages, progress
 from kmeans_pg.errors import NotFoundError, closest
-from kmeans_pg.options import Options, flag, spell
+from kmeans_pg.options import Options, spell
 from kmeans_pg.records import Header, Snapshot
 from kmeans_pg.spec import Ref, Spec, all_options, in_order
 from kmeans_pg.store import catalog, jobs, relation
@@ -42,9 +42,7 @@ class Plan:
     def in_space_of(self, rows: Snapshot) -> "Plan":
         """The plan with its space, and without inherited lengths whose unit that has changed."""
         spec, stale = self.spec.in_space_of(rows.srid), {}
-        if rows.srid == 0 and self.spec.space != "planar":
-            reading = "longitude and latitude" if self.spec.space else "planar, in its own units"
-            messages.report([messages.NO_SRID(source=spec.source, reading=reading)])
+        messages.report(self.spec.assumed_space(rows.srid))
         if self.current and (spec.space, spec.srid_of(rows.srid)) != self.current.space:
             stale = {
                 name: value
@@ -100,7 +98,7 @@ def resolve(
     merged = _inherited(current, given, table.spelling) | given | {"source": table.spelling}
     options = in_order({name: value for name, value in merged.items() if value is not None})
     spec = table.resolve(Spec.parse(options))
-    _say_unused(spec, given)
+    messages.report(spec.unused(given))
     settings = asker
     if current and current.spec["source"] == spec.source:
         # A filter means what it meant to its author, and keys keep their spelling.
@@ -123,14 +121,6 @@ def _inherited(current: Header | None, given: Options, source: str) -> Options:
     if inherited := {name: value for name, value in saved.items() if name not in given}:
         messages.report([messages.INHERITED(version=current.ref, options=spell(inherited))])
     return inherited
-
-
-def _say_unused(spec: Spec, given: Options) -> None:
-    """An option of an algorithm that does not run is saved for later, but now has no effect."""
-    running = {name.partition(":")[0] for name in spec.algorithms}
-    for name in spec.algorithm_options.keys() & given.keys():
-        if running.isdisjoint(users := algorithms.users_of(name)):
-            messages.report([messages.UNUSED(flag=flag(name), users=" and ".join(users))])
 
 
 def _say_it_is_new(connection: Connection, name: str) -> None:

@@ -1,6 +1,8 @@
 """Reading a version for its report, and writing the report's files."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,51 +11,67 @@ from sqlalchemy import Connection
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.outputs.files import suffix_of, writing
-from kmeans_pg.outputs.glossary import with_group_scores
+from kmeans_pg.outputs.glossary import Groups, with_group_scores
 from kmeans_pg.outputs.report import Report
 from kmeans_pg.outputs.report.data import MOST_PATHS, Paths, ReportData, ResultData
 from kmeans_pg.paths import Place, path_of
 from kmeans_pg.rainfall import region_store
+from kmeans_pg.records import Header, Snapshot
 from kmeans_pg.store import catalog, reporting, stored, tables, units
 from kmeans_pg.workflows import alternatives
 from kmeans_pg.workflows.version import Version
 
 FORMATS = ("png", "svg")
-_PER_POINT = ("cluster_id", "silhouette", "confidence", "previous_cluster_id")
 
 
 def compose(version: Version) -> Report:
     """Read all that the report shows. Its figures are drawn when they are asked for."""
     progress.step(f"Reading {version.ref}")
-    groups, candidates, agreement = version.groups, version.candidates, version.agreement
-    main = version.main_algorithm
-    largest = max(groups, key=lambda name: groups[name][main]["n_points"] or 0, default="")
-    metrics = with_group_scores(version.metrics, groups)
+    tables, metrics = (version.candidates, version.agreement, version.groups), version.metrics
     with version.reading() as connection:
         siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
-        rows = stored.arrays(connection, version, "locations", "times", "features")
-        results = {
-            name: _result(connection, version, name, values, largest)
-            for name, values in metrics.items()
-        }
-        others = []
-        if wanted := alternatives.choose(version, results, candidates):
-            snapshot = stored.snapshot(connection, version, "weights", "features", "times")
-            unit = units.metres_per_unit(connection, *version.space)
-            others = alternatives.fit(version, snapshot, unit, results, wanted)
-        data = ReportData(
-            version=version,
-            previous=siblings.get(version.previous or 0),
-            **rows,
-            results=results,
-            alternatives=others,
-            largest_group=largest,
-            candidates=[c for c in candidates if c["group_name"] == largest],
-            agreement=agreement,
-            groups=groups,
-            regions=region_store.read(connection, version),
+        data = assemble(
+            version,
+            stored.snapshot(connection, version, "weights", "features", "times"),
+            units.metres_per_unit(connection, *version.space),
+            lambda name, group: _result(connection, version, name, metrics[name], group),
+            *tables,
         )
-    return Report(data)
+        regions = region_store.read(connection, version)
+    return Report(replace(data, previous=siblings.get(version.previous or 0), regions=regions))
+
+
+def assemble(
+    version: Header,
+    rows: Snapshot,
+    metres_per_unit: float | None,
+    result_of: Callable[[str, str], ResultData],
+    candidates: list[dict[str, Any]],
+    agreement: list[dict[str, Any]],
+    groups: Groups,
+) -> ReportData:
+    """`result_of` gives an algorithm's result, with the curves of one group."""
+    main = version.main_algorithm
+    largest = max(groups, key=lambda name: groups[name][main]["n_points"] or 0, default="")
+    results = {name: result_of(name, largest) for name in version.algorithms}
+    metrics = with_group_scores({name: result.metrics for name, result in results.items()}, groups)
+    wanted = alternatives.choose(version, results, candidates)
+    return ReportData(
+        version=version,
+        previous=None,
+        locations=rows.locations,
+        times=rows.times,
+        features=rows.features,
+        results={name: replace(result, metrics=metrics[name]) for name, result in results.items()},
+        alternatives=alternatives.fit(version, rows, metres_per_unit, results, wanted)
+        if wanted
+        else [],
+        largest_group=largest,
+        candidates=[c for c in candidates if c["group_name"] == largest],
+        agreement=agreement,
+        groups=groups,
+        regions=[],
+    )
 
 
 def write(
@@ -87,18 +105,17 @@ def _result(
     group: str,
 ) -> ResultData:
     per_point: dict[str, Any] = {
-        name: stored.assigned(connection, version, algorithm, name) for name in _PER_POINT
+        name: stored.assigned(connection, version, algorithm, name) for name in ResultData.PER_POINT
     }
     history = reporting.history(connection, version, algorithm, MOST_PATHS)
     own = {"algorithm": algorithm, "group_name": group}
-    curves = stored.rows(connection, version, tables.k_distances, **own)
     return ResultData(
         algorithm=algorithm,
         capabilities=version.capabilities[algorithm],
         metrics=metrics,
         clusters=reporting.clusters(connection, version, algorithm),
         paths=Paths(*history) if history else None,
-        k_distances=(curves[0]["share"], curves[0]["distance"]) if curves else None,
+        k_distances=stored.rows(connection, version, tables.k_distances, **own),
         eps_candidates=stored.rows(connection, version, tables.eps_candidates, **own),
         **per_point,
     )

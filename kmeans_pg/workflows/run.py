@@ -1,17 +1,14 @@
 """Making a version: read once, compute outside any transaction, write once."""
 
-import platform
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
-from kmeans_pg import __version__, messages, progress
+from kmeans_pg import messages, progress
 from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
@@ -19,7 +16,7 @@ from kmeans_pg.store.settings import Settings, of_session
 from kmeans_pg.workflows.plan import Plan, Request, resolve
 
 if TYPE_CHECKING:
-    from kmeans_pg.pipeline import Fit, Inputs
+    from kmeans_pg.pipeline import Fit
 
 
 def run(
@@ -62,12 +59,12 @@ def run(
                 fits = pipeline.fit(inputs, previous)
                 messages.report(f for fit in fits.values() for f in fit.whole.findings)
                 results = pipeline.score(inputs, fits, previous)
+        header = pipeline.describe(inputs, fits, results) | _history(plan, fits, notes)
 
         progress.step("Writing the version")
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")
             if plan.stands(connection):
-                header = _header(plan, inputs, fits, notes)
                 number = publish(connection, request.analysis, inputs.rows, results, header)
                 along(connection, number)
                 jobs.give_up_retries(connection, request.analysis)
@@ -91,22 +88,14 @@ def _importing_meanwhile() -> Iterator[None]:
         yield
 
 
-def _header(
-    plan: Plan, inputs: "Inputs", fits: "dict[str, Fit]", notes: list[str]
-) -> dict[str, Any]:
-    spec, previous = plan.spec.json(), plan.current and plan.current.number
-    for fit in fits.values():
-        spec |= fit.whole.chosen
+def _history(plan: Plan, fits: "dict[str, Fit]", notes: list[str]) -> dict[str, Any]:
+    """What a version says of how it came about."""
+    previous = plan.current and plan.current.number
     is_warm = any(f.whole.centroids and f.whole.centroids.is_warm_started for f in fits.values())
-    libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "shapely")}
     return {
-        "spec": spec,
         "options": plan.options,
         "settings": plan.settings,
-        "frame": asdict(inputs.transform),
-        "software": {"kmeans_pg": __version__, "Python": platform.python_version()} | libraries,
         "notes": notes,
         "previous": previous,
         "parent": previous if is_warm else None,
-        "digest": inputs.digest,
     }

@@ -69,9 +69,7 @@ class Version(Header):
         """The adjusted Rand index and the mutual information of each two algorithms."""
         columns = "algorithm", "other_algorithm", "adjusted_rand", "mutual_information"
         with self.reading() as connection:
-            pairs = stored.rows(connection, self, tables.agreements, *columns)
-        place = self.algorithms.index
-        return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
+            return self.one_way(stored.rows(connection, self, tables.agreements, *columns))
 
     def report(self) -> "Report":
         """Its report, with `.summary`, `.figures` and `.html`. In a notebook it shows itself."""

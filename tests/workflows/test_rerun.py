@@ -22,7 +22,7 @@ def test_a_slip_that_starts_a_new_analysis_is_pointed_out(db, cli, blobs):
     db.run("texas", source="blobs", k=3)
     said = cli("run", "texs", status=1).output
     assert "texs is a new analysis, of ghcnd.stations" in said and '"texas"' in said
-    assert "load FILE --into" in cli("run", "texas", "--from", "shops.csv", status=1).output
+    assert "check its path" in cli("run", "texas", "--from", "shops.csv", status=1).output
 
 
 def test_a_new_source_drops_the_options_that_name_columns(db, sql, blobs):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,14 +29,14 @@ class Paths(NamedTuple):
 class ResultData:
     """One algorithm's result. Its arrays are those of `Assignments`."""
 
+    PER_POINT: ClassVar = "cluster_id", "silhouette", "confidence", "previous_cluster_id"
+
     algorithm: str
     capabilities: list[str]
     metrics: dict[str, float | None]
     clusters: list[dict[str, Any]]  # The largest first.
     paths: Paths | None
-    k_distances: (
-        tuple[list[float], list[float]] | None
-    )  # Shares of the points, and their k-distances.
+    k_distances: list[dict[str, Any]]  # One curve, or none.
     eps_candidates: list[dict[str, Any]]
     cluster_id: Ints
     silhouette: Floats

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.rainfall.days import ELEMENTS, MISSING, Years, days_in
+from kmeans_pg.rainfall.days import ELEMENTS, MISSING, Years
 from kmeans_pg.rainfall.readers import lines
 from kmeans_pg.rainfall.readers.gathering import Entries, group_by_year
 from kmeans_pg.readers import noaa
 from kmeans_pg.readers.files import FETCH_AGAIN, File
 from kmeans_pg.readers.sheet import Sheet, is_code, quoted
 from kmeans_pg.records import Flags
+from kmeans_pg.tabular import days_in
 
 _LINE = re.compile(rf"{noaa.STATION_ID}\d{{6}}[A-Z]\w{{3}}[ \d-]{{4}}\d".encode())
 _DAY = [("value", "u1", 5), ("measurement", "u1"), ("quality", "u1"), ("source", "u1")]

@@ -57,13 +57,13 @@ def of_eps(found: ReportData) -> Section | None:
         for name, title, caption, lines in _SWEEP
         if len(result.eps_candidates) > 1
     ]
-    if result.k_distances[0]:
+    if (curve := result.k_distances[0])["share"]:
         enough = "a weight of " * bool(version.spec["weight"]) + glossary.number(least)
         caption = (
             f"The radius around each point that holds {enough}, itself included. "
             "A slow bend means that density varies, and that no one eps suits the whole map."
         )
-        draw = partial(_draw_k_distances, version, *result.k_distances, eps)
+        draw = partial(_draw_k_distances, version, curve["share"], curve["distance"], eps)
         charts.append(Chart("k-distance", "The k-distance curve", caption, draw))
     if result.clusters:
         caption = "A jump at the start is one giant cluster. What the curve lacks of 100% is noise."

@@ -38,9 +38,7 @@ class Rows:
 
     key: tuple[str, ...]
     columns: dict[str, NDArray[Any]]  # Only those that the file has.
-    locations: Floats | None = None  # (n, 2), for the column `geom`
-    srid: int = 4326
-    is_numbered: bool = False  # The file has no key, so this one is the rows' numbers.
+    locations: Floats | None = None  # (n, 2) in degrees, for the column `geom`
 
     def __len__(self) -> int:
         return len(self.columns[self.key[0]])
@@ -236,6 +234,11 @@ class Header:
     def having(self, capability: str) -> list[str]:
         """The algorithms whose results have a capability."""
         return [name for name in self.algorithms if capability in self.capabilities[name]]
+
+    def one_way(self, pairs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Of the agreements between each two algorithms, one for each pair."""
+        place = self.algorithms.index
+        return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
 
     def picked(self, algorithm: str | None) -> list[str]:
         """The algorithm that a reference names, or else all, with the main one first."""

@@ -123,7 +123,7 @@ class KMeans(Limits):
             )
         refit: Refit = model.refitter(k)
         if ignores_outliers:
-            refit = partial(_refit_without, inputs.outliers, refit)
+            refit = partial(_refit_without, inputs.outliers, model.refitter(k))
         has_territories = not inputs.spec.features and self.metric == "euclidean"
         if has_territories and self.limits:
             nearest = compute.kmeans.nearest(inputs.points, fit.centroids)

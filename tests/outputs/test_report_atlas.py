@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from pyproj import Geod
 
 from kmeans_pg.outputs.glossary import degrees, title_of
+from kmeans_pg.outputs.qgis.view import opening_view
 from kmeans_pg.outputs.report.map_window import MapWindow
 from kmeans_pg.outputs.report.projection import Projection
 
@@ -64,3 +65,17 @@ def test_longitudes_are_named_by_their_side(value, name):
 def test_only_a_column_is_called_one():
     titles = list(map(title_of, ["kmeans", "optics", "column:state"]))
     assert titles == ["k-means", "optics", "column “state”"]
+
+
+@pytest.mark.parametrize("geodesic", [True, False])
+def test_a_remote_point_does_not_stretch_a_map(geodesic):
+    town = np.random.default_rng(0).random((40, 2)) + np.array([10, 50])
+    every = np.vstack([town, [(-150, -40)]])
+    window = MapWindow(every, geodesic)
+    assert np.array_equal(window.high, MapWindow(town, geodesic).high)
+    chart = window.chart(
+        "", "", "", lambda axes: window.dots(axes, ["r"], np.zeros(41, int), raised=every[:, 0] > 0)
+    )
+    assert chart.caption == "1 remote point lies outside the map." and chart.figure().axes
+    views = (opening_view(rows, "EPSG:4326", geodesic) for rows in (town, every))
+    assert len({view.extent for view in views}) == 1

@@ -109,7 +109,7 @@ def test_the_textbook_exercise_runs_on_raw_degrees(db, sql, blobs):
 
 @pytest.mark.parametrize("algorithm", ["dbscan", "hdbscan"])
 def test_attributes_alone_make_no_clusters_of_place(db, sql, blobs, algorithm):
-    sql("UPDATE blobs SET height = id % 3")
+    sql("UPDATE blobs SET height = id % 3 + id % 2 / 1000.0")
     options = {"features": "height", "location_share": 0, "stability": 2}
     metrics = db.run("a", source="blobs", algorithms=algorithm, **options).metrics[algorithm]
     assert (metrics["noise_share"], metrics["stability"]) == (0, 1)

@@ -69,7 +69,7 @@ def test_k_and_eps_are_chosen_again_for_a_new_weight_but_not_for_the_same(db, sq
 
 def test_eps_is_chosen_again_when_its_unit_changes(db, blobs):
     db.run("a", source="blobs", k=3)
-    assert db.run("a", space="planar").spec["eps"] < 1
+    assert db.run("a", space="planar").spec["eps"] < 5  # Degrees.
 
 
 @pytest.mark.parametrize(

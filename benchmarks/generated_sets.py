@@ -37,7 +37,9 @@ def overlapping(rng, n):
 def unequal(rng, n):
     centres = _apart(rng, rng.integers(3, 9), 8)
     sizes = 20 + rng.multinomial(n, rng.dirichlet(np.ones(len(centres))))
-    return [rng.normal(at, rng.uniform(0.3, 1.8), (m, 2)) for at, m in zip(centres, sizes, strict=True)]
+    return [
+        rng.normal(at, rng.uniform(0.3, 1.8), (m, 2)) for at, m in zip(centres, sizes, strict=True)
+    ]
 
 
 def ellipses(rng, n):
@@ -101,7 +103,9 @@ def box_on_the_globe(rng, n):
     width, height = np.exp(rng.uniform(np.log(0.5), np.log((360, 160))))
     west, south = rng.uniform(-180, 180), rng.uniform(-85, 85 - height)
     sines = rng.uniform(*np.sin(np.radians([south, south + height])), n)
-    return np.column_stack([(west + rng.random(n) * width) % 360 - 180, np.degrees(np.arcsin(sines))])
+    return np.column_stack(
+        [(west + rng.random(n) * width) % 360 - 180, np.degrees(np.arcsin(sines))]
+    )
 
 
 def gaussian(rng, n):

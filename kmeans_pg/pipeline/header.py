@@ -8,10 +8,13 @@ from typing import Any
 from kmeans_pg import __version__
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
+from kmeans_pg.pipeline.verdict import judge
 from kmeans_pg.records import Result
 
 
-def describe(inputs: Inputs, fits: dict[str, Fit], results: dict[str, Result]) -> dict[str, Any]:
+def describe(
+    inputs: Inputs, fits: dict[str, Fit], results: dict[str, Result], analysis: str | None = None
+) -> dict[str, Any]:
     """The fields of `Header` that follow from the rows and the results."""
     spec = inputs.spec.json()
     for fit in fits.values():
@@ -22,6 +25,5 @@ def describe(inputs: Inputs, fits: dict[str, Fit], results: dict[str, Result]) -
         "frame": asdict(inputs.transform),
         "software": {"kmeans_pg": __version__, "Python": platform.python_version()} | libraries,
         "digest": inputs.digest,
-        "recommended": None,
-        "verdict": None,
+        **judge(inputs, results, analysis)._asdict(),
     }

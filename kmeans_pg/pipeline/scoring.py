@@ -99,7 +99,9 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     return Result(list(fit.algorithm.capabilities), assignments, clusters, metrics, history, tables)
 
 
-def _score_group(algorithm: Algorithm, all_rows: int, group: Inputs, found: Clustering) -> _GroupScores:
+def _score_group(
+    algorithm: Algorithm, all_rows: int, group: Inputs, found: Clustering
+) -> _GroupScores:
     spec, stable = group.spec, None
     valid = validity.measure(algorithm, group, found, len(group.rows) / all_rows)
     if spec.stability and found.refit:

@@ -26,7 +26,9 @@ def measure(algorithm: Algorithm, group: Inputs, found: Clustering, share: float
     surface, seed, part = group.transform.surface, group.spec.seed, max(share**0.5, LEAST_PART)
     index, k = _as_clustered(algorithm, group, found), found.n_clusters
     sample = labelled_sample(index, found.labels, int(part * BORDER_SAMPLE))
-    metrics: Metrics = dict(zip(_BORDER_METRICS, borders(sample) or (None, 0.0, None, None), strict=True))
+    metrics: Metrics = dict(
+        zip(_BORDER_METRICS, borders(sample) or (None, 0.0, None, None), strict=True)
+    )
     if len(sample.weights) > part * DBCV_SAMPLE:
         sample = labelled_sample(index, found.labels, int(part * DBCV_SAMPLE))
     metrics["dbcv"] = dbcv(sample, len(sample.columns) - surface)
@@ -34,10 +36,16 @@ def measure(algorithm: Algorithm, group: Inputs, found: Clustering, share: float
         points, weights = index.unique[:2]
         step, metric = 1 + len(points) // BORDER_SAMPLE, found.centroids and found.centroids.metric
         metrics["silhouette_by_chance"] = baselines.silhouette_by_chance(
-            points[::step][weights[::step] > 0], k, surface=surface, metric=metric or "euclidean", seed=seed
+            points[::step][weights[::step] > 0],
+            k,
+            surface=surface,
+            metric=metric or "euclidean",
+            seed=seed,
         )
     if algorithm.column:
-        rival = baselines.kmeans_scores(group.index, found.labels == NOISE, k, surface=surface, seed=seed)
+        rival = baselines.kmeans_scores(
+            group.index, found.labels == NOISE, k, surface=surface, seed=seed
+        )
         for name in ("silhouette", "explained_variation"):
             metrics[f"kmeans_{name}"] = rival.overall[name] if rival else None
     return metrics
@@ -53,7 +61,9 @@ def join(inputs: Inputs, parts: list[Metrics]) -> Metrics:
 
 def mean(name: str, parts: list[Metrics], sizes: list[int]) -> float | None:
     """A metric's mean over the groups that have it, by their rows."""
-    pairs = [(v, n) for part, n in zip(parts, sizes, strict=True) if (v := part.get(name)) is not None]
+    pairs = [
+        (v, n) for part, n in zip(parts, sizes, strict=True) if (v := part.get(name)) is not None
+    ]
     return sum(v * n for v, n in pairs) / sum(n for _, n in pairs) if pairs else None
 
 
@@ -66,7 +76,12 @@ def _as_clustered(algorithm: Algorithm, group: Inputs, found: Clustering) -> Ind
     """The coordinates that count. If time does, `within` is as long in it as eps is in space."""
     index, times = group.active, group.rows.times
     eps, within = found.metrics.get("eps"), found.metrics.get("within")
-    if Capability.TIME in algorithm.capabilities and times is not None and eps and within is not None:
+    if (
+        Capability.TIME in algorithm.capabilities
+        and times is not None
+        and eps
+        and within is not None
+    ):
         spans = (times - times.min()) / max(within * 1e6, 1.0)
         index = index.of(np.column_stack([index.points, spans * group.transform.to_straight(eps)]))
     return index.ignoring(group.outliers) if group.outliers.any() else index

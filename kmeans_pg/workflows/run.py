@@ -59,7 +59,8 @@ def run(
                 fits = pipeline.fit(inputs, previous)
                 messages.report(f for fit in fits.values() for f in fit.whole.findings)
                 results = pipeline.score(inputs, fits, previous)
-        header = pipeline.describe(inputs, fits, results) | _history(plan, fits, notes)
+        header = pipeline.describe(inputs, fits, results, request.analysis)
+        header |= _history(plan, fits, notes)
 
         progress.step("Writing the version")
         with transaction(engine) as connection:

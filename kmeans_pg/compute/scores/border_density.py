@@ -22,7 +22,10 @@ RADII = 128  # Four to each halving, from the diagonal of the points down.
 PROBES = 24  # The most points of a cluster whose neighbours are counted.
 SOURCES = 1000  # About the most points from which a border is looked for.
 AROUND = 6  # So many radii further up, a disc has eight times the area.
-TURNS = 1.25  # The log of how many ways a border could go on from each disc.
+# These three are set so that about 2 in 100 sets with no clusters pass. benchmarks/verdicts.py checks.
+TRIES = 0.6  # For each point: the places where an algorithm could have put a border.
+TURNS = 1.1  # The log of how many ways a border could go on from each disc.
+SLOPE = 0.025  # The surprise, for each neighbour, that a smooth slope of density can give.
 _RATIOS = np.linspace(0, 1, 101)
 
 
@@ -45,8 +48,8 @@ def borders(sample: LabelledSample) -> Borders | None:
     inside, discs, total, most = _sums(sample, counts)
     discs = np.maximum(discs, 1)
     # A border is as dense as its densest disc, less what the highest of so many gains by chance.
-    border = np.maximum(total / discs, most - np.sqrt(2 * np.log(discs) * most))
-    tries = np.log(counts.sum())  # An algorithm may have put the border at any point.
+    border = np.maximum(total / discs, most - np.sqrt(np.log(discs) * most))
+    tries = np.log(TRIES * counts.sum())
     evidences = _surprise(border, inside, discs) - tries
     evidence, shares = evidences.max(axis=1), sample.shares
     typical = second = np.argsort(evidence, kind="stable")[-2]
@@ -73,7 +76,7 @@ def _surprise(count: Floats, mean: Floats, discs: Floats) -> Floats:
     """
     tiny = 1e-300
     one = (mean - count + count * (np.log(count + tiny) - np.log(mean + tiny))) * (count < mean)
-    surprise: Floats = one + np.maximum(discs - 2, 0) * np.maximum(one - TURNS, 0)
+    surprise: Floats = one + np.maximum(discs - 2, 0) * np.maximum(one - TURNS - SLOPE * mean, 0)
     return surprise
 
 

@@ -26,7 +26,9 @@ def silhouette_by_chance(
     for index in map(Index, references(points, surface, shape, seed)):
         if (dataset := kmeans.Dataset.of(index, surface=surface)).n_unique <= k:
             return None
-        labels = kmeans.nearest(index.points, kmeans.approximate_fit(dataset, None, k, rng).centroids)
+        labels = kmeans.nearest(
+            index.points, kmeans.approximate_fit(dataset, None, k, rng).centroids
+        )
         found.append(score(index, labels, metric=metric, seed=seed).overall["silhouette"] or 0.0)
     return float(np.mean(found))
 
@@ -38,7 +40,9 @@ def kmeans_scores(
     weights = np.where(left_out, 0.0, 1.0 if index.weights is None else index.weights)
     if k < 2 or not weights.any():
         return None
-    dataset = kmeans.Dataset.of(Index(index.points, weights) if left_out.any() else index, surface=surface)
+    dataset = kmeans.Dataset.of(
+        Index(index.points, weights) if left_out.any() else index, surface=surface
+    )
     if k > dataset.n_unique:
         return None
     tree = coreset(dataset.tree, max(3000, 100 * k)) if k <= MOST_CLUSTERS else None

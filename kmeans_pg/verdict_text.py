@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from kmeans_pg.words import count, group_list
 
+FEW_ROWS = 200
+
 
 class Standing(NamedTuple):
     """How one algorithm did. With --by, its metrics are means over the groups."""
@@ -111,10 +113,12 @@ def _of_none(decision: Decision) -> Iterator[str]:
             yield f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
         elif not one.divides:
             yield f"The gaps between the {one.n_clusters:,} clusters of {one.title} are no emptier than gaps between random points."
-    if all(one.divides for one in decision.standings):
-        yield "Dense places within the zones may still be real."
-    elif decision.n_rows < 200:
+    if decision.n_rows < FEW_ROWS:
         yield "With so few rows, only clear clusters would show."
+    elif all(one.divides for one in decision.standings):
+        yield "Dense places within the zones may still be real."
+    else:
+        yield "Clear clusters would show with this many rows, but faint ones may not."
 
 
 def _of_groups(decision: Decision) -> Iterator[str]:

@@ -113,6 +113,22 @@ TERMS = {
         lambda value, _: f"{value:.2g}" if value else "exact",
         "Its bound, where it comes from a sample.",
     ),
+    "silhouette_by_chance": Term(
+        "  by chance", score, "What k-means gets on random points over the same area."
+    ),
+    "kmeans_silhouette": Term(
+        "  of k-means at this k", score, "What k-means gets with as many clusters as the column."
+    ),
+    "dbcv": Term(
+        "DBCV",
+        score,
+        "From -1 to 1. Higher means wider gaps between clusters than in them, whatever the shape.",
+    ),
+    "distinct_share": Term(
+        "In distinct clusters",
+        share,
+        "The points in clusters at whose border density falls by more than it does by chance.",
+    ),
     "explained_variation": Term(
         "Explained variation",
         share,

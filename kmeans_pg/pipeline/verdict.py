@@ -25,7 +25,7 @@ SURE_OF_K = 2 * NATURAL
 MOST = 2 / 3  # Zones are real if this share of the rows is in distinct ones.
 NEARLY_ALL = 0.9
 ONE_MASS = 0.8  # Of the clustered rows.
-CLEARLY_HIGHER = 0.1  # Of DBCV.
+CLEARLY_HIGHER, FAR_HIGHER = 0.1, 0.5  # Of DBCV.
 SAME_NOISE = 0.01
 MUCH_NOISE = 0.25
 READABLE = 20  # So many clusters are never dust.
@@ -116,12 +116,13 @@ def _best(standings: list[Standing]) -> Standing | None:
     zones = max((one for one in real if one.divides), key=_dbcv, default=None)
     if not (dense and zones):
         return dense or zones
-    if zones.is_natural and zones.figure("distinct_share") > MOST:
-        # Round clusters that touch have a low DBCV. Density must find them all, and do better.
-        finds_all = dense.n_clusters >= zones.n_clusters
-        finds_all &= dense.figure("distinct_share") > NEARLY_ALL
-        return dense if finds_all and _dbcv(dense) > _dbcv(zones) + CLEARLY_HIGHER else zones
-    return dense if _dbcv(dense) > _dbcv(zones) else zones
+    lead = _dbcv(dense) - _dbcv(zones)
+    if not zones.is_natural or lead > FAR_HIGHER:
+        return dense if lead > 0 else zones
+    # Round clusters that touch have a low DBCV. So density must find them all, and do better.
+    finds_all = dense.n_clusters >= zones.n_clusters or zones.figure("distinct_share") <= MOST
+    finds_all &= dense.figure("distinct_share") > NEARLY_ALL
+    return dense if finds_all and lead > CLEARLY_HIGHER else zones
 
 
 def _dbcv(one: Standing) -> float:
@@ -191,9 +192,8 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
             (Capability.CORE_POINTS, Purpose.FIND_DENSE),
             (Capability.HIERARCHY, Purpose.FIND_DENSE),
         ]
-    elif best and not best.divides and not best.uses_time:
-        if best.figure("noise_share") > MUCH_NOISE or best.is_dust or best.is_one_mass:
-            wanted.append((Capability.HIERARCHY, Purpose.VARY_DENSITY))
+    elif best and not (best.divides or best.uses_time) and _suits_few(best):
+        wanted.append((Capability.HIERARCHY, Purpose.VARY_DENSITY))
     if not (best and best.is_sure) and "k" not in spec.algorithm_options:
         wanted.append((Capability.CENTROIDS, Purpose.FIND_ZONES))
     for capability, purpose in wanted:
@@ -202,6 +202,11 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
     if best and not (best.is_sure or best.is_column or spec.stability):
         return NextStep(Purpose.RESAMPLE, spell({"stability": RESAMPLES}))
     return _LOOK
+
+
+def _suits_few(one: Standing) -> bool:
+    """Whether its level of density seems to suit only a part of the rows."""
+    return one.figure("noise_share") > MUCH_NOISE or one.is_dust or one.is_one_mass
 
 
 def _given(spec: Spec, one: Standing) -> list[str]:

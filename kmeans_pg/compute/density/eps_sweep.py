@@ -26,7 +26,7 @@ class Sweep:
     """One entry for each eps. Shares are of the weight, and count border points.
 
     The score, from 0 to 1, adds up `share * (1 - share) * lifetime` over the large clusters,
-    which are those of HDBSCAN's default size, and is multiplied by their share of all clusters.
+    which are those of HDBSCAN's default size, times the root of their share of all clusters.
     So one cluster that holds everything scores 0, and many tiny ones lower the score.
     """
 
@@ -94,7 +94,7 @@ def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = 
         score[step] = np.sum(shares * (1 - shares) * lifetimes[alive])
     clusters = np.sort(tree.core_squares).searchsorted(squares, "right") - joins
     noise = outside[1:] / total
-    score *= large / np.maximum(clusters, 1)
+    score *= np.sqrt(large / np.maximum(clusters, 1))
     tied = np.flatnonzero(score == score.max())
     best = tied[len(tied) // 2]
     return Sweep(

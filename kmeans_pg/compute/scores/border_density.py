@@ -23,7 +23,7 @@ PROBES = 24  # The most points of a cluster whose neighbours are counted.
 SOURCES = 1000  # About the most points from which a border is looked for.
 AROUND = 6  # So many radii further up, a disc has eight times the area.
 # These three are set so that about 2 in 100 sets with no clusters pass. benchmarks/verdicts.py checks.
-TRIES = 0.6  # For each point: the places where an algorithm could have put a border.
+TRIES = 1.5  # For each point: the places where an algorithm could have put a border.
 TURNS = 1.1  # The log of how many ways a border could go on from each disc.
 SLOPE = 0.025  # The surprise, for each neighbour, that a smooth slope of density can give.
 _RATIOS = np.linspace(0, 1, 101)
@@ -70,13 +70,19 @@ def borders(sample: LabelledSample) -> Borders | None:
 
 
 def _surprise(count: Floats, mean: Floats, discs: Floats) -> Floats:
-    """Minus the log of Chernoff's bound on the chance of so low a count all along a border.
+    """About minus the log of the chance of so low a count all along a border.
 
     A closed road is cut in two places, so only the discs after the second add to it.
     """
     tiny = 1e-300
     one = (mean - count + count * (np.log(count + tiny) - np.log(mean + tiny))) * (count < mean)
-    surprise: Floats = one + np.maximum(discs - 2, 0) * np.maximum(one - TURNS - SLOPE * mean, 0)
+    # `one` is Chernoff's bound for one disc. Stirling's formula brings it near the true chance.
+    stirling = (
+        np.log1p(2 * np.pi * count * np.square(1 - count / np.maximum(mean, count + tiny))) / 2
+    )
+    surprise: Floats = (
+        one + stirling + np.maximum(discs - 2, 0) * np.maximum(one - TURNS - SLOPE * mean, 0)
+    )
     return surprise
 
 

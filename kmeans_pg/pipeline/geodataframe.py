@@ -1,31 +1,38 @@
 """Reading a GeoDataFrame's rows, as store/source.py reads a table's."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoDataFrame, GeoSeries
+from geopandas import GeoDataFrame
+from geopandas.array import GeometryArray
 from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
+from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.records import Floats, Shapes, Snapshot, Texts, Times, is_finite
 from kmeans_pg.spec import Spec
 
 UNLISTED_SRID = 999_999  # Stands for a CRS that has no EPSG code.
 
+_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # As pandas infers.
+
 
 def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None]:
     """The usable rows, the ids of all rows, and the length of the space's unit in metres."""
     shapes = _column(frame, spec.geometry or frame.active_geometry_name or "geometry")
-    if not isinstance(shapes, GeoSeries):
+    if not isinstance(shapes.array, GeometryArray):
         raise DataError(f'Column "{shapes.name}" of {spec.source} holds no geometries.')
-    crs, geometries = shapes.crs, np.asarray(shapes)
+    crs, geometries = shapes.array.crs, np.asarray(shapes)
+    crs = None if crs and crs.is_engineering else crs  # A local plane, which a load calls SRID 0.
     srid = (crs.to_epsg() or UNLISTED_SRID) if crs else 0
     geodesic = spec.in_space_of(srid).space == "geodesic"
     target = CRS(4326) if geodesic else crs
     to_target = partial(_transformed, source=crs, target=target)
+    _say_if_height_varies(geometries)
     locations = shapely.bounds(geometries)[:, :2]
     is_finite_stored, is_shape = (
         is_finite(locations).all(axis=1),
@@ -40,7 +47,7 @@ def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None
         "coordinates cannot be transformed": ~is_finite(locations).all(axis=1),
     }
     systems = [CRS(4326), crs] if crs else [target] * geodesic
-    origins = {tuple(_transformed(np.zeros((1, 2)), one, target)[0].tolist()) for one in systems}
+    origins = {_origin(one, target) for one in systems}
     features = [_numbers(frame, name) for name in spec.features]
     rows = Snapshot(
         ids=_ids(frame, spec),
@@ -56,34 +63,59 @@ def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None
     return rows.usable(spec, faults), rows.ids, 1.0 if geodesic else unit
 
 
-def _column(frame: GeoDataFrame, name: str) -> pd.Series:
-    if name in frame.index.names and name not in frame:
-        return frame.index.get_level_values(name).to_series()
-    if name not in frame:
-        known = map(str, frame.columns)
-        raise NotFoundError(f'Column "{name}" is not in the frame.', suggest(name, known))
-    if (values := frame[name]).ndim > 1:
+def _say_if_height_varies(geometries: Shapes) -> None:
+    heights = shapely.get_coordinates(geometries[shapely.has_z(geometries)], include_z=True)[:, 2]
+    if (heights := heights[np.isfinite(heights)]).size and np.ptp(heights):
+        progress.note(
+            "The geometries have Z values, which are ignored. To use them, add a column, "
+            'such as with frame.assign(z=frame.geometry.z), and pass features="z".'
+        )
+
+
+def _origin(system: CRS | None, target: CRS | None) -> tuple[float, float]:
+    """Where (0 0) comes to. NaN if there is no way from that system."""
+    try:
+        x, y = _transformed(np.zeros((1, 2)), system, target)[0].tolist()
+    except DataError:
+        return np.nan, np.nan
+    return x, y
+
+
+def _column(frame: GeoDataFrame, name: object) -> pd.Series:
+    """A column or a level of the index, by its name as text, and without categories."""
+    titles, levels = list(map(str, frame.columns)), list(map(str, frame.index.names))
+    if titles.count(name := str(name)) > 1:
         raise DataError(f'The frame has several columns "{name}".', "Rename one.")
-    return values
+    if name in titles:
+        values = frame.iloc[:, titles.index(name)]
+    elif name in levels:
+        values = frame.index.get_level_values(levels.index(name)).to_series()
+    else:
+        raise NotFoundError(f'Column "{name}" is not in the frame.', suggest(name, titles))
+    return values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
 
 
 def _ids(frame: GeoDataFrame, spec: Spec) -> Texts:
     """What messages call the rows: their --id, their index, or else their positions."""
     if spec.id:
-        return _texts(_column(frame, spec.id))
+        names = [spec.id] if spec.id in frame else map(str.strip, spec.id.split(","))
+        parts = (_texts(_column(frame, name)) for name in names)
+        return reduce(lambda left, right: np.char.add(np.char.add(left, b","), right), parts)
     index = frame.index.to_flat_index()
     ids = index.to_numpy().astype("S") if index.dtype.kind in "iu" else _texts(index.to_series())
     return ids if index.is_unique and pd.Index(ids).is_unique else np.arange(len(frame)).astype("S")
 
 
 def _texts(values: pd.Series) -> Texts:
+    if values.dtype == object:  # Such as lists, which have no hash.
+        values = values.map(str, na_action="ignore")
     codes, unique = pd.factorize(values)  # A missing value is -1, so it gets the last entry.
     return np.array([*(str(value).encode() for value in unique), b""])[codes]
 
 
 def _numbers(frame: GeoDataFrame, name: str) -> Floats:
     values = _column(frame, name).infer_objects()
-    if not pd.api.types.is_numeric_dtype(values):
+    if pd.api.types.infer_dtype(values) not in _NUMBERS:
         raise DataError(
             f'Column "{name}" of the frame holds {values.dtype}, not numbers.',
             "Convert it, such as with pandas.to_numeric.",
@@ -136,5 +168,11 @@ def _repaired_centroids(shapes: Shapes) -> Floats:
 def _transformed(xy: Floats, source: CRS | None, target: CRS | None) -> Floats:
     if source is None or source == target:
         return xy
-    transform = Transformer.from_crs(source, target, always_xy=True).transform
+    try:
+        transform = Transformer.from_crs(source, target, always_xy=True).transform
+    except ProjError:
+        raise DataError(
+            f'"{source.name}" cannot be transformed to longitude and latitude on the Earth.',
+            'Pass space="planar".',
+        ) from None
     return np.column_stack(transform(*xy.T))

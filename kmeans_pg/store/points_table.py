@@ -14,7 +14,8 @@ from kmeans_pg.store.loading import Changes
 from kmeans_pg.store.row_ids import RowIds
 from kmeans_pg.tabular import Table, Target
 
-Mode = Literal["create", "replace", "update", "sync"]  # Each makes a table that is not there.
+# Each makes a table that is not there. "mirror" is "sync" for the columns, key and SRID as well.
+Mode = Literal["create", "replace", "update", "sync", "mirror"]
 
 _OUR_SCHEMAS = {"ghcnd", "kmeans", "kmeans_store", "kmeans_layers"}
 _MAX_NAME_BYTES = 63
@@ -64,11 +65,21 @@ def store(connection: Connection, name: str, rows: Table, mode: Mode) -> Changes
     schema, table = check_name(connection, name, mode != "create")
     lock(connection, f"table {schema}.{table}")
     check_name(connection, name, mode != "create")  # Another load may have made it meanwhile.
-    query, target = driver(connection).execute, sql.Identifier(schema, table)
+    query = driver(connection).execute
     shown, exists = _spelling(connection, schema, table), _exists(connection, schema, table)
     query("SET LOCAL TimeZone = UTC")  # For casts and hashes that are the same in any session.
     if exists and mode != "replace":
-        return refreshing.update(connection, shown, rows, sync=mode == "sync")
+        changes = refreshing.update(connection, shown, rows, mode != "update", mode == "mirror")
+    else:
+        changes = _make(connection, schema, table, rows, exists)
+    if mode == "mirror":
+        refreshing.mark_columns(connection, shown, rows)
+    return changes
+
+
+def _make(connection: Connection, schema: str, table: str, rows: Table, exists: bool) -> Changes:
+    query, target = driver(connection).execute, sql.Identifier(schema, table)
+    shown = _spelling(connection, schema, table)
     srid, definition = crs.srid_for(connection, rows)
     # Even with IF NOT EXISTS, CREATE SCHEMA needs a right that most roles lack.
     if not query("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
@@ -92,7 +103,7 @@ def is_free(connection: Connection, name: str, mark: str) -> bool:
     others = driver(connection).execute(
         """SELECT FROM pg_class WHERE oid = to_regclass(%s) AND (
                obj_description(oid) IS DISTINCT FROM %s OR NOT pg_has_role(relowner, 'USAGE'))""",
-        [_spelling(connection, *check_name(connection, name, replace=True)), mark],
+        [spelling(connection, name), mark],
     )
     return not others.rowcount
 
@@ -102,10 +113,15 @@ def comment(connection: Connection, name: str, text: str) -> None:
     driver(connection).execute(sql.SQL("COMMENT ON TABLE {} IS {}").format(table, text))
 
 
+def spelling(connection: Connection, name: str) -> str:
+    """The name with its schema, as SQL writes it."""
+    return _spelling(connection, *check_name(connection, name, replace=True))
+
+
 def _spelling(connection: Connection, schema: str, table: str) -> str:
     query = "SELECT quote_ident(%s) || '.' || quote_ident(%s)"
-    [(spelling,)] = driver(connection).execute(query, [schema, table])
-    return spelling
+    [(spelled,)] = driver(connection).execute(query, [schema, table])
+    return spelled
 
 
 def _exists(connection: Connection, schema: str, table: str) -> bool:

@@ -31,6 +31,11 @@ _SHAPE = """
     SELECT CASE WHEN atttypmod >= 0 THEN postgis_typmod_type(atttypmod) END,
            postgis_typmod_srid(atttypmod)
     FROM pg_attribute WHERE attrelid = %s::regclass AND attname = 'geom'"""
+_MARK = "From the file."  # A column without this comment is the user's own.
+_COMMENTS = """
+    SELECT attname, col_description(attrelid, attnum) FROM pg_attribute
+    WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped"""
+_PRIMARY_KEY = "SELECT conname FROM pg_constraint WHERE conrelid = %s::regclass AND contype = 'p'"
 _CHANGE = """
     UPDATE {table} AS stored SET ({columns}) = ROW({fresh}) FROM {staged} AS fresh
     WHERE stored.{key} = fresh.{key} AND ROW({stored})::record *<> ROW({fresh})::record"""
@@ -57,20 +62,30 @@ def describe(connection: Connection, name: str) -> Target:
     return Target(keys[0], types)
 
 
-def update(connection: Connection, name: str, table: Table, sync: bool) -> Changes:
-    """Add new rows and write those that differ. With `sync`, remove those that the file lacks."""
+def update(connection: Connection, name: str, table: Table, sync: bool, mirror: bool) -> Changes:
+    """Add new rows and write those that differ. With `sync`, remove those that the file lacks.
+
+    With `mirror`, the table also gives up the columns, types, key and SRID that the file lacks.
+    """
     query, stored = driver(connection).execute, sql.SQL(name)
     query("SET LOCAL lock_timeout = '15s'")
     query(sql.SQL("LOCK {} IN SHARE ROW EXCLUSIVE MODE").format(stored))  # Readers go on.
+    [(count,)] = query(sql.SQL("SELECT count(*) FROM {}").format(stored))
+    srid, definition = crs.srid_for(connection, table)
+    if mirror:
+        _mirror_columns(connection, name, table)
+        _mirror_srid(connection, name, table, srid)
     target = describe(connection, name)
     if table.key != target.key:
         hint = "Leave out --id, or make the table anew with --replace."
         raise OptionError(f'The key of {name} is "{target.key}", not "{table.key}".', hint)
     row_ids = RowIds(connection, name, table)
-    srid, definition = crs.srid_for(connection, table)
     types = {column: _fit_column(connection, name, table, target, column) for column in table.types}
     filling = Filling(table, types, _fit_shape(connection, name, table, srid), srid, definition)
-    if absent := [column for column in target.types if column not in types]:
+    if new := [column for column in types if column not in target.types]:
+        progress.note(f"Added to {name}: {', '.join(new)}.")
+    cleared = _marked(connection, name) if mirror else []
+    if absent := [column for column in target.types if column not in (*types, *cleared)]:
         progress.note(f"{table.source} lacks {', '.join(absent)}. Their stored values are kept.")
     before = row_ids.in_table()
     filling.fill(connection, _STAGED)
@@ -88,14 +103,75 @@ def update(connection: Connection, name: str, table: Table, sync: bool) -> Chang
             sql.SQL(template).format(table=stored, staged=_STAGED, key=key, **lists)
         ).rowcount
 
-    [(count,)] = query(sql.SQL("SELECT count(*) FROM {}").format(stored))
-    removed = execute(_REMOVE) if sync else 0
+    if sync:
+        execute(_REMOVE)
     changed, added = execute(_CHANGE), execute(_ADD)
     query(sql.SQL("DROP TABLE {}").format(_STAGED))
     unseen = count + added - table.n_rows
-    if table.is_numbered and unseen > removed:
+    if table.is_numbered and unseen and not sync:
         row_ids.record_table()
-    return Changes(name, table.n_rows, added, changed, unseen, removed, stored=count)
+    return Changes(name, table.n_rows, added, changed, unseen, unseen * sync, stored=count)
+
+
+def mark_columns(connection: Connection, name: str, table: Table) -> None:
+    """Note which columns came from the file, so that a later one drops no other."""
+    query = driver(connection).execute
+    for column, comment in query(_COMMENTS, [name]).fetchall():
+        if column in table.types and comment is None:
+            statement = sql.SQL("COMMENT ON COLUMN {}.{} IS {}")
+            query(statement.format(sql.SQL(name), sql.Identifier(column), _MARK))
+
+
+def _marked(connection: Connection, name: str) -> list[str]:
+    comments = driver(connection).execute(_COMMENTS, [name])
+    return [column for column, comment in comments if comment == _MARK]
+
+
+def _mirror_columns(connection: Connection, name: str, table: Table) -> None:
+    """Drop the columns that the file lacks or has in another type, and take the file's key."""
+    query, target = driver(connection).execute, describe(connection, name)
+    absent = [column for column in _marked(connection, name) if column not in table.types]
+    for column, stored in target.types.items():
+        if column not in (*table.types, *absent):
+            continue
+        given = table.types.get(column, "").partition("(")[0]
+        is_whole_key = column == target.key and {given, stored} <= set(_INTEGERS)
+        if given != stored and column not in table.empty and not is_whole_key:
+            _try_alter(connection, name, sql.SQL("DROP {}").format(sql.Identifier(column)))
+    left = [column for column, _, _ in query(_COLUMNS, [name])]
+    constraint = query(_PRIMARY_KEY, [name]).fetchone()
+    if table.key != target.key or not constraint:
+        query(sql.SQL("DELETE FROM {}").format(sql.SQL(name)))
+        if constraint:
+            old = map(sql.Identifier, (*constraint, target.key))
+            change = sql.SQL("DROP CONSTRAINT {}, ALTER {} DROP NOT NULL").format(*old)
+            if not _try_alter(connection, name, change):
+                raise DataError(
+                    f'The key of {table.source} is "{table.key}", but a view or a foreign key '
+                    f'needs "{target.key}" as the key of {name}.',
+                    "Drop that, load the file, and then create it again.",
+                )
+        adding = sql.SQL("ADD IF NOT EXISTS {0} {1}, ADD PRIMARY KEY ({0})")
+        kind = sql.SQL(table.types[table.key])
+        _alter(connection, name, adding.format(sql.Identifier(table.key), kind))
+    if table.key != target.key:
+        progress.warn(
+            f'The key of {name} is now "{table.key}", not "{target.key}". '
+            "Its rows no longer match those of earlier versions."
+        )
+    if dropped := [column for column in absent if column not in left]:
+        progress.warn(f"Dropped from {name}, as {table.source} lacks them: {', '.join(dropped)}.")
+    for column in filter(left.__contains__, absent):
+        clear = sql.SQL("UPDATE {0} SET {1} = NULL WHERE {1} IS NOT NULL")
+        query(clear.format(sql.SQL(name), sql.Identifier(column)))
+        progress.warn(f'{table.source} lacks "{column}". A view uses it, so it stays, as NULL.')
+
+
+def _mirror_srid(connection: Connection, name: str, table: Table, srid: int) -> None:
+    """If a view uses the geometry, its SRID stays, and the file is transformed to it."""
+    if _stored_shape(connection, name, srid).srid != srid:
+        kind = sql.SQL(Shape.of(table.geometry_types, srid, table.promote).type)
+        _try_alter(connection, name, sql.SQL("ALTER geom TYPE {} USING NULL").format(kind))
 
 
 def _fit_column(
@@ -107,7 +183,6 @@ def _fit_column(
         _alter(
             connection, name, sql.SQL("ADD {} {}").format(sql.Identifier(column), sql.SQL(given))
         )
-        progress.note(f'Added column "{column}" to {name}.')
         return given
     is_text = stored in ("text", "character varying", "bpchar")
     if is_text or column in table.empty or given.partition("(")[0] == stored:
@@ -124,13 +199,20 @@ def _fit_column(
     raise DataError(problem, _REPLACE)
 
 
-def _fit_shape(connection: Connection, name: str, table: Table, srid: int) -> Shape:
+def _stored_shape(connection: Connection, name: str, srid: int) -> Shape:
+    """`srid` stands in where neither the column nor a row has one."""
     [(kind, stored_srid)] = driver(connection).execute(_SHAPE, [name])
     if kind is None:
         statement = sql.SQL("SELECT ST_SRID(geom) FROM {} WHERE geom IS NOT NULL LIMIT 1")
         (stored_srid,) = driver(connection).execute(statement.format(sql.SQL(name))).fetchone() or [
             srid
         ]
+    return Shape(kind, stored_srid)
+
+
+def _fit_shape(connection: Connection, name: str, table: Table, srid: int) -> Shape:
+    stored = _stored_shape(connection, name, srid)
+    kind, stored_srid = stored.kind, stored.srid
     if stored_srid != srid:
         if not (srid and stored_srid):
             problem = f"{name} has SRID {stored_srid}, but {table.source} has {srid}."
@@ -161,6 +243,16 @@ def _widen(
             "Drop that, load the file, and then create it again.",
         ) from None
     progress.note(f'Column "{column}" of {name} is now {kind}.')
+
+
+def _try_alter(connection: Connection, name: str, change: sql.Composable) -> bool:
+    """False if a view or the like depends on what would change."""
+    try:
+        with driver(connection).transaction():
+            _alter(connection, name, change)
+    except (errors.DependentObjectsStillExist, errors.FeatureNotSupported):
+        return False
+    return True
 
 
 def _alter(connection: Connection, name: str, change: sql.Composable) -> None:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 Rows = list[dict[str, Any]]
 
 _CURVES = "k_distances", "eps_candidates"
+_SKIPPED = messages.SKIPPED._replace(template="Skipped {rows}: {reason}. Their labels are <NA>.")
 _FOR_TABLES = {
     "source": "The frame is the source.",
     "where": 'Filter the frame instead, such as with frame.query("...").',
@@ -49,7 +50,10 @@ def cluster(frame: GeoDataFrame, **options: Any) -> "FrameClustering":
         rows, ids, metres_per_unit = geodataframe.read(frame, spec)
         messages.report([*spec.unused(given), *spec.assumed_space(rows.srid)])
         inputs = pipeline.prepare(rows, spec.in_space_of(rows.srid), metres_per_unit)
-        messages.report(inputs.findings)
+        messages.report(
+            _SKIPPED(**found.facts) if found.message is messages.SKIPPED else found
+            for found in inputs.findings
+        )
         fits = pipeline.fit(inputs, Previous())
         messages.report(finding for fit in fits.values() for finding in fit.whole.findings)
         results = pipeline.score(inputs, fits, Previous())

@@ -118,7 +118,7 @@ class Loading:
         The daily records that `where` picks come in a second one.
         """
         if self.into is not None:
-            return LoadReport.of([_load_table(engine, self, self.into)])
+            return LoadReport.of([_load_table(engine, self, self.into, self.mode)])
         if self.where is None:
             return LoadReport.of(_load_ghcnd(engine, self))
         load_daily.select(engine, self.where)  # A bad filter shows before the long download.
@@ -127,6 +127,11 @@ class Loading:
 
 def load(engine: Engine, *files: Any, **options: Any) -> LoadReport:
     return Loading(files, **options).apply(engine)
+
+
+def refresh(engine: Engine, source: Any, into: str, id: str | None = None) -> LoadReport:
+    """Make a table hold what a first load of the source would. Its views and grants stay."""
+    return LoadReport.of([_load_table(engine, Loading([source], into=into, id=id), into, "mirror")])
 
 
 def is_data_file(name: Place) -> bool:
@@ -146,9 +151,9 @@ def _srid(given: int | str | None) -> int | None:
     return int(match[1])
 
 
-def _load_table(engine: Engine, asked: Loading, into: str) -> Changes:
+def _load_table(engine: Engine, asked: Loading, into: str, mode: points_table.Mode) -> Changes:
     with transaction(engine, read_only=True) as connection:
-        target = points_table.target_of(connection, into, asked.mode)  # Before the long read.
+        target = points_table.target_of(connection, into, mode)  # Before the long read.
     if _is_frame(source := asked.files[0]):
         from kmeans_pg.readers import frames
 
@@ -156,7 +161,7 @@ def _load_table(engine: Engine, asked: Loading, into: str) -> Changes:
     else:
         rows = formats.read(path_of(source), asked.reading, target)
     with transaction(engine) as connection:
-        changes = points_table.store(connection, into, rows, asked.mode)
+        changes = points_table.store(connection, into, rows, mode)
         if asked.sync and not asked.yes:
             _check_removals([changes])
         return changes

@@ -1,5 +1,7 @@
 """`kmeans_pg.cluster`, and files and frames as the source of a run."""
 
+from decimal import Decimal
+
 import geopandas
 import numpy as np
 import pandas as pd
@@ -122,3 +124,95 @@ def test_a_table_of_the_users_is_never_overwritten_and_a_job_reads_no_file(
     sql("SELECT kmeans.submit('other', jsonb_build_object('from', %s::text))", str(path))
     assert db.worker(once=True) == {"failed": 1}
     assert "cannot read files" in db.jobs()[-1]["error"]
+
+
+def columns_of(sql, table):
+    query = """SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+               WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped"""
+    return dict(sql(query, table))
+
+
+def test_a_column_that_the_file_lost_is_not_clustered_by_its_old_values(db, sql, frame):
+    db.run("a", source=frame, features="sales", k=3)
+    with pytest.raises(NotFoundError, match='"sales" is not in'):
+        db.run("a", source=frame.drop(columns="sales"))
+    db.run("a", source=frame)
+    sql("CREATE VIEW mine AS SELECT shop, sales FROM a")
+    with pytest.raises(DataError, match="sales is missing"):
+        db.run("a", source=frame.drop(columns="sales"))
+    assert sql("SELECT count(*), count(sales) FROM mine") == [(120, 0)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.assign(sales="many", chain=1.5, opened=True),
+        lambda frame: frame.drop("shop 5").to_crs(2056),
+        lambda frame: frame.reset_index(drop=True),
+        lambda frame: frame.set_axis(pd.Index(range(120), name="shop")),
+        lambda frame: frame.set_axis(pd.Index(["twice"] * 120, name="shop")),
+    ],
+)
+def test_the_table_of_a_changed_file_is_that_of_a_first_load(db, sql, frame, change):
+    options = {"algorithms": "kmeans", "k": 2}
+    db.run("a", source=frame, **options)
+    oid = sql.value("SELECT 'a'::regclass::oid")  # Its grants go with it.
+    for source in (change(frame), frame[["geometry"]].reset_index(drop=True)):
+        sql("DROP TABLE IF EXISTS b")
+        db.run("a", source=source, **options)
+        db.load(source, into="b")
+        assert columns_of(sql, "a") == columns_of(sql, "b")
+        rows = "SELECT to_jsonb(t) - 'id' FROM {} AS t ORDER BY 1"
+        assert sql(rows.format("a")) == sql(rows.format("b"))
+    assert sql.value("SELECT 'a'::regclass::oid") == oid
+
+
+def test_the_id_of_a_run_is_the_key_of_its_file(db, tmp_path):
+    (path := tmp_path / "a.csv").write_text("site_id,visit,lon,lat\n1,a,8,47\n1,b,9,46\n")
+    db.run("a", source=path, id="visit", algorithms="kmeans", k=1)
+    assert db.run("a", source=path).spec["id"] == "visit"
+    db.run("b", source=path, id="row_number", algorithms="kmeans", k=1)
+    assert db.run("b", source=path).n_points == 2
+
+
+def test_a_frame_is_not_sent_to_the_command_line(db, frame):
+    with pytest.raises(DataError) as caught:
+        db.run("a", source=frame.set_crs(None, allow_override=True))
+    assert "db.load(" in caught.value.hint and "kmeans-pg" not in caught.value.hint
+
+
+def test_columns_of_a_frame_are_read_as_a_load_reads_them(frame):
+    frame = frame.assign(sales=frame.sales.round(), place=range(120))
+    options = {"k": 3, "eps": "9km", "within": "2d"}
+    plain = kmeans_pg.cluster(
+        frame, features="sales", weight="place", time="opened", by="chain", **options
+    )
+    frame[0], frame[1] = frame.sales.astype("category"), frame.place.map(Decimal)
+    frame["opened"], frame["chain"] = frame.opened.astype("category"), frame.chain.map(list)
+    odd = kmeans_pg.cluster(
+        frame, features="0", weight="1", time="opened", by="chain", id="chain,place", **options
+    )
+    assert odd.labels.equals(plain.labels)
+    assert "kmeans.skipped" not in " ".join(odd.notes)
+
+
+def test_a_local_plane_is_planar_and_another_planet_is_named(frame):
+    local = frame.set_crs('LOCAL_CS["site",UNIT["metre",1]]', allow_override=True)
+    assert kmeans_pg.cluster(local, k=3).spec["space"] == "planar"
+    mars = frame.set_crs("IAU_2015:49900", allow_override=True)
+    assert kmeans_pg.cluster(mars, k=3, space="planar").n_points > 100
+    with pytest.raises(DataError, match="cannot be transformed to longitude and latitude"):
+        kmeans_pg.cluster(mars, k=3)
+
+
+def test_a_frame_says_that_height_is_ignored(frame):
+    frame = frame.drop("shop 3")
+    found = kmeans_pg.cluster(frame.set_geometry(frame.force_3d(range(119))), k=3)
+    assert "Z values" in " ".join(found.notes)
+
+
+def test_a_column_that_the_user_added_outlives_a_refresh(db, sql, frame):
+    db.run("a", source=frame, algorithms="kmeans", k=2)
+    sql("ALTER TABLE a ADD visited boolean; UPDATE a SET visited = true")
+    db.run("a", source=frame.drop(columns="chain").iloc[1:])
+    assert sql.value("SELECT count(visited) FROM a") == 119 and "chain" not in columns_of(sql, "a")

@@ -117,6 +117,7 @@ CHOSE_EPS = Message(
     _EACH_EPS,
 )
 CHOSE_EPS_AT_KNEE = Message("Chose eps {eps}, by the knee of the k-distance curve.", _EACH_EPS)
+CHOSE_EPS_WITHOUT_TIME = Message("Chose eps {eps}, which suits the locations alone.", _EACH_EPS)
 EPS_AT_END = Message("eps {eps} is at an end of the range. A wider range may find a better one.")
 ONLY_NOISE = _warning(
     "{title} found only noise{at}. Try {advice}.", "{title} found only noise in {groups}."

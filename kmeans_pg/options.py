@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from kmeans_pg.errors import OptionError, closest
 from kmeans_pg.input_limits import MAX_CANDIDATES, MAX_K
+from kmeans_pg.words import printable
 
 METRES = {"km": 1000.0, "m": 1.0, "mi": 1609.344, "ft": 0.3048}
 SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -39,7 +40,9 @@ class Option:
             return None if value is None else self.reader(value)
         except ValueError as error:
             wanted, *hint = error.args
-            raise OptionError(f"{spelling} takes {wanted}, not {value!r}.", *hint) from None
+            raise OptionError(
+                f"{spelling} takes {wanted}, not {printable(repr(value), 80)}.", *hint
+            ) from None
 
 
 def option(default: Any, reader: Reader, metavar: str, help: str, **rerun: Any) -> Any:
@@ -221,7 +224,8 @@ def length_or_range(value: object) -> Length | LengthRange:
     low = low._replace(unit=low.unit or high.unit)  # As in 1..5km.
     rises = low.value * METRES.get(low.unit, 1) < high.value * METRES.get(high.unit, 1)
     if not rises or bool(low.unit) != bool(high.unit):
-        raise ValueError("a distance, or a rising range such as 50m..2km")
+        read_as = f"That is from {low.json()} to {high.json()}."
+        raise ValueError("a distance, or a rising range such as 50m..2km", read_as)
     return LengthRange(low, high)
 
 

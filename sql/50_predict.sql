@@ -241,7 +241,8 @@ BEGIN
             HINT = 'If the coordinates are the same, pass ST_SetSRID(geom, 0).';
     END IF;
     -- What a run would have skipped has no cluster. NaN is greater than every number.
-    IF (1e100 > ALL (ARRAY[abs(ST_X(place)), abs(ST_Y(place))] || attributes)) IS NOT TRUE THEN
+    IF (1e100 > ALL (ARRAY[abs(ST_X(place)), abs(ST_Y(place))] || attributes)
+        AND -1e100 < ALL (coalesce(attributes, '{}'))) IS NOT TRUE THEN
         RETURN NULL;
     ELSIF geodesic AND (abs(ST_X(place)) > 360 OR abs(ST_Y(place)) > 90) THEN
         RAISE invalid_parameter_value USING

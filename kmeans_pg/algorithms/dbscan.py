@@ -75,12 +75,8 @@ class DBSCAN(DensityAlgorithm):
         elif kept := self._kept(inputs, start):
             findings.append(messages.KEPT(option="eps", value=kept[0].json()))
             found = self._at(inputs, *kept)
-        elif self.within:  # The spanning tree knows no time.
-            knee = compute.dbscan.k_distances(inputs.active, min_points, *self._time(inputs)).knee
-            eps = compute.density.round_up(inputs.transform.from_straight(knee))
-            low, high = self._range(inputs) or (eps, eps)
-            found = self._at(inputs, _length(inputs, min(max(eps, low), high)), min_points)
-            findings.append(messages.CHOSE_EPS_AT_KNEE(eps=found.chosen["eps"]))
+        elif self.within:
+            found = self._in_time(inputs, min_points)
         else:
             found = self._best(inputs)
         return replace(found, findings=findings + found.findings)
@@ -109,11 +105,29 @@ class DBSCAN(DensityAlgorithm):
             return None
         return length(start.chosen["eps"]), min_points
 
-    def _best(self, inputs: Inputs) -> Clustering:
-        transform, span = inputs.transform, self._range(inputs)
-        choice = compute.density.choose(
-            inputs.active, self.min_points, span, transform.to_straight, transform.from_straight
+    def _choose(self, inputs: Inputs) -> Choice:
+        transform = inputs.transform
+        converters = transform.to_straight, transform.from_straight
+        return compute.density.choose(
+            inputs.active, self.min_points, self._range(inputs), *converters
         )
+
+    def _in_time(self, inputs: Inputs, min_points: float) -> Clustering:
+        """The spanning tree knows no time. A short span must not stretch eps across the map."""
+        knee = compute.dbscan.k_distances(inputs.active, min_points, *self._time(inputs)).knee
+        knee, span = (
+            compute.density.round_up(inputs.transform.from_straight(knee)),
+            self._range(inputs),
+        )
+        eps = max(min(knee, self._choose(inputs).eps), span[0] if span else 0)
+        found = self._at(inputs, _length(inputs, eps), min_points)
+        how = messages.CHOSE_EPS_AT_KNEE if eps >= knee else messages.CHOSE_EPS_WITHOUT_TIME
+        findings = [how(eps=found.chosen["eps"])]
+        findings += [messages.EPS_AT_END(eps=found.chosen["eps"])] * (eps in (span or ()))
+        return replace(found, findings=findings + found.findings)
+
+    def _best(self, inputs: Inputs) -> Clustering:
+        transform, span, choice = inputs.transform, self._range(inputs), self._choose(inputs)
         eps, sweep = _length(inputs, choice.eps), choice.sweep
         fit = compute.density.cut(choice.tree, transform.to_straight(inputs.measure(eps)))
         found = self._at(inputs, eps, choice.min_points, fit)

@@ -142,11 +142,12 @@ def find(ask: Ask, name: str) -> Relation:
             found = json.loads(packed.decode(errors="replace"))
             columns = {c: ColumnType(*kind) for c, kind in (found.pop("columns") or {}).items()}
             return Relation(**found, columns=columns)
-    if re.search(r"\.(csv|tsv|txt|gz|zip|gpkg|shp|geojson|xlsx|parquet)$|/", name, re.IGNORECASE):
+    if re.search(r"/|\.(csv|tsv|txt|gz|zip|gpkg|shp|\w*json|km[lz]|xlsx|parquet)$", name.lower()):
         hint = (
-            "If that is a file, check its path. A job that is submitted in SQL cannot read files."
+            "If that is a file, check its path. `predict` and jobs cannot read files: first make "
+            "it a table with `kmeans-pg load FILE --into TABLE`."
         )
-        raise NotFoundError(f'There is no table, view or readable file "{name}".', hint)
+        raise NotFoundError(f'There is no table or view "{name}".', hint)
     known = [table.decode(errors="replace") for (table,) in ask(_SPATIAL.format(**parts), 1)]
     # The same guess in each schema, so that a name with no schema finds its like.
     guesses = [name, *(f"{table.partition('.')[0]}.{name}" for table in known)]

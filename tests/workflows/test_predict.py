@@ -90,3 +90,10 @@ def test_what_cannot_be_placed_is_null_and_a_table_is_never_replaced(db, sql, bl
 def test_a_result_of_only_noise_labels_nothing(db, blobs, by):
     db.run("a", source="blobs", algorithms="dbscan", eps="1m", by=by)
     assert set(db.predict("a", "blobs").values()) == {None}
+
+
+@pytest.mark.parametrize("value", ["-Infinity", "-1e200", "NaN"])
+def test_a_feature_that_a_run_would_skip_has_no_cluster(db, sql, blobs, value):
+    db.run("a", source="blobs", k=3, features="height", algorithms="kmeans")
+    query = "SELECT kmeans.predict('a', geom, features => jsonb_build_object('height', %s::text))"
+    assert sql.value(f"{query} FROM blobs LIMIT 1", value) is None

@@ -96,3 +96,10 @@ def test_the_temporal_controller_plays_points_and_outlines(events, db, tmp_path)
     assert (points[0], points[len(points) // 2], points[-1]) == (["0"], [], ["6"])
     assert {id_ for frame in points for id_ in frame} == set("0123456")
     assert (outlines[0], outlines[len(points) // 2], outlines[-6]) == ([3], [], [3])
+
+
+def test_rare_events_do_not_stretch_eps_across_the_map(db, sql, blobs):
+    sql("ALTER TABLE blobs ADD day date; UPDATE blobs SET day = date '2020-01-01' + id * 7 % 303")
+    version = db.run("a", source="blobs", algorithms="dbscan", time="day", within="3d")
+    assert version.metrics["dbscan"]["eps"] < 400_000  # The towns are over 400 km apart.
+    assert "locations alone" in " ".join(version.notes)

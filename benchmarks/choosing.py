@@ -11,7 +11,7 @@ from kmeans_pg.compute.kmeans import Dataset
 from kmeans_pg.compute.selection import GainCurve
 
 PUBLISHED = {"s1": 15, "s4": 15, "a3": 50, "unbalance": 8, "birch1": 100}
-LABELLED = {"sipu_r15": 15, "fcps_engytime": 2, "wut_x2": 5, "wut_z3": 4}
+LABELLED = {"sipu_r15": 15, "fcps_engytime": 2, "wut_x2": 3, "wut_z3": 4}
 KS = 2, 3, 4, 5, 7, 10, 15, 25, 40, 70, 120, 200
 
 

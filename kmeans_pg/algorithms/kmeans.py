@@ -107,8 +107,11 @@ class KMeans(Limits):
 
     def fit(self, inputs: Inputs, start: WarmStart) -> Clustering:
         findings: list[Finding] = []
-        # Outliers take part where k is given, and where limits must hold for every row.
-        ignores_outliers = self.chooses_k and not self.limits and inputs.outliers.any()
+        # Outliers take part where k is given, where limits must hold for every row, and where a
+        # kept k was chosen with them.
+        is_kept_with = "k" in start.chosen and "outliers_ignored" not in start.metrics
+        may_ignore = self.chooses_k and not self.limits and not is_kept_with
+        ignores_outliers = may_ignore and inputs.outliers.any()
         with self.asking_for_the_unit(inputs):
             index = inputs.index.ignoring(inputs.outliers) if ignores_outliers else inputs.index
             model = self._estimator(inputs, index)
@@ -121,6 +124,8 @@ class KMeans(Limits):
             solved.metrics["k_evidence"] = compute.selection.k_evidence(
                 dataset, k, inputs.spec.seed
             )
+        if may_ignore:
+            solved.metrics["outliers_ignored"] = int(inputs.outliers.sum())
         refit: Refit = model.refitter(k)
         if ignores_outliers:
             refit = partial(_refit_without, inputs.outliers, model.refitter(k))
@@ -167,7 +172,7 @@ class KMeans(Limits):
         )
 
     def _without_outliers(self, inputs: Inputs, model: Estimator) -> Dataset:
-        if not inputs.outliers.any() or (self.chooses_k and not self.limits):
+        if not inputs.outliers.any():
             return model.dataset
         return compute.kmeans.Dataset.of(inputs.inliers.index, surface=inputs.transform.surface)
 
@@ -276,6 +281,8 @@ def _how_chosen(swept: Sweep, criterion: str, n_unique: int) -> Iterator[Finding
 
 def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) -> Iterator[Finding]:
     k, wcss = swept.k, {candidate.k: candidate.wcss for candidate in swept.candidates}
+    if (best := next(iter(auto.natural), k)) != k:
+        yield messages.NATURAL_K_ELSEWHERE(k=best)
     if k in auto.natural:
         ratio = auto.natural[k]
         yield messages.NATURAL_K(k=k, ratio=f"{ratio:.1f}" if ratio < 100 else "over 100")
@@ -286,8 +293,6 @@ def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) ->
     elif k == auto.most_parts:
         reason = messages.MOST_PARTS.format(rows=rows)
     yield messages.NO_NATURAL_K(k=k, reason=reason, among=" to choose" * bool(auto.natural))
-    if auto.natural:
-        yield messages.NATURAL_K_ELSEWHERE(k=next(iter(auto.natural)))
 
 
 def _refit_without(

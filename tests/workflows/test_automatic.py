@@ -35,7 +35,7 @@ def test_without_a_natural_k_the_ends_of_the_range_do_not_matter(db, sql):
     assert len({version.spec["k"] for version in versions}) == 1
     assert all(said(version, "no natural k") for version in versions)
     assert metric(sql, "natural_k") == 0 and 0.9 <= metric(sql, "explained_variation") < 0.92
-    assert metric(sql, "iterations") > 5
+    assert versions[0].metrics["kmeans"]["iterations"] > 5
 
 
 def test_a_stray_row_is_named_and_labelled_and_decides_nothing(db, sql):

@@ -154,8 +154,8 @@ def test_a_history_of_too_many_centroids_is_thinned(db, sql, sides, monkeypatch)
 
 
 def test_each_group_has_the_curves_and_territories_that_it_would_have_alone(db, sql, sides):
-    report = db.run("a", source="blobs", by="side").report()
-    db.run("east", source="blobs", where="side = 'east'")
+    report = db.run("a", source="blobs", by="side", k="2..15").report()
+    db.run("east", source="blobs", where="side = 'east'", k="2..15")
     for query in (
         "SELECT k, wcss, silhouette, chosen FROM kmeans.candidates",
         "SELECT share, distance FROM kmeans.k_distances",

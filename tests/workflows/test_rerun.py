@@ -47,7 +47,7 @@ def test_a_chosen_k_and_eps_are_kept_until_fresh(db, sql, blobs):
     first = db.run("a", source="blobs", where="id < 300")
     assert first.spec["k"] == 3
     sql("UPDATE blobs SET geom = ST_Translate(geom, 0, 9) WHERE id < 50")
-    sql("UPDATE blobs SET geom = ST_Scale(geom, 1.5, 1.5)")
+    sql("UPDATE blobs SET geom = ST_Translate(geom, 1, 0) WHERE id BETWEEN 100 AND 199")
     for kept in (db.run("a"), db.run("a")):
         assert (kept.spec["k"], kept.spec["eps"]) == (3, first.spec["eps"])
     fresh = db.run("a", fresh=True)

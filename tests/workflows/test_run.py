@@ -255,5 +255,6 @@ def test_an_option_that_no_algorithm_uses_is_named_and_saved(db, blobs, algorith
     ],
 )
 def test_a_run_says_how_it_chose_k(db, blobs, options, words):
-    version = db.run("a", source="blobs", algorithms="kmeans", **{"where": "id < 300"} | options)
+    options = {"where": "id < 300", "choose": "silhouette"} | options
+    version = db.run("a", source="blobs", algorithms="kmeans", **options)
     assert words in " ".join(version.notes)

@@ -31,10 +31,9 @@ def find_outliers(points: Floats) -> Flags:
     if not (m := len(spread := spread[spread > 0])):
         return found
     radius2 = spread[-1 - min(m // 10, max(FEW, m // 50))]
-    distances2 = spread if len(sample) == n else _squared_distances(points, median)
+    distances2 = _squared_distances(points, median)
     if distances2.max() <= TIMES_AS_FAR**2 * radius2:
         return found
-    distances2 = _squared_distances(points, median)
     outer = np.flatnonzero(distances2 > radius2)
     cells = np.floor((points[outer] - median) / np.sqrt(radius2))
     is_far = distances2[outer] > TIMES_AS_FAR**2 * radius2

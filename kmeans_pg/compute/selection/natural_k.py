@@ -4,6 +4,9 @@ The gain of the k-th cluster is the slope of WCSS against k on logarithmic axes.
 same at every k for points without clusters. The evidence for k is its gain over the largest of the
 next three. That can also be high where k fits the outline of the data, as 4 fits a square. So
 neighbouring clusters must also be better separated than parts of evenly spread points are.
+
+Among many clusters of unequal size, halving a large one may gain as much as finding a small one.
+There, it is evidence enough that every cluster is clearly separated.
 """
 
 from typing import NamedTuple
@@ -29,6 +32,8 @@ MOST_CHECKED = 6
 # Separation is the distance between two centroids over the sum of their clusters' standard
 # deviations along it. In evenly spread points it is from 1.73, for boxes, to 1.9, for hexagons.
 EVEN_SEPARATION = 1.85
+MANY = 10  # So many clusters are not all clearly separated by chance.
+CLEARLY = 1.3  # Times the separation that chance gives.
 FEW_PLACES = 20  # If the rows repeat at no more places than this, each place may be a cluster.
 
 
@@ -69,41 +74,55 @@ class GainCurve:
         ks = np.arange(2, top + 1)
         gains = np.zeros(top + 1 + AHEAD)
         gains[ks] = np.log1p(costs[ks] / (wcss[ks] + self._hidden)) / np.log(ks / (ks - 1))
-        self._rough = self._ratios(gains)
+        self._rough = self._ratios(gains, 0)
         self.total = float(wcss[1] + self._hidden)  # The WCSS of one cluster.
 
     def natural(self) -> list[Evidence]:
         """The natural values of k, the best first.
 
-        That is the highest at which all clusters are separated, or else the one of most evidence.
+        That is the one of most evidence, unless all clusters are separated at a higher one too.
         """
         ks = np.argsort(-self._rough[: self._most + 1], kind="stable")[:MOST_CHECKED].tolist()
-        found = sorted(
-            map(self.evidence, ks), key=lambda e: (e.all_separated * e.k, e.ratio), reverse=True
-        )
-        found += [self.evidence(self._n)] if self._is_piled else []
-        return [one for one in found if one.ratio >= NATURAL]
+        found = [one for one in map(self.evidence, ks) if one.ratio >= NATURAL]
+        found.sort(key=lambda one: -one.ratio)
+        strongest = found[0].k if found else 0
+        found.sort(key=lambda one: -one.k if one.all_separated and one.k > strongest else 0)
+        while found and found[0].all_separated and found[0].k >= MANY:
+            finer = self.evidence(found[0].k + 1)
+            if not finer.all_separated or finer.ratio < NATURAL:
+                break
+            found.insert(0, finer)
+        if self._is_piled and (piles := self.evidence(self._n)).ratio >= NATURAL:
+            found.append(piles)
+        return found
 
     def evidence(self, k: int) -> Evidence:
         if self._is_piled and k == self._n:
             return Evidence(k, float(self._rough[k]), True)
         if k > self._most:  # Too few points in a cluster to tell.
             return Evidence(k, 0.0)
-        if self._rough[k] < PROMISING:
-            return Evidence(k, float(self._rough[k]))
-        fit, close = self._refitted(k)
-        # Merging alone misses some gains, and fits differ by luck. Their mean is the steadiest.
-        ratio = float(np.sqrt(self._rough[k] * max(close, 0)))
         # Few points seem separated by chance: in all, and in each cluster.
         chance = EVEN_SEPARATION * (1 + 2 / self._effective_n**0.5 + 1.5 * k / self._effective_n)
-        separations = self._separations(fit.centroids)
-        if np.median(separations) < chance:
+        ratio = float(self._rough[k])
+        if ratio < PROMISING and (
+            k < MANY or np.median(self._separations(self._centroids[k, :k])) < CLEARLY * chance
+        ):
+            return Evidence(k, ratio)
+        fit, close = self._refitted(k)
+        # Merging alone misses some gains, and fits differ by luck. Their mean is the steadiest.
+        ratio = float(np.sqrt(ratio * max(close, 0)))
+        separations = self._separations(fit.centroids) / chance
+        if np.median(separations) < 1:
             return Evidence(k, min(ratio, 1.0))
-        return Evidence(k, ratio, bool(separations.min() >= chance))
+        if k >= MANY and separations.min() >= CLEARLY:
+            ratio = max(ratio, NATURAL)
+        return Evidence(k, ratio, bool(separations.min() >= 1))
 
-    def _ratios(self, gains: Floats) -> Floats:
+    def _ratios(self, gains: Floats, first_k: int) -> Floats:
         """Each gain over the largest of the next, or over an eighth of even points' gain."""
-        ahead = np.lib.stride_tricks.sliding_window_view(gains[1:], AHEAD).max(axis=1)
+        # A cluster for every place leaves no error at all, which says nothing against a lower k.
+        later = np.where(first_k + np.arange(len(gains)) < self._n, gains, 0)[1:]
+        ahead = np.lib.stride_tricks.sliding_window_view(later, AHEAD).max(axis=1)
         ratios: Floats = gains[:-AHEAD] / np.maximum(ahead, 0.25 / self._dimensions)
         return ratios
 
@@ -126,7 +145,7 @@ class GainCurve:
         fits[k - 1] = merged(fits[k], k - 1)
         ks, wcss = np.array([(count, fits[count].wcss) for count in sorted(fits)]).T
         gains = -np.diff(np.log(wcss + self._hidden)) / np.diff(np.log(ks))
-        return fits[k], float(self._ratios(gains)[0])
+        return fits[k], float(self._ratios(gains, k)[0])
 
     def _separations(self, centroids: Floats) -> Floats:
         """Of each cluster from the one whose centroid is nearest."""

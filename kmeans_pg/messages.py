@@ -99,10 +99,11 @@ CRITERIA_DISAGREE = Message("The criteria disagree on k: {picks}.")
 K_AT_TOP = Message("k = {k} is at the top end of the range. A higher k may be better.")
 K_AT_BOTTOM = Message("k = {k} is at the low end of the range. A lower k may be better.")
 NATURAL_K = Message(
-    "Chose k = {k}, a natural number of clusters: the last cluster gains {ratio} times as much "
-    "as any of the next three.",
+    "Chose k = {k}, a natural number of clusters: {reason}.",
     "Found a natural k in {groups}. See kmeans.group_metrics.",
 )
+GAINS_MORE = "the last cluster gains {ratio} times as much as any of the next three"
+ALL_SEPARATED = "each is clearly separated from the others"
 NO_NATURAL_K = Message(
     "There is no natural k{among}, so the clusters are only a useful division. "
     "k = {k} is {reason}. For another number, give -k.",

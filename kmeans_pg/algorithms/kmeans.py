@@ -285,7 +285,9 @@ def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) ->
         yield messages.NATURAL_K_ELSEWHERE(k=best)
     if k in auto.natural:
         ratio = auto.natural[k]
-        yield messages.NATURAL_K(k=k, ratio=f"{ratio:.1f}" if ratio < 100 else "over 100")
+        gains = messages.GAINS_MORE.format(ratio=f"{ratio:.1f}" if ratio < 100 else "over 100")
+        by_gain = ratio > compute.selection.NATURAL
+        yield messages.NATURAL_K(k=k, reason=gains if by_gain else messages.ALL_SEPARATED)
         return
     reason = messages.NEAREST_ALLOWED
     if k <= auto.most_parts and auto.explains_enough(wcss[k]) and (k == 2 or k - 1 in wcss):

@@ -87,7 +87,7 @@ def _automatic_verdict(found: ReportData, picks: dict[str, int]) -> str:
     k = _chosen_k(found)
     sentence = f"No natural k was found, so the {k} clusters are only a useful division."
     if _metrics(found).get("natural_k"):
-        sentence = f"{k} is a natural number of clusters: further clusters gain much less."
+        sentence = f"{k} is a natural number of clusters, and they are separated."
     others = [f"the {name} picks {pick}" for name, pick in picks.items() if pick != k]
     return sentence + f" Among the k that are shown, {' and '.join(others)}." * bool(others)
 

@@ -126,6 +126,8 @@ def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> No
     axes.axvline(_chosen_k(found), c=MUTED, lw=0.8, ls=DASHES)
     axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
     axes.margins(y=0.08)
+    if name == "auto":  # Gains are compared by their ratio.
+        axes.set_ylim(bottom=0)
     name_axes(axes, "k", title, whole_x=True)
     if pick:
         axes.plot(

@@ -87,7 +87,7 @@ def _automatic_verdict(found: ReportData, picks: dict[str, int]) -> str:
     k = _chosen_k(found)
     sentence = f"No natural k was found, so the {k} clusters are only a useful division."
     if _metrics(found).get("natural_k"):
-        sentence = f"{k} is a natural number of clusters: further clusters gain much less."
+        sentence = f"{k} is a natural number of clusters, and they are separated."
     others = [f"the {name} picks {pick}" for name, pick in picks.items() if pick != k]
     return sentence + f" Among the k that are shown, {' and '.join(others)}." * bool(others)
 
@@ -126,6 +126,8 @@ def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> No
     axes.axvline(_chosen_k(found), c=MUTED, lw=0.8, ls=DASHES)
     axes.plot(ks, values, "o-", c=ACCENT, ms=3 if len(ks) < 50 else 0)
     axes.margins(y=0.08)
+    if name == "auto":  # Gains are compared by their ratio.
+        axes.set_ylim(bottom=0)
     name_axes(axes, "k", title, whole_x=True)
     if pick:
         axes.plot(

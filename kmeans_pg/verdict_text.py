@@ -83,7 +83,10 @@ def _of_best(decision: Decision) -> Iterator[str]:
     if best.is_column:
         yield f"Use {best.title}: its {n:,} values mark real clusters in {rows}."
     elif best.divides:
-        yield f"Use {best.title}: it finds {n:,} {'natural' if best.is_natural else 'real'} clusters in {rows}."
+        yield (
+            f"Use {best.title}: it finds {n:,} {'natural' if best.is_natural else 'real'} "
+            f"clusters in {rows}."
+        )
     else:
         kind = "clusters in space and time" if best.uses_time else "dense clusters"
         held = _percent(1 - best.figure("noise_share"))
@@ -103,7 +106,10 @@ def _of_best(decision: Decision) -> Iterator[str]:
 def _of_none(decision: Decision) -> Iterator[str]:
     if decision.is_too_small:
         there = count(decision.n_rows, "row")
-        yield f"No result is recommended: with {there}, there are too few distinct points to tell clusters from chance."
+        yield (
+            f"No result is recommended: with {there}, there are too few "
+            "distinct points to tell clusters from chance."
+        )
         return
     titles = [one.title for one in decision.standings]
     who = f"{titles[0]} finds no" if len(titles) == 1 else f"{_listed(titles)} find no"
@@ -112,7 +118,10 @@ def _of_none(decision: Decision) -> Iterator[str]:
         if one.n_clusters < 2:
             yield f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
         elif not one.divides:
-            yield f"The gaps between the {one.n_clusters:,} clusters of {one.title} are no emptier than gaps between random points."
+            yield (
+                f"The gaps between the {one.n_clusters:,} clusters of {one.title} are no emptier "
+                "than gaps between random points."
+            )
     if decision.n_rows < FEW_ROWS:
         yield "With so few rows, only clear clusters would show."
     elif all(one.divides for one in decision.standings):
@@ -127,11 +136,20 @@ def _of_groups(decision: Decision) -> Iterator[str]:
     if not best:
         extent = f"only {len(found):,}" if found else "none"
         but = ", which is too few to rely on" if found else ""
-        yield f"No result is recommended: {extent} of the {groups} {'has' if len(found) < 2 else 'have'} clusters beyond chance{but}."
+        yield (
+            f"No result is recommended: {extent} of the {groups} "
+            f"{'has' if len(found) < 2 else 'have'} clusters beyond chance{but}."
+        )
         return
     won = sum(one == best.name for one in winners.values())
-    yield f"Use {best.title}: it has the best real clusters in {won:,} of the {groups}, each judged by its own rows."
-    yield f"Clusters that are distinct beyond chance hold {_percent(best.figure('distinct_share'))} of {_all(decision)}."
+    yield (
+        f"Use {best.title}: it has the best real clusters in {won:,} of "
+        f"the {groups}, each judged by its own rows."
+    )
+    yield (
+        "Clusters that are distinct beyond chance hold "
+        f"{_percent(best.figure('distinct_share'))} of {_all(decision)}."
+    )
     for one in decision.standings:
         if one is not best and (own := [g for g, name in winners.items() if name == one.name]):
             yield f"{one.title} does better in {group_list(own, 3)}."
@@ -167,7 +185,10 @@ def _of_others(decision: Decision) -> Iterator[str]:
         if one is best or decision.is_too_small:
             continue
         if one.has_limits:
-            yield f"Only {one.title} keeps to the limits, so use its {count(one.n_clusters, 'zone')} where they must hold."
+            yield (
+                f"Only {one.title} keeps to the limits, so use its "
+                f"{count(one.n_clusters, 'zone')} where they must hold."
+            )
         elif one.divides and not (one.is_real or one.is_column or decision.winners):
             if one.n_clusters > 1:
                 yield _of_zones(one, best)
@@ -183,7 +204,10 @@ def _of_zones(one: Standing, best: Standing | None) -> str:
             f"{one.title} answers another question: use its {zones} if every row needs one, "
             f"but they are not natural groups{figures}."
         )
-    return f"The {zones} of {one.title} can serve to divide the rows, but are not natural groups{figures}."
+    return (
+        f"The {zones} of {one.title} can serve to divide the rows, "
+        f"but are not natural groups{figures}."
+    )
 
 
 def _of_runner_up(one: Standing, best: Standing, decision: Decision) -> str:
@@ -202,12 +226,18 @@ def _of_runner_up(one: Standing, best: Standing, decision: Decision) -> str:
     if one.divides or best.is_column:
         if theirs >= ours - 0.005:
             return f"The {clusters} of {one.title} are real too."
-        return f"The {clusters} of {one.title} are real too, but less well separated (DBCV {theirs:.2f} against {ours:.2f})."
+        return (
+            f"The {clusters} of {one.title} are real too, but less well separated (DBCV "
+            f"{theirs:.2f} against {ours:.2f})."
+        )
     if (noise := one.figure("noise_share")) < 0.005:
         return f"{one.title} finds {clusters} that are real too."
     left = f"leaves {_percent(noise)} as noise"
     if best.divides:
-        return f"{one.title} finds {count(one.n_clusters, 'dense cluster')} and {left}: use it if you want only the hot spots."
+        return (
+            f"{one.title} finds {count(one.n_clusters, 'dense cluster')} and {left}: use it if "
+            "you want only the hot spots."
+        )
     return f"{one.title} finds {clusters} that are real too, and {left}."
 
 

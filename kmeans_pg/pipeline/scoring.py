@@ -53,12 +53,13 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     transform, found, labels = inputs.transform, fit.whole, fit.whole.labels
     history = found.centroids and _on_the_map(found.centroids.history, transform)
     score_group = partial(_score_group, fit.algorithm, len(labels))
-    (scores, shapes), of_groups = side_by_side(
+    measured = side_by_side(
         lambda: side_by_side(
             partial(scores_of, inputs, found), partial(_shapes, inputs, fit, history)
         ),
         partial(groups.for_each, inputs, score_group, fit.parts),
     )
+    (scores, shapes), of_groups = measured
     stable = _join_stability(inputs, [group.stability for group in of_groups if group.stability])
     centres, ground = transform.locations(scores.centroids), FeatureTransform(transform.geodesic)
     distances = _distances(inputs, labels, scores.centroids)

@@ -45,7 +45,8 @@ def judge(inputs: Inputs, results: dict[str, Result], analysis: str | None = Non
 
 def decide(inputs: Inputs, results: dict[str, Result]) -> Decision:
     """The verdict as data."""
-    spec, n, winners = inputs.spec, len(inputs.rows), {}
+    spec, n = inputs.spec, len(inputs.rows)
+    winners: dict[str, str | None] = {}
     if spec.by:
         best, standings, winners = _by_groups(inputs, results)
     else:
@@ -220,7 +221,7 @@ def _given(spec: Spec, one: Standing) -> list[str]:
 
 
 def _with_one_more(spec: Spec, capability: Capability) -> list[str] | None:
-    """The algorithms, and one with a capability that they lack, if it can run with these options."""
+    """The algorithms, and one with a capability that they lack, if it suits the options."""
     if any(capability in spec.algorithm(name).capabilities for name in spec.algorithms):
         return None
     for name, kind in algorithms.REGISTERED.items():

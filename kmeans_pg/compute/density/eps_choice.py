@@ -17,6 +17,7 @@ Convert = Callable[[float], float]
 
 FEWEST_ROWS, MOST_ROWS = 5, 40  # Of the default min_points.
 SMALL_INPUT = 20_000  # Rows.
+TRIED_ROWS = FEWEST_ROWS, 3, 10, 20  # For its min_points. A tie goes to the first.
 MOST_SMALL_CLUSTERS = 100
 MOST_NEIGHBOURS = 200e6  # Of all points together. Past this, min_points is not doubled.
 
@@ -31,10 +32,13 @@ class Choice:
     tree: SpanningTree  # For `min_points`.
 
 
-def default_min_points(index: Index, times: float = 1) -> float:
-    """The weight of √n / 10 average rows, but of 5 to 40, or a multiple. It has three digits."""
+def default_min_points(index: Index) -> float:
+    """The weight of √n / 10 average rows, but of 5 to 40. It has three significant digits."""
     n, each = mean_weight(index)
-    rows = math.ceil(times * min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS))
+    return _weight(min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS), each)
+
+
+def _weight(rows: int, each: float) -> float:
     # Rounding down keeps that many equal rows enough.
     return _rounded(rows * each * (1 + 1e-13), ROUND_DOWN)
 
@@ -49,21 +53,20 @@ def choose(
     """Sweep eps and take the best. The functions convert the caller's unit of eps, and back.
 
     With no range, the sweep covers every eps at which a cluster can score. With no `min_points`
-    either, a small input also tries half, twice and four times the default. For a large one, the
-    default is doubled while the best has over 100 clusters too small to score.
+    either, a small input takes the best of a few values. For a large one, the default
+    is doubled while the best has over 100 clusters too small to score.
     """
 
     def at(weight: float) -> Choice:
         return choose_eps(spanning_tree(index, weight), eps_range, to_straight, from_straight)
 
-    choice = at(default_min_points(index) if min_points is None else min_points)
     if min_points is not None or eps_range is not None:
-        return choice
+        return at(default_min_points(index) if min_points is None else min_points)
     n, each = mean_weight(index)
     if n <= SMALL_INPUT:
-        others = [default_min_points(index, times) for times in (0.5, 2, 4)]
-        choices = [choice, *(at(weight) for weight in others if weight <= math.sqrt(n) * each)]
-        return max(choices, key=lambda one: one.sweep.score.max())
+        tried = (rows for rows in TRIED_ROWS if rows == FEWEST_ROWS or rows**2 <= n)
+        return max((at(_weight(rows, each)) for rows in tried), key=lambda c: c.sweep.score.max())
+    choice = at(default_min_points(index))
     while (
         choice.sweep.small_clusters[choice.sweep.best] > MOST_SMALL_CLUSTERS
         and 4 * choice.min_points <= default_min_cluster_size(choice.tree)

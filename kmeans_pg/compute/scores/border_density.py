@@ -22,7 +22,7 @@ RADII = 128  # Four to each halving, from the diagonal of the points down.
 PROBES = 24  # The most points of a cluster whose neighbours are counted.
 SOURCES = 1000  # About the most points from which a border is looked for.
 AROUND = 6  # So many radii further up, a disc has eight times the area.
-# These three are set so that about 2 in 100 sets with no clusters pass. benchmarks/verdicts.py checks.
+# With these three, about 2 in 100 sets with no clusters pass. benchmarks/verdicts.py checks that.
 TRIES = 1.5  # For each point: the places where an algorithm could have put a border.
 TURNS = 1.1  # The log of how many ways a border could go on from each disc.
 SLOPE = 0.025  # The surprise, for each neighbour, that a smooth slope of density can give.

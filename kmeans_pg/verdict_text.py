@@ -146,10 +146,8 @@ def _of_groups(decision: Decision) -> Iterator[str]:
         f"Use {best.title}: it has the best real clusters in {won:,} of "
         f"the {groups}, each judged by its own rows."
     )
-    yield (
-        "Clusters that are distinct beyond chance hold "
-        f"{_percent(best.figure('distinct_share'))} of {_all(decision)}."
-    )
+    if share := best.figure("distinct_share"):
+        yield f"Clusters distinct beyond chance hold {_percent(share)} of {_all(decision)}."
     for one in decision.standings:
         if one is not best and (own := [g for g, name in winners.items() if name == one.name]):
             yield f"{one.title} does better in {group_list(own, 3)}."
@@ -192,6 +190,8 @@ def _of_others(decision: Decision) -> Iterator[str]:
         elif one.divides and not (one.is_real or one.is_column or decision.winners):
             if one.n_clusters > 1:
                 yield _of_zones(one, best)
+        elif decision.winners and one.divides and not (one.is_column or (best and best.divides)):
+            yield f"{one.title} answers another question: use its zones if every row needs one."
         elif best and not decision.winners and (one.is_real or not one.is_column):
             yield _of_runner_up(one, best, decision)
 

@@ -42,6 +42,12 @@ def measure(algorithm: Algorithm, group: Inputs, found: Clustering, share: float
             metric=metric or "euclidean",
             seed=seed,
         )
+    if (
+        found.centroids
+        and group.outliers.any()
+        and len(np.unique(found.labels[~group.outliers])) < k
+    ):
+        metrics["natural_k"] = 0.0  # Outliers took a cluster, so these are not the natural ones.
     if algorithm.column:
         rival = baselines.kmeans_scores(
             group.index, found.labels == NOISE, k, surface=surface, seed=seed

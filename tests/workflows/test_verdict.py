@@ -83,6 +83,8 @@ def test_dust_does_not_win_by_its_silhouette():
 def test_outliers_decide_nothing():
     recommended, _, metrics = judged([*uniform(), (900, 900), (900, 901)], k=2, eps=2, min_points=2)
     assert metrics["kmeans"]["silhouette"] > 0.9 and recommended is None
+    assert "5 natural" not in judged([*blobs(), (900, 900)], k=5, algorithms="kmeans")[1]
+    assert "5 natural" in judged([*blobs(), (900, 900)], algorithms="kmeans")[1]
 
 
 def test_a_column_is_set_beside_kmeans():

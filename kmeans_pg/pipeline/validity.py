@@ -4,9 +4,10 @@ import numpy as np
 
 from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering
 from kmeans_pg.compute.index import Index
+from kmeans_pg.compute.scores import score
 from kmeans_pg.compute.scores.border_density import borders
 from kmeans_pg.compute.scores.dbcv import dbcv
-from kmeans_pg.compute.scores.labelled_sample import labelled_sample
+from kmeans_pg.compute.scores.labelled_sample import LabelledSample, labelled_sample
 from kmeans_pg.compute.selection import baselines
 from kmeans_pg.pipeline.inputs import Inputs
 from kmeans_pg.records import NOISE
@@ -42,12 +43,10 @@ def measure(algorithm: Algorithm, group: Inputs, found: Clustering, share: float
             metric=metric or "euclidean",
             seed=seed,
         )
-    if (
-        found.centroids
-        and group.outliers.any()
-        and len(np.unique(found.labels[~group.outliers])) < k
-    ):
-        metrics["natural_k"] = 0.0  # Outliers took a cluster, so these are not the natural ones.
+    if found.centroids and divides(algorithm) and group.outliers.any():
+        metrics["silhouette_without_outliers"] = _silhouette(sample, found.centroids.metric, seed)
+        if len(np.unique(found.labels[~group.outliers])) < k:
+            metrics["natural_k"] = 0.0  # Outliers took a cluster, so the rest are too few.
     if algorithm.column:
         rival = baselines.kmeans_scores(
             group.index, found.labels == NOISE, k, surface=surface, seed=seed
@@ -76,6 +75,13 @@ def mean(name: str, parts: list[Metrics], sizes: list[int]) -> float | None:
 def divides(algorithm: Algorithm) -> bool:
     """Whether it divides all rows into zones, rather than picking out the dense places."""
     return bool(algorithm.column) or Capability.NOISE not in algorithm.capabilities
+
+
+def _silhouette(sample: LabelledSample, metric: str, seed: int) -> float | None:
+    """Of a sample with no noise."""
+    labels = np.repeat(np.arange(len(sample.labels), dtype=np.int32), np.diff(sample.starts))
+    index = Index(sample.columns.T, sample.weights * len(labels))
+    return score(index, labels, metric=metric, seed=seed).overall["silhouette"]
 
 
 def _as_clustered(algorithm: Algorithm, group: Inputs, found: Clustering) -> Index:

@@ -74,6 +74,8 @@ class _Judge:
 
     def standing(self, metrics: validity.Metrics, weights: Floats, rows: int) -> Standing:
         """`weights` are those of the clusters."""
+        if "silhouette_without_outliers" in metrics:
+            metrics = metrics | {"silhouette": metrics["silhouette_without_outliers"]}
 
         def figure(name: str) -> float:
             return metrics.get(name) or 0.0

@@ -28,7 +28,7 @@ class NotFoundError(KMeansPGError, LookupError):
 
 
 class DatabaseError(KMeansPGError):
-    """The database is out of reach, not set up, or refused the request."""
+    """The database cannot be reached, is not set up, or refused the request."""
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:

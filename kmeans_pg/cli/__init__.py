@@ -10,7 +10,7 @@ import sys
 import click
 
 from kmeans_pg import __version__
-from kmeans_pg.cli import batch, cluster, db, load, maps, regions, report, setup, version_admin
+from kmeans_pg.cli import cluster, db, load, outputs, regions, scheduling, setup, version_admin
 from kmeans_pg.cli.common import Sections, remember_database
 
 SECTIONS: dict[str, list[click.Command]] = {
@@ -24,8 +24,8 @@ SECTIONS: dict[str, list[click.Command]] = {
         cluster.predict,
         regions.regions,
     ],
-    "Write out": [report.report, maps.qgis, maps.export],
-    "Run unattended": [batch.schedule, batch.worker, batch.jobs],
+    "Write out": [outputs.report, outputs.qgis, outputs.export],
+    "Run unattended": [scheduling.schedule, scheduling.worker, scheduling.jobs],
     "Keep and share": [
         version_admin.pin,
         version_admin.rollback,

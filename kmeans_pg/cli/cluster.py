@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kmeans_pg.cli.common import emit, uses_database, wants_json
+from kmeans_pg.cli.common import Database, emit, uses_database, wants_json
 from kmeans_pg.options import flag
 from kmeans_pg.spec import all_options, normalise
 
 if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
     from kmeans_pg.workflows.version import Version
 
 Command = Callable[..., Any]
@@ -43,7 +42,7 @@ def spec_options(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
-def emit_version(version: Version, in_full: bool = False) -> None:
+def _emit_version(version: Version, in_full: bool = False) -> None:
     emit(version.details() if wants_json() else None, version.text(in_full))
 
 
@@ -78,7 +77,7 @@ def run(
         job = db.submit(name, fresh=fresh, **options, **defaults)
         emit({"job": job}, f"Queued job {job}.")
     else:
-        emit_version(db.run(name, fresh=fresh, dask=dask, **options, **defaults))
+        _emit_version(db.run(name, fresh=fresh, dask=dask, **options, **defaults))
 
 
 @click.command("list")
@@ -101,7 +100,7 @@ def list_(db: Database, name: str | None) -> None:
 @uses_database
 def show(db: Database, ref: str) -> None:
     """Print a version's verdict, clusters and scores. REF is NAME or NAME@3."""
-    emit_version(db.show(ref), in_full=True)
+    _emit_version(db.show(ref), in_full=True)
 
 
 @click.command()

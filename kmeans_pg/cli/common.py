@@ -10,7 +10,9 @@ from kmeans_pg.errors import KMeansPGError, OptionError
 from kmeans_pg.words import printable
 
 if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
+    from kmeans_pg.workflows.database import Database as Database
+else:
+    Database = Any  # Commands need it only in annotations, and importing it would slow --help.
 
 
 class Sections(click.Group):
@@ -41,8 +43,12 @@ class Sections(click.Group):
             ctx.exit(2 if isinstance(error, OptionError) else 1)
         except MemoryError:
             has_filter = ctx.invoked_subcommand in ("run", "predict")
-            mend = "Take fewer rows with --where." if has_filter else "Free some, and try again."
-            raise click.ClickException(f"Out of memory. {mend}") from None
+            fix = (
+                "Take fewer rows with --where."
+                if has_filter
+                else "Free some memory, and try again."
+            )
+            raise click.ClickException(f"Out of memory. {fix}") from None
 
 
 def remember_database(ctx: click.Context, _: click.Parameter, url: str | None) -> None:
@@ -58,7 +64,9 @@ def uses_database(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def connected(*args: Any, **kwargs: Any) -> None:
-        with open_database() as db:
+        from kmeans_pg.workflows.database import connect
+
+        with connect(click.get_current_context().meta.get("db")) as db:
             command(db, *args, **kwargs)
 
     return click.option(
@@ -68,12 +76,6 @@ def uses_database(command: Callable[..., None]) -> Callable[..., None]:
         callback=remember_database,
         help="A libpq URL, conninfo or service=NAME. By default KMEANS_PG_DB, else embedded.",
     )(json_option(connected))
-
-
-def open_database() -> "Database":
-    from kmeans_pg.workflows.database import connect
-
-    return connect(click.get_current_context().meta.get("db"))
 
 
 def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:

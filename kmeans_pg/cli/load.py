@@ -1,16 +1,11 @@
 """The command that loads files."""
 
-from __future__ import annotations
-
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from kmeans_pg.cli.common import emit, uses_database
-
-if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
+from kmeans_pg.cli.common import Database, emit, uses_database
 
 
 @click.command()

@@ -1,15 +1,8 @@
 """The command for regional frequency analysis."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
-from kmeans_pg.cli.common import emit, uses_database
-
-if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
+from kmeans_pg.cli.common import Database, emit, uses_database
 
 
 @click.command()

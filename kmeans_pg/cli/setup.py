@@ -1,16 +1,8 @@
 """Commands that set a database up."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
-from kmeans_pg.cli.common import emit, uses_database
-
-if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
-
+from kmeans_pg.cli.common import Database, emit, uses_database
 
 _NEXT = """\
 These stations are synthetic. For NOAA's real list:
@@ -42,10 +34,7 @@ def demo(db: Database, file: str | None, folder: str) -> None:
     import sys
 
     version, (report, project) = db.demo(file, folder=folder)
-    parts = [
-        version.text(),
-        f"Open {report} in a browser, and {project} in QGIS.",
-    ]
+    parts = [version.text(), f"Open {report} in a browser, and {project} in QGIS."]
     if file is None:
         by_path = sys.argv[0].endswith("kmeans-pg") and not shutil.which("kmeans-pg")
         parts.append(_NEXT.format(program=shlex.quote(sys.argv[0]) if by_path else "kmeans-pg"))
@@ -66,7 +55,7 @@ def init(db: Database, analyst: tuple[str, ...]) -> None:
 @click.command()
 @uses_database
 def doctor(db: Database) -> None:
-    """Check a set-up, and print the mend for each fault."""
+    """Check a set-up, and print the fix for each fault."""
     findings = db.doctor()
     lines = [
         f"{'ok  ' if f.ok else 'FAIL'}  {f.subject}: {f.text}" + (f.mend and f"\n      {f.mend}")

@@ -1,21 +1,14 @@
 """Commands that keep, remove and share versions."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
-from kmeans_pg.cli.common import emit, uses_database
+from kmeans_pg.cli.common import Database, emit, uses_database
 from kmeans_pg.words import count
-
-if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
 
 
 @click.command()
 @click.argument("ref")
-@click.option("--remove", is_flag=True, help="Release it again.")
+@click.option("--remove", is_flag=True, help="Unpin it.")
 @uses_database
 def pin(db: Database, ref: str, remove: bool) -> None:
     """Keep a version from being pruned or dropped."""
@@ -62,7 +55,9 @@ def drop(db: Database, name: str, yes: bool) -> None:
     if not yes:
         versions = count(len(db.versions(check_not_a_version(name))), "version")
         click.confirm(
-            f"Delete {name} and its {versions} for good? (--yes skips this)", abort=True, err=True
+            f"Delete {name} and its {versions} permanently? (--yes skips this)",
+            abort=True,
+            err=True,
         )
     deleted = db.drop(name)
     emit(

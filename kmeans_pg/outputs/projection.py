@@ -12,13 +12,13 @@ from kmeans_pg.records import Floats
 REGIONAL = np.cos(np.radians(70))  # An azimuthal map bends shapes too much farther from its centre.
 
 
-class Choice(NamedTuple):
+class EqualArea(NamedTuple):
     crs: CRS
     meridian: int  # The central one.
     is_regional: bool
 
 
-def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> Choice:
+def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> EqualArea:
     """Lambert's azimuthal projection around a region, or Equal Earth for points far apart.
 
     The latter's edge avoids the points and the longitudes `uncut`, or else is the antimeridian.
@@ -35,10 +35,10 @@ def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> Choice:
         parallel = round(np.degrees(np.arctan2(z, np.hypot(x, y))))
         centre = f"{degrees(parallel, 'NS')} {degrees(meridian, 'EW')}"
         name = f"Lambert azimuthal equal-area projection, centred on {centre}"
-        return Choice(_named(name, proj="laea", lon_0=meridian, lat_0=parallel), meridian, True)
+        return EqualArea(_named(name, proj="laea", lon_0=meridian, lat_0=parallel), meridian, True)
     meridian = _opposite_the_widest_gap(np.unique([*lon.tolist(), *uncut]))
     name = f"Equal Earth projection, centred on {degrees(meridian, 'EW')}"
-    return Choice(_named(name, proj="eqearth", lon_0=meridian), meridian, False)
+    return EqualArea(_named(name, proj="eqearth", lon_0=meridian), meridian, False)
 
 
 def wrap(longitudes: Floats, around: float = 0) -> Floats:

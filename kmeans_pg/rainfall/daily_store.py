@@ -11,15 +11,15 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection
 
 from kmeans_pg.errors import OptionError
-from kmeans_pg.rainfall.days import MISSING, SLOTS, Days, Years
+from kmeans_pg.rainfall.daily_arrays import MISSING, SLOTS, Days, Years
 from kmeans_pg.records import Flags
 from kmeans_pg.store import bulk
 from kmeans_pg.store.connection import driver, explain
 from kmeans_pg.store.user_queries import Ask
 
-_KEYS = "unnest(%b::text[], %b::text[], %b::int2[]) WITH ORDINALITY AS k(id, element, year, place)"
+_KEYS = "unnest(%b::text[], %b::text[], %b::int2[]) WITH ORDINALITY AS k(id, element, year, nth)"
 _FIND = f"""
-    SELECT string_agg(int8send(place - 1), ''), string_agg(array_send(days), '')
+    SELECT string_agg(int8send(nth - 1), ''), string_agg(array_send(days), '')
     FROM {_KEYS} JOIN ghcnd.daily_years USING (id, element, year)"""
 _NEAR_TOTALS = """
     SELECT DISTINCT t.id, kept.element, t.year - back
@@ -36,8 +36,8 @@ _SELECT = SQL("SELECT convert_to(id, 'UTF8') FROM ghcnd.coverage WHERE ({}\n) OR
 
 def find(connection: Connection, years: Years) -> tuple[Flags, Days]:
     """Which of these rows are stored, and the days that they have there."""
-    places, packed = driver(connection).execute(_FIND, _keys(years), binary=True).fetchall()[0]
-    rows = bulk.numbers(places, "i8")
+    positions, packed = driver(connection).execute(_FIND, _keys(years), binary=True).fetchall()[0]
+    rows = bulk.numbers(positions, "i8")
     exists, days = np.zeros(len(years), bool), np.full_like(years.days, MISSING)
     exists[rows], days[rows] = True, bulk.arrays(packed or b"", "i2", SLOTS)
     return exists, days

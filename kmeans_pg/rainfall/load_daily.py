@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
 from kmeans_pg.rainfall import daily_store, multiday_totals, yearly_summary
-from kmeans_pg.rainfall.days import DAILY_ELEMENTS, NOT_IN_FILE, Years
+from kmeans_pg.rainfall.daily_arrays import DAILY_ELEMENTS, NOT_IN_FILE, Years
 from kmeans_pg.rainfall.readers import by_day, dly
 from kmeans_pg.records import Flags
 from kmeans_pg.store import user_queries
@@ -53,7 +53,7 @@ def merge(connection: Connection, batches: Iterable[Years]) -> Changes:
     if unlisted := daily_store.summarise_stations(connection, touched):
         progress.warn(
             f"Stations with records that are not in ghcnd.stations: {len(unlisted):,}, such as "
-            f"{unlisted[0]}. They have no place until ghcnd-stations.txt is loaded."
+            f"{unlisted[0]}. They have no location until ghcnd-stations.txt is loaded."
         )
     stations = Changes("ghcnd.daily", len(seen), len(touched - known), len(touched & known))
     return Changes("ghcnd.daily_years", read, added, changed, stations=stations)

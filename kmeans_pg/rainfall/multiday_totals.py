@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.rainfall.days import (
+from kmeans_pg.rainfall.daily_arrays import (
     MAX_TOTAL_DAYS,
     MISSING,
     RAIN_ELEMENTS,

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table
 
-from kmeans_pg.rainfall import region_tables as region_tables
+from kmeans_pg.rainfall import region_tables
 from kmeans_pg.records import Header
 from kmeans_pg.store import stored, tables
 from kmeans_pg.store.connection import driver

@@ -24,7 +24,7 @@ growth_curves = of_result(
     "growth_curves",
     key("cluster_id"),
     key("return_period"),
-    *doubles("growth", "lower", "upper"),
+    *doubles("growth", "lower", "upper")
 )
 region_stations = of_result(
     "region_stations",

@@ -20,7 +20,7 @@ GROWTH = "return levels as multiples of a station's mean wettest day"
 LEVELS = "each station's return levels, in mm a day"
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     head: list[str]
     rows: list[list[str]]
     align: str  # As in `text.table`.
@@ -45,7 +45,7 @@ def headline(regions: Sequence[Row]) -> str:
     return f"{good:,} of {count(len(regions), 'region')} proved acceptably homogeneous."
 
 
-def verdicts(regions: Sequence[Row]) -> Table:
+def verdicts(regions: Sequence[Row]) -> TextTable:
     rows = [
         [
             name_of(region),
@@ -59,18 +59,18 @@ def verdicts(regions: Sequence[Row]) -> Table:
         for region in regions
     ]
     head = ["Region", "Verdict", "Stations", "Years", "H1", "H2", "H3", "Best fit", "Z"]
-    return Table(head, rows, "><")
+    return TextTable(head, rows, "><")
 
 
-def growth(regions: Sequence[Row]) -> Table:
+def growth(regions: Sequence[Row]) -> TextTable:
     tested = [region for region in regions if region["growth_curve"]]
     rows = [
         [name_of(r), *(_bounded(point, "growth", 2) for point in r["growth_curve"])] for r in tested
     ]
-    return Table(["Region", *_periods(tested)], rows, "")
+    return TextTable(["Region", *_periods(tested)], rows, "")
 
 
-def levels(regions: Sequence[Row]) -> Table:
+def levels(regions: Sequence[Row]) -> TextTable:
     tested = [region for region in regions if region["growth_curve"]]
     rows = [
         [
@@ -84,7 +84,7 @@ def levels(regions: Sequence[Row]) -> Table:
         for region in tested
         for station in region["stations"]
     ]
-    return Table(["Region", "Station", "Name", "Years", "D", *_periods(tested)], rows, "><<")
+    return TextTable(["Region", "Station", "Name", "Years", "D", *_periods(tested)], rows, "><<")
 
 
 def cautions(regions: Sequence[Row]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Do the clusters hold as rainfall regions? Shown once `kmeans-pg regions` has been run."""
+"""Are the clusters homogeneous rainfall regions? Shown once `kmeans-pg regions` has been run."""
 
 from collections.abc import Mapping
 from itertools import compress
@@ -56,9 +56,9 @@ def regions(found: ReportData) -> Section | None:
 
 
 def _map(window: MapWindow, result: ResultData, own: list[dict[str, Any]]) -> Chart:
-    places = {key.text.lower(): place for place, key in enumerate(_VERDICTS)}
+    positions = {key.text.lower(): i for i, key in enumerate(_VERDICTS)}
     untested = len(_VERDICTS) - 1
-    shades = {region["cluster_id"]: places.get(region["verdict"], untested) for region in own}
+    shades = {region["cluster_id"]: positions.get(region["verdict"], untested) for region in own}
     by_rank = np.array([*(shades[cluster["cluster_id"]] for cluster in result.clusters), untested])
 
     def draw(axes: Axes) -> None:
@@ -66,7 +66,7 @@ def _map(window: MapWindow, result: ResultData, own: list[dict[str, Any]]) -> Ch
         named = [cluster | {"color": GREY} for cluster in result.clusters[:MOST_CURVES]]
         window.label(axes, named, map(name_of, named))
 
-    title = f"{result.title}: which regions hold"
+    title = f"{result.title}: which regions are homogeneous"
     caption = "Each station has its region's verdict, by H1."
     return window.chart(f"regions-{result.algorithm}", title, caption, draw, _VERDICTS)
 
@@ -100,14 +100,14 @@ def _curves(
     )
 
 
-def _narrowed(table: words.Table) -> words.Table:
+def _narrowed(table: words.TextTable) -> words.TextTable:
     """Without the return periods for which the page has no room."""
     kept = [head not in ("5 years", "25 years", "50 years") for head in table.head]
     rows = [list(compress(row, kept)) for row in table.rows]
     return table._replace(head=list(compress(table.head, kept)), rows=rows)
 
 
-def _table(caption: str, table: words.Table, colors: Mapping[str, str]) -> Table:
+def _table(caption: str, table: words.TextTable, colors: Mapping[str, str]) -> Table:
     rows = [Row(region, cells, color=colors[region]) for region, *cells in table.rows[:MOST_ROWS]]
     if len(rows) < len(table.rows):
         caption += f" (the first {MOST_ROWS} of {len(table.rows):,}; `kmeans-pg regions` has all)"

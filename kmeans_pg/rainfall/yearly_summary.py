@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.rainfall.days import MISSING, PRESUMED_ZERO, Years
+from kmeans_pg.rainfall.daily_arrays import MISSING, PRESUMED_ZERO, Years
 from kmeans_pg.rainfall.multiday_totals import Totals
 from kmeans_pg.tabular import days_in
 

@@ -15,7 +15,7 @@ def submit(engine: Engine, name: str, options: Options, fresh: bool) -> int:
     with transaction(engine, own_settings=True) as connection:
         job = jobs.submit(connection, name, spec or None)
         if not jobs.listed(connection, name, 1)[0]["worker_alive"]:
-            progress.note("No worker is there to take it yet. `kmeans-pg worker` starts one.")
+            progress.note("No worker is running for this job yet. Start one: `kmeans-pg worker`.")
     return job
 
 

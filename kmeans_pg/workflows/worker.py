@@ -21,7 +21,7 @@ from kmeans_pg.workflows.dask import on_dask
 from kmeans_pg.workflows.job import Withdrawn, attempt
 from kmeans_pg.workflows.schedule import queue_due
 
-_PAUSE = 1.0  # Seconds between looks at the queue, and between signs of life.
+_PAUSE = 1.0  # Seconds between polls of the queue, and between heartbeats.
 _LONGEST_WAIT = 15.0  # For a database that is down.
 
 
@@ -95,7 +95,7 @@ class _Worker:
 
     @contextmanager
     def alive(self) -> Iterator[None]:
-        """Beside the work, give signs of life, report progress and look out for a cancel."""
+        """In a thread, send heartbeats, report progress and watch for a cancelled job."""
         done = threading.Event()
         with self._signals() as interruptible:
             watcher = threading.Thread(target=self._watch, args=(done, interruptible), daemon=True)

@@ -15,8 +15,8 @@ from benchmarks.harness import clumped
 from kmeans_pg.compute import dbscan, density
 from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.dbscan import workload
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
-from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch
+from kmeans_pg.compute.dbscan.search_layout import search_space
 from kmeans_pg.compute.density import hdbscan, spanning_tree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.errors import DataError
@@ -280,5 +280,5 @@ def test_points_with_no_weight_cost_no_search():
 
 
 def test_points_with_too_many_neighbours_to_list_give_the_same_cuts(monkeypatch):
-    monkeypatch.setattr(density.tree, "MOST_LISTED", 0)
+    monkeypatch.setattr(density.minimum_spanning_tree, "MOST_LISTED", 0)
     assert_cuts_are_dbscan(Index(clumped(3000)), 40, np.geomspace(5e-3, 0.1, 6))

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kmeans_pg.errors import DataError
-from kmeans_pg.rainfall.days import MISSING, PRESUMED_ZERO
-from kmeans_pg.rainfall.readers import gathering, lines
+from kmeans_pg.rainfall.daily_arrays import MISSING, PRESUMED_ZERO
+from kmeans_pg.rainfall.readers import lines, year_grouping
 from kmeans_pg.readers import kinds
 from tests.daily_records import AUSTIN, as_csv, as_dly, year_of
 from tests.station_lists import save
@@ -127,7 +127,7 @@ def test_neither_the_order_of_lines_nor_the_size_of_blocks_matters(values, monke
     texts = write(records).splitlines()
     random.Random(0).shuffle(texts)
     monkeypatch.setattr(lines, "BLOCK_BYTES", 1021)
-    monkeypatch.setattr(gathering, "YEARS_AT_ONCE", 2)
+    monkeypatch.setattr(year_grouping, "YEARS_AT_ONCE", 2)
     assert values(b"\r\n".join(texts)) == {key: value for key, (value, _, _) in records.items()}
     with pytest.raises(DataError, match=f"line {len(texts) + 1}:"):
         values(b"\r\n".join([*texts, b"rubbish"]))

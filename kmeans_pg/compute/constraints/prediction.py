@@ -18,10 +18,8 @@ def nearest_within(
 ) -> Ints:
     """The id of each point's nearest centroid among those within a radius on the map, or NOISE."""
     labels = kmeans.nearest(points, centers, metric)
-    chord, located = (
-        globe.sure_chord(radius) if transform.geodesic else radius,
-        transform.located(points),
-    )
+    chord = globe.sure_chord(radius) if transform.geodesic else radius
+    located = transform.located(points)
 
     def is_within(offsets: Floats) -> Flags:
         return np.square(offsets[:, :located]).sum(axis=1) <= chord**2

@@ -6,26 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmeans_pg.compute.dbscan.borders import nearest_labels
-from kmeans_pg.compute.dbscan.cores import FORGIVEN, weigh_neighbours
-from kmeans_pg.compute.dbscan.curve import Curve, k_distances
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch
+from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE, weigh_neighbours
+from kmeans_pg.compute.dbscan.curve import k_distances
 from kmeans_pg.compute.dbscan.linking import link
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
-from kmeans_pg.compute.dbscan.space import SearchSpace, search_space
+from kmeans_pg.compute.dbscan.search_layout import SearchSpace, search_space
 from kmeans_pg.compute.dbscan.spacetime import checked_times
 from kmeans_pg.compute.dbscan.workload import check_workload, may_be_too_much
 from kmeans_pg.compute.index import Index, plain
 from kmeans_pg.compute.index.unique_points import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints, Times
 
-__all__ = [
-    "Curve",
-    "DensityFit",
-    "fit",
-    "k_distances",
-    "label_points",
-    "nearest",
-    "predict",
-]
+__all__ = ["DensityFit", "fit", "k_distances", "label_points", "nearest", "predict"]
 
 # A point with this many neighbours is soon linked. One with fewer costs a whole search.
 LINKED_NEIGHBOURS = 16
@@ -48,12 +40,12 @@ def fit(
     A border point joins its nearest core point. A point of no weight is never core.
     Raises DataError at once if the search would take too long, as with very many coordinates.
     """
-    index, eps = _magnified(index, eps)
-    need, eps_squared = float(min_points) * (1 - FORGIVEN), eps * eps
+    index, eps = _rescaled(index, eps)
+    need, eps_squared = float(min_points) * (1 - WEIGHT_TOLERANCE), eps * eps
     grid, row_map, columns, window = space = search_space(index, eps, times, within)
     if may_be_too_much(grid):
-        plenty = LINKED_NEIGHBOURS * float(row_map.cell_weights[0]) / len(grid.points)
-        search = NeighbourSearch(space, max(need, plenty))
+        enough = LINKED_NEIGHBOURS * float(row_map.cell_weights[0]) / len(grid.points)
+        search = NeighbourSearch(space, max(need, enough))
         check_workload(search, min(eps_squared, sys.float_info.max))
     around = weigh_neighbours(grid, row_map, eps_squared, need, columns, window)
     core = (around + row_map.weights >= need) & (row_map.weights > 0)
@@ -61,18 +53,18 @@ def fit(
 
 
 def label_points(
-    space: SearchSpace, eps_squared: float, core: Flags, roots: Indices, reached: Flags
+    space: SearchSpace, eps_squared: float, core: Flags, roots: Indices, candidates: Flags
 ) -> DensityFit:
     """Number the clusters, and give each border point its nearest core point's.
 
-    `roots` names the first core point of each cluster. Only `reached` points can be border points.
+    `roots` names the first core point of each cluster. Border points are among `candidates`.
     """
     grid, row_map, _, window = space
     labels = np.full(len(core), NOISE, np.int32)
     labels[core] = _number(roots[core], row_map.weights[core])
-    fringe = np.flatnonzero(~core & reached)
-    queries, when = grid.points.take(fringe, axis=0), window.times[fringe] if window else None
-    labels[fringe] = nearest_labels(space, labels, eps_squared, queries, when)
+    borders = np.flatnonzero(~core & candidates)
+    queries, when = grid.points.take(borders, axis=0), window.times[borders] if window else None
+    labels[borders] = nearest_labels(space, labels, eps_squared, queries, when)
     return DensityFit(row_map.spread(labels), row_map.spread(core))
 
 
@@ -94,10 +86,10 @@ def predict(
         raise ValueError("Give times for both the core points and the new points, or for neither.")
     if not len(core_points):
         return np.full(len(points), NOISE, np.int32)
-    cores, scaled = _magnified(Index(core_points), eps)
+    cores, scaled = _rescaled(Index(core_points), eps)
     space = search_space(cores, scaled, core_times, within)
     labels = np.asarray(core_labels, np.int32)[space.row_map.rows[space.row_map.starts[:-1]]]
-    queries = _magnified(Index(points), eps)[0].points
+    queries = _rescaled(Index(points), eps)[0].points
     when = None if times is None else checked_times(times)
     return nearest_labels(space, labels, scaled * scaled, queries, when)
 
@@ -110,7 +102,7 @@ def nearest(points: Floats, queries: Floats) -> tuple[Ints, Floats]:
     return found, np.linalg.norm(points[found] - queries, axis=1)
 
 
-def _magnified(index: Index, eps: float) -> tuple[Index, float]:
+def _rescaled(index: Index, eps: float) -> tuple[Index, float]:
     """The points and eps, scaled exactly if the square of eps would underflow."""
     if eps < 1e-140:
         return Index(index.points * 2.0**600, index.weights), float(eps) * 2.0**600

@@ -2,15 +2,9 @@
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
-from kmeans_pg.compute.dbscan.space import SearchSpace
-from kmeans_pg.compute.dbscan.spacetime import (
-    Window,
-    in_span,
-    time_of,
-    time_to_cell,
-    time_to_point,
-)
+from kmeans_pg.compute.dbscan.block_distances import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.search_layout import SearchSpace
+from kmeans_pg.compute.dbscan.spacetime import Window, in_span, time_of, time_to_cell, time_to_point
 from kmeans_pg.compute.index.grid import Grid, cell_maxima, signed, to_cell
 from kmeans_pg.compute.index.tree import MOST_LEVELS
 from kmeans_pg.compute.index.unique_points import Indices

@@ -1,8 +1,8 @@
-"""Which unique points are core: those with enough weight within reach."""
+"""Which unique points are core: those with enough weight within eps."""
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.block_distances import BLOCK, leaf_distance, prepare_leaf
 from kmeans_pg.compute.dbscan.spacetime import Window, all_meet, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, RowMap, gap, span, to_cell
 from kmeans_pg.compute.index.unique_points import Indices
@@ -13,7 +13,7 @@ from kmeans_pg.records import Floats
 CELLS_PER_TASK = 1024
 BLOCKS_PER_TASK = 2
 # Ten weights of 0.1 must count as 1, so a sum may fall short by this share.
-FORGIVEN = 1e-12
+WEIGHT_TOLERANCE = 1e-12
 
 
 def weigh_neighbours(
@@ -33,22 +33,9 @@ def weigh_neighbours(
     per_task = CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK
 
     def weigh(first: int) -> None:
-        short, block = np.empty(BLOCK, np.uint32), np.empty(BLOCK)
+        scratch = np.empty(BLOCK, np.uint32), np.empty(BLOCK)
         last = min(cells, first + per_task)
-        _weigh(
-            grid,
-            columns,
-            window,
-            row_map.weights,
-            row_map.cell_weights,
-            eps_squared,
-            need,
-            first,
-            last,
-            short,
-            block,
-            around,
-        )
+        _weigh(grid, columns, window, row_map, eps_squared, need, first, last, scratch, around)
 
     in_threads(weigh, range(0, cells, per_task))
     return around
@@ -67,22 +54,22 @@ def _weigh(
     grid: Grid,
     columns: Floats | None,
     window: Window | None,
-    weights: Floats,
-    cell_weights: Floats,
+    row_map: RowMap,
     eps_squared: float,
     need: float,
     first: int,
     last: int,
-    short: Indices,
-    block: Floats,
+    scratch: tuple[Indices, Floats],
     around: Floats,
 ) -> None:
     """Fill in `around` for the leaves among cells `first` to `last`.
 
-    A leaf's points travel together. `short` lists those that still lack weight.
+    A leaf's points are searched together. `pending` lists those that still lack weight.
     """
     points, start, end, skip, boxes, axes = grid
     width = len(axes) or points.shape[1]
+    _, _, weights, cell_weights = row_map
+    pending, block = scratch
     for leaf in range(first, last):
         if skip[leaf] != leaf + 1:
             continue
@@ -93,7 +80,7 @@ def _weigh(
         # The walk starts at the leaf itself and wraps around, to meet near cells early.
         waiting = 0
         for i in range(start[leaf], end[leaf]):
-            short[waiting] = i
+            pending[waiting] = i
             waiting += 1
         cell = leaf
         while waiting:
@@ -105,7 +92,7 @@ def _weigh(
                 if whole or following == cell + 1:
                     kept = 0
                     for slot in range(waiting):
-                        i = short[slot]
+                        i = pending[slot]
                         found = cell_weights[cell] if whole else 0.0
                         if (
                             not whole
@@ -120,7 +107,7 @@ def _weigh(
                                 near = (square <= eps_squared) & points_meet(window, i, j)
                                 found += weights[j] * (near & (i != j))
                         around[i] += found
-                        short[kept] = i
+                        pending[kept] = i
                         kept += around[i] + weights[i] < need
                     waiting = kept
                 else:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.dbscan.cores import FORGIVEN
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
-from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch
+from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
+from kmeans_pg.compute.dbscan.search_layout import search_space
 from kmeans_pg.compute.dbscan.workload import distances_per_point, points_per_task
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import systematic
@@ -22,12 +22,12 @@ MOST_NEIGHBOURS = 2_000_000  # Of all queries together: a large min_points gets 
 MOST_DISTANCES = 200e6  # Likewise for many coordinates.
 FEWEST_QUERIES = 20
 TASKS = 8
-# The knee is sought without the loneliest points, or one remote island would decide it.
+# The knee is sought without the most isolated points, or one remote island would decide it.
 KNEE_SHARE = 0.99
 
 
 @dataclass(frozen=True)
-class Curve:
+class KDistanceCurve:
     """With an eps of `distance[i]`, `share[i]` of the weight is core."""
 
     share: Floats
@@ -37,19 +37,19 @@ class Curve:
 
 def k_distances(
     index: Index, min_points: float, times: Times | None = None, within: int = 0
-) -> Curve:
-    """How far the points must reach to gather `min_points`, themselves included.
+) -> KDistanceCurve:
+    """The sorted core distances: the radius around each point that holds `min_points`.
 
     Large inputs are measured at an even sample of points, each against all points. If all the
     points together fall short, the distance is to the farthest. The knee is always above 0.
 
-    With `times`, only the rows within the span count. Rows that cannot gather enough at any
+    With `times`, only the rows within the span count. Rows that cannot be core at any
     distance are left off the curve, which then ends below a share of 1, and may be empty.
     """
     guess = 0.0 if times is None else _rough_eps(index, times, within)
     grid, row_map, _, _ = space = search_space(index, guess, times, within)
     total = float(row_map.cell_weights[0])
-    need = min(min_points, total) * (1 - FORGIVEN)
+    need = min(min_points, total) * (1 - WEIGHT_TOLERANCE)
     neighbours = max(1.0, len(grid.points) * need / total)
     search = NeighbourSearch(space, need)
     affordable = MOST_NEIGHBOURS / neighbours
@@ -70,7 +70,7 @@ def k_distances(
     knee = _knee(shares, distances) or _spacing(index, queries if times is None else None) or 1.0
     shown = np.linspace(0, len(shares) - 1, min(len(shares), MOST_PAIRS)).round().astype(int)
     # The margin keeps the knee's own point core, and its equals on a lattice, despite rounding.
-    return Curve(shares[shown], distances[shown], knee * (1 + 1e-6))
+    return KDistanceCurve(shares[shown], distances[shown], knee * (1 + 1e-6))
 
 
 def _knee(shares: Floats, distances: Floats) -> float:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.blocks import BLOCK, prepare_leaf
+from kmeans_pg.compute.dbscan.block_distances import BLOCK, prepare_leaf
 from kmeans_pg.compute.dbscan.cores import all_near
-from kmeans_pg.compute.dbscan.space import SearchSpace
+from kmeans_pg.compute.dbscan.search_layout import SearchSpace
 from kmeans_pg.compute.dbscan.spacetime import Window, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, gap, signed, span, to_cell
 from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
@@ -17,41 +17,32 @@ CELLS_PER_TASK = 2048
 BLOCKS_PER_TASK = 16
 PAIRS_PER_CALL = 200e6  # Of points, counted once for each coordinate.
 
-# A cell's delegate is one of its core points if all of them are linked, or else one of these.
+# A cell's representative is one of its core points if all are linked, or else one of these.
 EMPTY = -1
 DIVIDED = -2
 
 
 def link(space: SearchSpace, core: Flags, eps_squared: float) -> Indices:
-    """For each core point, the first of those that steps within eps lead to."""
+    """For each core point, the first core point of its cluster."""
     grid, _, columns, window = space
     parents = np.arange(len(core), dtype=np.uint32)
-    delegates = np.empty(len(grid.skip), np.int32)
+    sets = parents, np.empty(len(grid.skip), np.int32)
 
     def link_cells(cells: range) -> None:
-        stack = np.empty((2 * MOST_LEVELS + 2, 2), np.uint32)
-        block, last, waiting = np.empty(BLOCK), cells.stop, 0
-        while last > cells.start:
+        scratch = np.empty((2 * MOST_LEVELS + 2, 2), np.uint32), np.empty(BLOCK)
+        first, last, waiting = cells.start, cells.stop, 0
+        while last > first:
             checkpoint()
             last, waiting = _link(
-                grid,
-                columns,
-                window,
-                core,
-                eps_squared,
-                cells.start,
-                last,
-                waiting,
-                stack,
-                block,
-                parents,
-                delegates,
+                grid, columns, window, core, eps_squared, first, last, waiting, scratch, sets
             )
 
-    # Branches share no point, so each thread writes to its own part of `parents`.
-    branches, trunk = _divide(grid.skip, CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK)
-    in_threads(link_cells, branches)
-    for level in reversed(trunk):
+    # Subtrees share no point, so each thread writes to its own part of `parents`.
+    subtrees, upper_levels = _divide(
+        grid.skip, CELLS_PER_TASK if columns is None else BLOCKS_PER_TASK
+    )
+    in_threads(link_cells, subtrees)
+    for level in reversed(upper_levels):
         in_threads(link_cells, level)
     while not np.array_equal(grandparents := parents[parents], parents):
         parents = grandparents
@@ -59,14 +50,14 @@ def link(space: SearchSpace, core: Flags, eps_squared: float) -> Indices:
 
 
 def _divide(skip: Indices, per_task: int) -> tuple[list[range], list[list[range]]]:
-    """Small whole branches, and level by level the single cells above them."""
-    branches, trunk, level = [], [], [0]
+    """Small subtrees, and level by level the single cells above them."""
+    subtrees, upper_levels, level = [], [], [0]
     while level:
         large = [cell for cell in level if skip[cell] - cell > per_task]
-        branches += [range(cell, skip[cell]) for cell in set(level) - set(large)]
-        trunk.append([range(cell, cell + 1) for cell in large])
+        subtrees += [range(cell, skip[cell]) for cell in set(level) - set(large)]
+        upper_levels.append([range(cell, cell + 1) for cell in large])
         level = [half for cell in large for half in (cell + 1, int(skip[cell + 1]))]
-    return branches, trunk
+    return subtrees, upper_levels
 
 
 @kernel
@@ -79,32 +70,31 @@ def _link(
     first: int,
     last: int,
     waiting: int,
-    stack: Indices,
-    block: Floats,
-    parents: Indices,
-    delegates: Ints,
+    scratch: tuple[Indices, Floats],
+    sets: tuple[Indices, Ints],
 ) -> tuple[int, int]:
     """Link all core points within each of cells `first` to `last`, halves before wholes.
 
-    Two cells are compared by descending into both. That ends where they are out of reach, or
+    Two cells are compared by descending into both. That ends where they are over eps apart, or
     known to be linked already, so dense points cost no more than sparse ones.
 
     A long call stops early. It returns the `last` and `waiting` with which to go on.
     """
     points, start, end, skip, boxes, axes = grid
     width = len(axes) or points.shape[1]
+    (stack, block), (parents, representatives) = scratch, sets
     work = 0
     for cell in range(last - 1, first - 1, -1):
         is_leaf = skip[cell] == cell + 1
         if is_leaf and all_near(boxes, window, cell, cell, width, eps_squared):
-            head = EMPTY  # All are within reach of each other, so the first core point leads.
+            head = EMPTY  # All are within eps of each other, so the first core point is the root.
             for i in range(start[cell], end[cell]):
                 if core[i]:
                     head = parents[i] = signed(i) if head == EMPTY else head
-            delegates[cell] = head
+            representatives[cell] = head
             continue
         left, right = (cell, cell) if is_leaf else (cell + 1, signed(skip[cell + 1]))
-        delegates[cell] = DIVIDED
+        representatives[cell] = DIVIDED
         if not waiting:
             stack[0, 0], stack[0, 1] = left, right
             waiting = 1
@@ -113,22 +103,22 @@ def _link(
                 return cell + 1, waiting
             waiting -= 1
             a, b = stack[waiting, 0], stack[waiting, 1]
-            one, other = delegates[a], delegates[b]
+            one, other = representatives[a], representatives[b]
             if one == EMPTY or other == EMPTY or gap(boxes, a, b, width) > eps_squared:
                 continue
             if not some_meet(window, a, b):
                 continue
-            united = one >= 0 and other >= 0
-            if united and _root(parents, one) == _root(parents, other):
+            connected = one >= 0 and other >= 0
+            if connected and find_root(parents, one) == find_root(parents, other):
                 continue
             if skip[a] == a + 1 and skip[b] == b + 1:
                 work += signed(end[a] - start[a]) * signed(end[b] - start[b]) * width
                 if columns is not None:
                     _link_blocks(
-                        grid, columns, window, core, eps_squared, a, b, united, block, parents
+                        grid, columns, window, core, eps_squared, a, b, connected, block, parents
                     )
                 else:
-                    _link_leaves(grid, window, core, eps_squared, a, b, united, parents)
+                    _link_leaves(grid, window, core, eps_squared, a, b, connected, parents)
                 continue
             # Open the larger of the two, unless it is a leaf.
             if skip[a] == a + 1 or (skip[b] != b + 1 and _is_smaller(grid, window, a, b)):
@@ -136,13 +126,13 @@ def _link(
             stack[waiting, 0], stack[waiting, 1] = a + 1, b
             stack[waiting + 1, 0], stack[waiting + 1, 1] = skip[a + 1], b
             waiting += 2
-        delegate = EMPTY
+        representative = EMPTY
         if is_leaf:
             for i in range(start[cell], end[cell]):
-                delegate = _shared(parents, delegate, signed(i) if core[i] else EMPTY)
+                representative = _shared(parents, representative, signed(i) if core[i] else EMPTY)
         else:
-            delegate = _shared(parents, delegates[left], delegates[right])
-        delegates[cell] = delegate
+            representative = _shared(parents, representatives[left], representatives[right])
+        representatives[cell] = representative
     return first, 0
 
 
@@ -163,10 +153,10 @@ def _link_leaves(
     eps_squared: float,
     a: int,
     b: int,
-    united: bool,
+    connected: bool,
     parents: Indices,
 ) -> None:
-    """Link the core points of two leaves. If each is `united` in itself, one link is enough."""
+    """Link the core points of two leaves. If each is `connected` in itself, one link is enough."""
     points, start, end, _, boxes, axes = grid
     width = len(axes) or points.shape[1]
     joins = 0
@@ -176,15 +166,15 @@ def _link_leaves(
             and point_meets(window, i, b)
             and to_cell(points, i, boxes, b, width) <= eps_squared
         ):
-            root = _root(parents, i)
+            root = find_root(parents, i)
             for j in range(start[b], end[b]):
                 near = squared_distance(points, i, points, j, width) <= eps_squared
                 if near & points_meet(window, i, j) & core[j] & (parents[j] != root):
-                    other = _root(parents, j)
+                    other = find_root(parents, j)
                     parents[j] = parents[max(root, other)] = min(root, other)
                     joins += root != other
                     root = min(root, other)
-                    if united or (a == b and joins == end[a] - start[a] - 1):
+                    if connected or (a == b and joins == end[a] - start[a] - 1):
                         return
 
 
@@ -197,7 +187,7 @@ def _link_blocks(
     eps_squared: float,
     a: int,
     b: int,
-    united: bool,
+    connected: bool,
     block: Floats,
     parents: Indices,
 ) -> None:
@@ -209,12 +199,12 @@ def _link_blocks(
     lowest, cores, joins = len(core), 0, 0
     for i in range(start[a], end[a]):
         if core[i]:
-            lowest, cores = min(lowest, signed(_root(parents, i))), cores + 1
+            lowest, cores = min(lowest, signed(find_root(parents, i))), cores + 1
     settled = np.empty((2, BLOCK), np.bool_)
     for side in range(2):
         here = b if side else a
         for i in range(start[here], end[here]):
-            settled[side, i - start[here]] = _root(parents, i) == lowest
+            settled[side, i - start[here]] = find_root(parents, i) == lowest
     for side in range(1 if a == b else 2):
         here, there = (b, a) if side else (a, b)
         for i in range(start[here], end[here]):
@@ -226,27 +216,27 @@ def _link_blocks(
             for j in range(start[there], end[there]):
                 near = block[j - start[there]] <= eps_squared and points_meet(window, i, j)
                 if near and core[j] and parents[j] != parents[i]:
-                    one, other = _root(parents, i), _root(parents, j)
+                    one, other = find_root(parents, i), find_root(parents, j)
                     parents[max(one, other)] = min(one, other)
                     joins += one != other
-            if (united and joins) or (a == b and joins == cores - 1):
+            if (connected and joins) or (a == b and joins == cores - 1):
                 return
 
 
 @kernel
-def _root(parents: Indices, point: int) -> int:
-    """The first point of a linked group. The way there is halved for the next time."""
-    while parents[point] != point:
-        parents[point] = parents[parents[point]]
-        point = parents[point]
-    return point
+def find_root(parents: Indices | Ints, item: int) -> int:
+    """The root of an item's set, in a union-find structure. The path is halved on the way."""
+    while parents[item] != item:
+        parents[item] = parents[parents[item]]
+        item = parents[item]
+    return item
 
 
 @inline
 def _shared(parents: Indices, one: int, other: int) -> int:
-    """The delegate of two groups of points together."""
+    """The representative of two groups of points together."""
     if one == EMPTY or other == EMPTY:
         return other if one == EMPTY else one
-    if one >= 0 and other >= 0 and _root(parents, one) == _root(parents, other):
+    if one >= 0 and other >= 0 and find_root(parents, one) == find_root(parents, other):
         return one
     return DIVIDED

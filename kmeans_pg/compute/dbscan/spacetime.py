@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.index.grid import HIGH, LOW, Grid, RowMap, build_grid
+from kmeans_pg.compute.index.grid import HIGH, LOW, Grid, RowMap, build_grid, cell_bounds
 from kmeans_pg.compute.index.unique_points import extent, unrolled
-from kmeans_pg.compute.runtime.compiling import inline, kernel
+from kmeans_pg.compute.runtime.compiling import inline
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Floats, Times
 
@@ -39,13 +39,11 @@ def build_grid_in_time(
     width = index.points.shape[1]
     axes = _time_axes(index.points, times, within, eps)
     grid, row_map = build_grid(Index(np.column_stack([index.points, *axes]), index.weights))
-    points, cells = np.ascontiguousarray(grid.points[:, :width]), len(grid.skip)
-    grid = grid._replace(points=points, boxes=np.empty((cells, 2, width)), axes=unrolled(width))
-    window = Window(
-        times[row_map.rows[row_map.starts[:-1]]], np.empty((cells, 2), np.int64), within
-    )
-    _enclose(grid, window)
-    return grid, row_map, window
+    points = np.ascontiguousarray(grid.points[:, :width])
+    times = times[row_map.rows[row_map.starts[:-1]]]
+    # Exact boxes end a search among ties early.
+    grid = grid._replace(points=points, boxes=cell_bounds(grid, points), axes=unrolled(width))
+    return grid, row_map, Window(times, cell_bounds(grid, times[:, None])[:, :, 0], within)
 
 
 def checked_times(times: Times) -> Times:
@@ -69,31 +67,6 @@ def _time_axes(points: Floats, times: Times, within: int, eps: float) -> list[Fl
     if duration <= EXACT:
         return [elapsed * scale]
     return [(elapsed & -1024) * scale, (elapsed & 1023) * scale]
-
-
-@kernel
-def _enclose(grid: Grid, window: Window) -> None:
-    """Fill in the boxes and periods. Exact boxes end a search among ties early."""
-    points, start, end, skip, boxes, _ = grid
-    times, periods, _ = window
-    for cell in range(len(skip) - 1, -1, -1):
-        if skip[cell] == cell + 1:
-            first = last = times[start[cell]]
-            for i in range(start[cell], end[cell]):
-                first, last = min(first, times[i]), max(last, times[i])
-            periods[cell, LOW], periods[cell, HIGH] = first, last
-            for axis in range(points.shape[1]):
-                low, high = np.inf, -np.inf
-                for i in range(start[cell], end[cell]):
-                    low, high = min(low, points[i, axis]), max(high, points[i, axis])
-                boxes[cell, LOW, axis], boxes[cell, HIGH, axis] = low, high
-            continue
-        a, b = cell + 1, skip[cell + 1]
-        periods[cell, LOW] = min(periods[a, LOW], periods[b, LOW])
-        periods[cell, HIGH] = max(periods[a, HIGH], periods[b, HIGH])
-        for axis in range(points.shape[1]):
-            boxes[cell, LOW, axis] = min(boxes[a, LOW, axis], boxes[b, LOW, axis])
-            boxes[cell, HIGH, axis] = max(boxes[a, HIGH, axis], boxes[b, HIGH, axis])
 
 
 @inline

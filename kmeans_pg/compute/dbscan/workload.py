@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch
 from kmeans_pg.compute.index.grid import Grid
 from kmeans_pg.errors import DataError
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.compute.density.reachability import NO_COMPONENT, Candidates, EdgeSearch
+from kmeans_pg.compute.dbscan.linking import find_root
+from kmeans_pg.compute.density.edge_search import NO_COMPONENT, Candidates, EdgeSearch
 from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import Floats, Ints
 
@@ -81,12 +82,3 @@ def _merge(
         if components[i] != NO_COMPONENT:
             components[i] = roots[components[i]]
     return count
-
-
-@kernel
-def find_root(roots: Ints, item: int) -> int:
-    """The root of an item's set, in a union-find structure. The path is halved on the way."""
-    while roots[item] != item:
-        roots[item] = roots[roots[item]]
-        item = roots[item]
-    return item

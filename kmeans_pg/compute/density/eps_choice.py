@@ -8,9 +8,10 @@ from decimal import ROUND_DOWN, ROUND_UP, Context
 import numpy as np
 
 from kmeans_pg.compute.dbscan import k_distances
-from kmeans_pg.compute.density.eps_sweep import CANDIDATES, Sweep, log_scale, sweep
+from kmeans_pg.compute.density.eps_sweep import CANDIDATES, log_scale, sweep
+from kmeans_pg.compute.density.eps_sweep import EpsSweep as Sweep
 from kmeans_pg.compute.density.hierarchy import condense_tree, default_min_cluster_size, mean_weight
-from kmeans_pg.compute.density.tree import SpanningTree, spanning_tree
+from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree, spanning_tree
 from kmeans_pg.compute.index import Index
 
 Convert = Callable[[float], float]

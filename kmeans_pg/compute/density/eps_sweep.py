@@ -6,23 +6,24 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kmeans_pg.compute.dbscan import DensityFit, label_points
-from kmeans_pg.compute.dbscan.space import search_space
-from kmeans_pg.compute.density.boruvka import Edges, find_root
+from kmeans_pg.compute.dbscan.linking import find_root
+from kmeans_pg.compute.dbscan.search_layout import search_space
+from kmeans_pg.compute.density.boruvka import Edges
 from kmeans_pg.compute.density.hierarchy import (
     CondensedTree,
     condense_tree,
     default_min_cluster_size,
 )
-from kmeans_pg.compute.density.tree import SpanningTree
+from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
 from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import Floats, Ints
 
 CANDIDATES = 50
-LARGEST_EPS = 1e150  # It reaches every point, and its square is finite.
+LARGEST_EPS = 1e150  # Every point is within it, and its square is finite.
 
 
 @dataclass(frozen=True)
-class Sweep:
+class EpsSweep:
     """One entry for each eps. Shares are of the weight, and count border points.
 
     The score, from 0 to 1, adds up `share * (1 - share) * lifetime` over the clusters. One
@@ -33,9 +34,7 @@ class Sweep:
     clusters: NDArray[np.intp]
     small_clusters: NDArray[np.intp]  # How many of them are too small to score.
     noise_share: Floats
-    largest_share: (
-        Floats  # A border point of two clusters counts for the one that reached it first.
-    )
+    largest_share: Floats  # A border point of two clusters counts for the one it joined first.
     score: Floats
     best: int
 
@@ -55,11 +54,11 @@ def cut(tree: SpanningTree, eps: float) -> DensityFit:
         roots = above
     firsts = np.full(m, m, np.uint32)
     np.minimum.at(firsts, roots, np.arange(m, dtype=np.uint32))
-    core, reached = tree.core_squares <= square, tree.border_squares <= square
-    return label_points(search_space(tree.index, eps), square, core, firsts[roots], reached)
+    core, candidates = tree.core_squares <= square, tree.border_squares <= square
+    return label_points(search_space(tree.index, eps), square, core, firsts[roots], candidates)
 
 
-def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = None) -> Sweep:
+def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = None) -> EpsSweep:
     """Describe and score DBSCAN at each `eps`, which is in ascending order.
 
     Of equal scores, the middle one is best.
@@ -95,7 +94,7 @@ def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = 
     noise = outside[1:] / total
     tied = np.flatnonzero(score == score.max())
     best = tied[len(tied) // 2]
-    return Sweep(
+    return EpsSweep(
         values, clusters, clusters - large, noise, np.minimum(largest / total, 1), score, int(best)
     )
 

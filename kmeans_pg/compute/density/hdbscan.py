@@ -11,7 +11,7 @@ from kmeans_pg.compute.density.hierarchy import (
     condense_tree,
     default_min_cluster_size,
 )
-from kmeans_pg.compute.density.tree import SpanningTree
+from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
 from kmeans_pg.records import NOISE, Flags, Floats, Ints
 
 TIED = 1e-12  # Stabilities that differ by less than this share differ only by rounding.
@@ -55,8 +55,8 @@ def fit(tree: SpanningTree, min_cluster_size: float | None = None) -> HdbscanFit
         nearest, distances = dbscan.nearest(points[weighted], points[~weighted])
         nearest = np.flatnonzero(weighted).astype(np.int32)[nearest]
         labels[~weighted] = found = _within_birth(labels[nearest], distances, births)
-        reached = deaths[owners[nearest]] / np.maximum(distances, exits[nearest])
-        strengths[~weighted] = np.where(found == NOISE, 0, np.minimum(reached, 1))
+        ratios = deaths[owners[nearest]] / np.maximum(distances, exits[nearest])
+        strengths[~weighted] = np.where(found == NOISE, 0, np.minimum(ratios, 1))
     spread, persistence = tree.row_map.spread, 1 - lost / totals / births
     return HdbscanFit(
         spread(labels), spread(strengths), spread(weighted), births, persistence, min_cluster_size

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.cores import FORGIVEN
-from kmeans_pg.compute.density.boruvka import Edges, find_root
-from kmeans_pg.compute.density.tree import SpanningTree
+from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
+from kmeans_pg.compute.dbscan.linking import find_root
+from kmeans_pg.compute.density.boruvka import Edges
+from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import Floats, Ints
@@ -67,7 +68,7 @@ def condense_tree(tree: SpanningTree, min_cluster_size: float) -> CondensedTree:
     )
     roots, tops = np.arange(m, dtype=np.int32), np.full(m, -1, np.int32)
     _single_linkage(tree.edges, tree.row_map.weights, roots, tops, dendrogram)
-    least = float(min_cluster_size) * (1 - FORGIVEN)
+    least = float(min_cluster_size) * (1 - WEIGHT_TOLERANCE)
     most = 1 + 2 * int(min(merges, tree.row_map.cell_weights[0] / least))
     condensed = CondensedTree(
         np.zeros(most, np.int32),

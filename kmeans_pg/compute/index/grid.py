@@ -1,4 +1,4 @@
-"""A sparse, nested grid over the distinct places, for searches by distance.
+"""The kd-tree as a sparse, nested grid of the unique points, for searches by distance.
 
 The nodes of the index's tree are the occupied cells of a grid that halves again and again.
 No cell is sized by a search radius, so no radius can overflow an index, and a search visits
@@ -6,7 +6,7 @@ the occupied cells nearby rather than all 3^d around it. Row order changes nothi
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,24 +28,24 @@ signed = cast(Callable[[int], int], np.int64)
 class Grid(NamedTuple):
     """Cells stand in preorder: the halves of cell i are i + 1 and skip[i + 1]."""
 
-    points: Floats  # (m, d): the distinct places
-    start: Indices  # Cell i holds places start[i] to end[i].
+    points: Floats  # (m, d): the unique points
+    start: Indices  # Cell i holds points start[i] to end[i].
     end: Indices
     skip: Indices  # The first cell after i that is not inside it. For a leaf, that is i + 1.
-    boxes: Floats  # (cells, 2, d): corners that enclose each cell's places
+    boxes: Floats  # (cells, 2, d): corners that enclose each cell's points
     axes: Axes
 
 
 class RowMap(NamedTuple):
-    """The rows and the weight that a grid's places stand for."""
+    """The rows and the weight that a grid's unique points stand for."""
 
-    rows: Indices  # (n,): place i stands for rows[starts[i]:starts[i + 1]]
+    rows: Indices  # (n,): point i stands for rows[starts[i]:starts[i + 1]]
     starts: Indices  # (m + 1,)
     weights: Floats  # (m,)
     cell_weights: Floats  # (cells,)
 
     def spread(self, of_unique: NDArray[T]) -> NDArray[T]:
-        """Give each row the value of its place."""
+        """Give each row the value of its unique point."""
         merged = len(self.rows) > len(of_unique)
         of_rows = np.empty(len(self.rows), of_unique.dtype)
         of_rows[self.rows] = of_unique.repeat(np.diff(self.starts)) if merged else of_unique
@@ -54,45 +54,56 @@ class RowMap(NamedTuple):
 
 def build_grid(index: Index) -> tuple[Grid, RowMap]:
     """Lay a grid over the points."""
-    places, tree = index.unique, index.tree
+    unique, tree = index.unique, index.tree
     middle, half = tree.boxes[:, trees.MIDDLE], tree.boxes[:, trees.HALF]
-    half = half + (np.abs(middle) + half) * 2.0**-50  # Rounding must leave no place outside.
+    half = half + (np.abs(middle) + half) * 2.0**-50  # Rounding must leave no point outside.
     start, end, skip = (
         tree.links[:, column].astype(np.uint32) for column in (trees.START, trees.END, trees.SKIP)
     )
     boxes = np.stack([middle - half, middle + half], axis=1)
     return (
-        Grid(places.points, start, end, skip, boxes, unrolled(boxes.shape[2])),
-        RowMap(places.rows, places.starts, places.weights, tree.moments[:, trees.WEIGHT].copy()),
+        Grid(unique.points, start, end, skip, boxes, unrolled(boxes.shape[2])),
+        RowMap(unique.rows, unique.starts, unique.weights, tree.moments[:, trees.WEIGHT].copy()),
     )
 
 
 def systematic(weights: Floats, count: int) -> NDArray[np.intp]:
-    """`count` places at equal steps of weight. In the grid's order, that spreads them evenly."""
+    """`count` points at equal steps of weight. In the grid's order, that spreads them evenly."""
     running = np.cumsum(weights)
     return np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
 
 
+def cell_bounds(grid: Grid, values: NDArray[T]) -> NDArray[T]:
+    """The LOW and HIGH (cells, 2, d) of each cell's `values` (m, d)."""
+    bounds = np.empty((len(grid.skip), 2, values.shape[1]), values.dtype)
+    _fill_bounds(grid.start, grid.end, grid.skip, values, bounds)
+    return bounds
+
+
 def cell_maxima(grid: Grid, values: Floats) -> Floats:
-    """The greatest of each cell's `values`, which are one for each place."""
-    maxima = np.empty(len(grid.skip))
-    _fill_maxima(grid.start, grid.end, grid.skip, values, maxima)
-    return maxima
+    """The greatest of each cell's `values`, which are one for each point."""
+    return cell_bounds(grid, values[:, None])[:, HIGH, 0].copy()
 
 
 @kernel
-def _fill_maxima(start: Indices, end: Indices, skip: Indices, values: Floats, most: Floats) -> None:
+def _fill_bounds(
+    start: Indices, end: Indices, skip: Indices, values: NDArray[Any], bounds: NDArray[Any]
+) -> None:
     for cell in range(len(skip) - 1, -1, -1):
-        if skip[cell] == cell + 1:
-            most[cell] = -np.inf
-            for place in range(start[cell], end[cell]):
-                most[cell] = max(most[cell], values[place])
-        else:
-            most[cell] = max(most[cell + 1], most[skip[cell + 1]])
+        for axis in range(values.shape[1]):
+            if skip[cell] == cell + 1:
+                low = high = values[start[cell], axis]
+                for i in range(start[cell], end[cell]):
+                    low, high = min(low, values[i, axis]), max(high, values[i, axis])
+            else:
+                a, b = cell + 1, skip[cell + 1]
+                low = min(bounds[a, LOW, axis], bounds[b, LOW, axis])
+                high = max(bounds[a, HIGH, axis], bounds[b, HIGH, axis])
+            bounds[cell, LOW, axis], bounds[cell, HIGH, axis] = low, high
 
 
 # These squared distances add up the axes as `squared_distance` does. Rounding is monotonic, so a
-# bound between boxes holds exactly for the computed distances between their places.
+# bound between boxes holds exactly for the computed distances between their points.
 
 
 @inline

@@ -17,7 +17,7 @@ from kmeans_pg.records import Floats
 
 MOST_LEVELS = CELL_BITS + 2 * ROW_BITS + 1  # One for each bit of a cell, then for each halving.
 
-# Columns of `Tree.links`. A node holds places START to END, and its subtree ends before node SKIP.
+# Columns of `Tree.links`. A node holds points START to END, and its subtree ends before node SKIP.
 START, END, SKIP, LEVEL = range(4)
 # Columns of `Tree.moments`: weight, squared error about the mean, and weighted sums from SUM on.
 WEIGHT, ERROR, SUM = range(3)
@@ -30,25 +30,25 @@ class Tree(NamedTuple):
 
     points: Floats  # (m, d)
     weights: Floats  # (m,)
-    starts: Indices  # (m + 1,): how many rows come before each place
+    starts: Indices  # (m + 1,): how many rows come before each point
     links: Indices  # (nodes, 4)
     boxes: Floats  # (nodes, 2, d)
     moments: Floats  # (nodes, 2 + d)
 
 
-def build_tree(places: UniquePoints) -> Tree:
-    """Build the tree in O(m): the curve has already put each node's places side by side."""
-    m, width = places.points.shape
+def build_tree(unique: UniquePoints) -> Tree:
+    """Build the tree in O(m): the curve has already put each node's points side by side."""
+    m, width = unique.points.shape
     links = np.empty((2 * m, 4), np.uint32)  # Only the pages that are written take memory.
-    links = links[: _branch(places.cells, links, np.empty((MOST_LEVELS + 1, 3), np.int64))].copy()
+    links = links[: _branch(unique.cells, links, np.empty((MOST_LEVELS + 1, 3), np.int64))].copy()
     boxes, moments = np.empty((len(links), 2, width)), np.empty((len(links), SUM + width))
-    tree = Tree(places.points, places.weights, places.starts, links, boxes, moments)
+    tree = Tree(unique.points, unique.weights, unique.starts, links, boxes, moments)
     _measure(tree)
     return tree
 
 
 def subtrees(tree: Tree, count: int) -> list[int]:
-    """The roots of `count` subtrees, if there are so many, that share out the places."""
+    """The roots of `count` subtrees, if there are so many, that share out the points."""
     links, roots = tree.links, [0]
     while len(roots) < count:
         largest = max(roots, key=lambda node: links[node, END] - links[node, START])

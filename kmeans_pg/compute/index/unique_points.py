@@ -1,4 +1,4 @@
-"""Rows become places: distinct, and in one order along a Z curve, whatever order they came in.
+"""The unique points of the rows, sorted along a Z-order curve, whatever the order of the rows.
 
 Every later sum runs in this order, which is why shuffling the rows changes no bit of a result.
 """
@@ -21,8 +21,8 @@ Axes = tuple[int, ...]
 ROW_BITS = 27
 CELL_BITS = 36
 MOST_ROWS = 1 << ROW_BITS
-LEAF_SIZE = 24  # Places in a leaf of the tree. So few rows need no curve, and share one cell.
-CROWD = 1024  # Places in one cell.
+LEAF_SIZE = 24  # Points in a leaf of the tree. So few rows need no curve, and share one cell.
+MOST_IN_CELL = 1024  # Unique points in one cell.
 DIGIT_BITS = 9
 DIGIT = (1 << DIGIT_BITS) - 1
 _BITS_OF_DIGITS = np.arange(DIGIT + 1) >> np.arange(DIGIT_BITS)[:, None] & 1
@@ -32,7 +32,7 @@ class UniquePoints(NamedTuple):
     points: Floats  # (m, d)
     weights: Floats  # (m,)
     cells: Keys  # (m,), ascending
-    rows: Indices  # (n,): place i stands for rows[starts[i]:starts[i + 1]]
+    rows: Indices  # (n,): point i stands for rows[starts[i]:starts[i + 1]]
     starts: Indices  # (m + 1,)
 
 
@@ -53,30 +53,30 @@ def merge_duplicates(points: Floats, weights: Floats | None) -> UniquePoints:
     keys = np.empty(n, np.int64)
     in_threads(lambda span: _find_keys(points, *span, low, scale, tables, axes, keys), spans)
     keys.sort()
-    places = UniquePoints(
+    unique = UniquePoints(
         np.empty_like(points), np.empty(n), keys, np.empty(n, np.uint32), np.empty(n + 1, np.uint32)
     )
     given = np.empty(0) if weights is None else weights
-    in_threads(lambda span: _fetch(points, given, *span, axes, places), spans)
-    m = _merge(places, axes)
-    places = UniquePoints(
-        places.points[:m], places.weights[:m], keys[:m], places.rows, places.starts[: m + 1]
+    in_threads(lambda span: _fetch(points, given, *span, axes, unique), spans)
+    m = _merge(unique, axes)
+    unique = UniquePoints(
+        unique.points[:m], unique.weights[:m], keys[:m], unique.rows, unique.starts[: m + 1]
     )
-    if m <= CROWD:
-        return places
-    cells = places.cells
-    crowded = np.unique(cells[CROWD:][cells[CROWD:] == cells[:-CROWD]])
+    if m <= MOST_IN_CELL:
+        return unique
+    cells = unique.cells
+    crowded = np.unique(cells[MOST_IN_CELL:][cells[MOST_IN_CELL:] == cells[:-MOST_IN_CELL]])
     for start, end in zip(
         cells.searchsorted(crowded), cells.searchsorted(crowded, "right"), strict=True
     ):
         if end - start < m:
-            _zoom(places, start, end)
-    return places
+            _subdivide(unique, start, end)
+    return unique
 
 
-def _zoom(places: UniquePoints, start: int, end: int) -> None:
-    """Give a crowded cell a curve of its own. One stray point can squeeze all others into one."""
-    points, weights, cells, rows, starts = places
+def _subdivide(unique: UniquePoints, start: int, end: int) -> None:
+    """Give a crowded cell a curve of its own. One outlier can squeeze all others into one."""
+    points, weights, cells, rows, starts = unique
     inner = merge_duplicates(points[start:end], weights[start:end])
     points[start:end], weights[start:end] = inner.points, inner.weights
     cells[start:end] |= inner.cells >> CELL_BITS
@@ -144,22 +144,22 @@ def _find_keys(
 
 @kernel
 def _fetch(
-    points: Floats, weights: Floats, start: int, end: int, axes: Axes, places: UniquePoints
+    points: Floats, weights: Floats, start: int, end: int, axes: Axes, unique: UniquePoints
 ) -> None:
     """Copy in the rows that the sorted keys name, and leave only the cell of each key."""
-    fetched, masses, cells, rows, _ = places
+    fetched, fetched_weights, cells, rows, _ = unique
     for i in range(max(start, 0), end):
         row = cells[i] & MOST_ROWS - 1
         rows[i], cells[i] = row, cells[i] - row
-        masses[i] = weights[row] if len(weights) else 1.0
+        fetched_weights[i] = weights[row] if len(weights) else 1.0
         for axis in range(len(axes) or points.shape[1]):
             fetched[i, axis] = points[row, axis] + 0.0  # Adding 0 turns -0 into 0.
 
 
 @kernel
-def _merge(places: UniquePoints, axes: Axes) -> int:
-    """Order the rows within each cell, and merge equal ones. Returns how many places are left."""
-    points, weights, cells, rows, starts = places
+def _merge(unique: UniquePoints, axes: Axes) -> int:
+    """Order the rows within each cell, and merge equal ones. Returns how many points are left."""
+    points, weights, cells, rows, starts = unique
     n, width = len(points), len(axes) or points.shape[1]
     m = end = 0
     for i in range(n):

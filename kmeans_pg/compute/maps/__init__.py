@@ -5,7 +5,7 @@ as flat x and y, as QGIS and PostGIS's geometry type read them.
 """
 
 from kmeans_pg.compute.maps.colour import colours
-from kmeans_pg.compute.maps.flat import paths
+from kmeans_pg.compute.maps.geometries import paths
 from kmeans_pg.compute.maps.outline import outlines
 from kmeans_pg.compute.maps.territory import territories
 

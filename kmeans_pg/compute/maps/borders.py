@@ -12,41 +12,41 @@ from numpy.typing import NDArray
 
 from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.coordinates.globe import RADII
-from kmeans_pg.compute.maps import flat
-from kmeans_pg.compute.maps.flat import Positions
+from kmeans_pg.compute.maps import geometries
+from kmeans_pg.compute.maps.geometries import Positions
 from kmeans_pg.records import Flags, Floats, Shapes
 
 TURN = 2 * np.pi
 LONGEST_STEP = np.radians(2)
-TOLERANCE = 60.0  # Metres that a line drawn straight on the map may stray from its border.
-USUAL_RIVALS = 32  # Most borders are ended by this many of the nearest centroids.
+TOLERANCE = 60.0  # Metres that a line drawn straight on the map may deviate from its border.
+USUAL_NEIGHBOURS = 32  # Most borders are ended by this many of the nearest centroids.
 
 
 def borders(centres: Floats) -> Shapes:
     """LineStrings between the cells of two or more distinct centres (k, 2)."""
     sites = globe.to_xyz(centres)
-    # A nudge of a tenth of a millimetre leaves no place where four cells meet.
-    sites += flat.nudges(*sites.shape) * 1e-4
+    # A jitter of a tenth of a millimetre leaves no point where four cells meet.
+    sites += geometries.jitter(*sites.shape) * 1e-4
     if len(sites) == 2:
         cells, angles = np.array([[0, 1, 1, 1]]), np.array([[0, TURN]])  # Both ends, one name.
     else:
         cells, angles = _walk(sites)
     vertices, owners = _draw(sites, cells, angles)
     _join(vertices, owners, cells)
-    return flat.lines(vertices, owners, geodesic=True)[0]
+    return geometries.lines(vertices, owners, geodesic=True)[0]
 
 
-def nearest(places: Floats, sites: Floats, count: int = 1) -> Positions:
-    """The `count` sites nearest to each place, nearest first, as (places, count).
+def nearest(points: Floats, sites: Floats, count: int = 1) -> Positions:
+    """The `count` sites nearest to each point, nearest first, as (points, count).
 
     Importing SciPy for its KDTree would take longer than this does.
     """
     origin = sites.mean(axis=0)
-    places, sites = places - origin, sites - origin
+    points, sites = points - origin, sites - origin
     terms = np.vstack([-2 * sites.T, (sites**2).sum(axis=1)])
     found = []
-    for block in _blocks(np.column_stack([places, np.ones(len(places))]), len(sites)):
-        squares = block @ terms  # Less each place's own square, which changes no order.
+    for block in _blocks(np.column_stack([points, np.ones(len(points))]), len(sites)):
+        squares = block @ terms  # Less each point's own square, which changes no order.
         if count == 1:
             found.append(squares.argmin(axis=1)[:, None])
         else:
@@ -64,7 +64,7 @@ def _blocks(rows: NDArray[Any], width: int) -> list[NDArray[Any]]:
 def _walk(sites: Floats) -> tuple[Positions, Floats]:
     """Every border, as `_arcs` gives them, starting from each site and its nearest."""
     k = len(sites)
-    near = nearest(sites, sites, min(k, USUAL_RIVALS))
+    near = nearest(sites, sites, min(k, USUAL_NEIGHBOURS))
     pairs = near[:, :2]
     tried: set[tuple[int, int]] = set()
     found = []
@@ -83,7 +83,7 @@ def _walk(sites: Floats) -> tuple[Positions, Floats]:
 
 
 def _may_be_shorter(sites: Floats, cells: Positions, angles: Floats) -> Flags:
-    """Whether a site that was not asked may claim part of a border.
+    """Whether a site that was not tested may claim part of a border.
 
     A site's arc is about half the ellipse, so it cannot touch a short border and miss both ends.
     """
@@ -110,17 +110,17 @@ def _ellipses(sites: Floats, pairs: Positions) -> Floats:
     return np.stack([normal * height, across, np.cross(normal, across)], axis=1) * RADII
 
 
-def _arcs(sites: Floats, pairs: Positions, rivals: Positions) -> tuple[Positions, Floats]:
-    """What each pair's rivals leave of its ellipse.
+def _arcs(sites: Floats, pairs: Positions, others: Positions) -> tuple[Positions, Floats]:
+    """What the other sites leave of each pair's ellipse.
 
     For each border: the cells at its two sides, start and end (b, 4), and its angles (b, 2).
     """
-    # A pair is no rival of its own, and naming another twice does no harm.
-    other = (rivals != pairs[:, :1]) & (rivals != pairs[:, 1:])
-    rivals = np.where(other, rivals, (rivals * other).max(axis=1, keepdims=True))
+    # A pair does not compete with itself, and naming another twice does no harm.
+    is_other = (others != pairs[:, :1]) & (others != pairs[:, 1:])
+    others = np.where(is_other, others, (others * is_other).max(axis=1, keepdims=True))
     own = sites[pairs[:, 0], None]
-    apart = sites[rivals] - own
-    # A rival is nearer where lead + cosine cos(angle) + sine sin(angle) is positive.
+    apart = sites[others] - own
+    # Another site is nearer where lead + cosine cos(angle) + sine sin(angle) is positive.
     ellipses = _ellipses(sites, pairs)
     ellipses[:, :1] -= own
     lead, cosine, sine = (ellipses @ apart.mT).transpose(1, 0, 2)
@@ -135,12 +135,12 @@ def _arcs(sites: Floats, pairs: Positions, rivals: Positions) -> tuple[Positions
     pair, gap = np.nonzero(reached < starts)
     opens = reached[pair, gap, None]
     opener = ((ends[pair] == opens) | (ends[pair] - TURN == opens)).argmax(axis=1)
-    enders = [rivals[pair, order[pair, at]] for at in (opener, gap)]
+    enders = [others[pair, order[pair, at]] for at in (opener, gap)]
     return np.column_stack([pairs[pair], *enders]), np.column_stack([opens, starts[pair, gap]])
 
 
 def _draw(sites: Floats, cells: Positions, angles: Floats) -> tuple[Floats, Positions]:
-    """Vertices in degrees and the border of each: steps are halved until they are true enough."""
+    """Vertices in degrees and the border of each: steps are halved until they are accurate."""
     ellipses = _ellipses(sites, cells)
 
     def on_border(owners: Positions, turned: Floats) -> Floats:
@@ -161,10 +161,10 @@ def _draw(sites: Floats, cells: Positions, angles: Floats) -> tuple[Floats, Posi
         # Small cells are looked at from close by, so a step is finer near its centroid.
         radius = np.linalg.norm(true - sites[cells[owners[doubtful], 0]], axis=1)
         radius -= (turned[doubtful] - halfway) * globe.MEAN_RADIUS
-        strays = error > np.clip(radius / 2000, 0.01, TOLERANCE)
-        at = doubtful[strays]
-        vertices = np.insert(vertices, at, globe.to_degrees(true[strays]), axis=0)
-        turned, owners = np.insert(turned, at, halfway[strays]), np.insert(owners, at, owners[at])
+        too_far = error > np.clip(radius / 2000, 0.01, TOLERANCE)
+        at = doubtful[too_far]
+        vertices = np.insert(vertices, at, globe.to_degrees(true[too_far]), axis=0)
+        turned, owners = np.insert(turned, at, halfway[too_far]), np.insert(owners, at, owners[at])
         doubtful = ((at + np.arange(len(at)))[:, None] + (0, 1)).ravel()
     return vertices, owners
 

@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from kmeans_pg.compute.coordinates import globe
-from kmeans_pg.compute.maps.flat import nudges
+from kmeans_pg.compute.maps.geometries import jitter
 from kmeans_pg.records import Floats, Ints
 
 # The first dozen are picked by eye. Each later one is the farthest from all before it.
@@ -44,7 +44,7 @@ def colours(
 
     Clusters in turn take the first colour not used yet that stands out from their neighbours'.
     With their `sizes`, giant clusters choose first and count as neighbours of all, since they
-    reach far from their centres. Sets of palette colours are the bits of an int.
+    extend far from their centres. Sets of palette colours are the bits of an int.
     """
     chosen = dict(kept or {})
     palette = _palette()
@@ -80,7 +80,7 @@ def _giants(sizes: Ints) -> list[int]:
 
 
 def _neighbours(centres: Floats, geodesic: bool) -> list[list[int]]:
-    """Each centre's Delaunay neighbours, and any others at the same place."""
+    """Each centre's Delaunay neighbours, and any others at the same point."""
     if geodesic:
         # Stereographic maps keep circles, and so Delaunay triangles but for those at their pole.
         xyz = globe.to_xyz(centres)
@@ -91,9 +91,9 @@ def _neighbours(centres: Floats, geodesic: bool) -> list[list[int]]:
     neighbours: list[list[int]] = [[] for _ in centres]
     ids = np.arange(len(centres))
     for view in views if len(centres) > 1 else []:
-        # The nudge parts centres that coincide, and each one's id rides along as its z.
-        places = (view - view[0]) / (np.ptp(view) or 1) + nudges(*view.shape) * 1e-9
-        edges = shapely.delaunay_triangles(shapely.linestrings(*places.T, ids), only_edges=True)
+        # The jitter separates centres that coincide. Each one's id is its z.
+        points = (view - view[0]) / (np.ptp(view) or 1) + jitter(*view.shape) * 1e-9
+        edges = shapely.delaunay_triangles(shapely.linestrings(*points.T, ids), only_edges=True)
         ends = shapely.get_coordinates(edges, include_z=True)[:, 2].astype(np.intp)
         for a, b in ends.reshape(-1, 2).tolist():
             neighbours[a].append(b)

@@ -3,9 +3,9 @@
 import numpy as np
 import shapely
 
-from kmeans_pg.compute.maps import flat
-from kmeans_pg.compute.maps.flat import Positions
-from kmeans_pg.compute.maps.hull import hull
+from kmeans_pg.compute.maps import geometries
+from kmeans_pg.compute.maps.concave_hull import hull
+from kmeans_pg.compute.maps.geometries import Positions
 from kmeans_pg.records import NOISE, Floats, Ints, Shapes
 
 POLAR_LATITUDE = 65  # A cluster this far out that spans half the longitudes surrounds its pole.
@@ -26,7 +26,7 @@ def outlines(locations: Floats, labels: Ints, m: int, geodesic: bool) -> Shapes:
     shapes = np.full(m, None, dtype=object)
     if len(points):
         shapes[filled] = enclose(points, sizes, geodesic)
-    return flat.multipolygons(shapes)
+    return geometries.multipolygons(shapes)
 
 
 def enclose(points: Floats, sizes: Positions, geodesic: bool) -> Shapes:
@@ -52,7 +52,7 @@ def enclose(points: Floats, sizes: Positions, geodesic: bool) -> Shapes:
     shapes = shapely.polygons(shapely.linearrings(vertices, indices=owners))
     for i in polar:
         shapes[i] = _cap(runs[i], cell[i, 1])
-    return flat.wrap(shapes) if geodesic else shapes
+    return geometries.wrap(shapes) if geodesic else shapes
 
 
 def _unwrap(longitudes: Floats) -> tuple[float, float]:
@@ -83,10 +83,10 @@ def _cap(points: Floats, margin: float) -> shapely.Polygon:
     side = np.sign(points[0, 1])
     meridians = np.linspace(-180, 180, 73)
     sectors = ((points[:, 0] + 180) // 5).astype(np.intp)
-    reach = np.full(72, np.inf)
-    for shift in range(-1, 3):  # A sector's own two meridians, and one more each way for calm.
-        np.minimum.at(reach, (sectors + shift) % 72, side * points[:, 1])
-    known = np.isfinite(reach)
-    latitudes = np.interp(meridians, meridians[:-1][known], reach[known], period=360) - margin
+    outermost = np.full(72, np.inf)
+    for shift in range(-1, 3):  # A sector's own two meridians, and one more each way to smooth it.
+        np.minimum.at(outermost, (sectors + shift) % 72, side * points[:, 1])
+    known = np.isfinite(outermost)
+    latitudes = np.interp(meridians, meridians[:-1][known], outermost[known], period=360) - margin
     rim = np.column_stack([meridians, side * latitudes])
     return shapely.Polygon([*rim, (180, side * 90), (-180, side * 90)])

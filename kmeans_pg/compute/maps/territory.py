@@ -5,7 +5,7 @@ import shapely
 from shapely.affinity import translate
 
 from kmeans_pg.compute.coordinates import globe
-from kmeans_pg.compute.maps import flat
+from kmeans_pg.compute.maps import geometries
 from kmeans_pg.compute.maps.borders import borders, nearest
 from kmeans_pg.compute.maps.outline import enclose
 from kmeans_pg.records import NOISE, Floats, Ints, Shapes
@@ -30,10 +30,10 @@ def territories(locations: Floats, labels: Ints, centres: Floats, geodesic: bool
     pieces = pieces[on_land]
     owners = distinct[nearest(embed(inner[on_land]), embed(sites))[:, 0]]
     order = np.argsort(owners, stable=True)
-    shapes = flat.collect(shapely.multipolygons, pieces[order], owners[order], len(centres))
+    shapes = geometries.collect(shapely.multipolygons, pieces[order], owners[order], len(centres))
     for i in np.flatnonzero(shapely.get_num_geometries(shapes) > 1):
         shapes[i] = shapely.union_all(shapes[i].geoms)
-    return flat.multipolygons(shapes)
+    return geometries.multipolygons(shapes)
 
 
 def _surroundings(locations: Floats, geodesic: bool) -> shapely.MultiPolygon:
@@ -43,20 +43,20 @@ def _surroundings(locations: Floats, geodesic: bool) -> shapely.MultiPolygon:
     shape = shapely.buffer(shapely.buffer(shape, 5 * margin), -4 * margin)
     shape = shapely.simplify(shape, margin / 20)
     if geodesic:
-        shape = flat.wrap(shape)
+        shape = geometries.wrap(shape)
         band = shapely.envelope(shape)
         # Data all round the world would otherwise show a crack wherever its outline starts.
         if band[0].bounds[::2] == (-180, 180) and shape[0].area > 0.75 * band[0].area:
             shape = band
-    return flat.multipolygons(shape)[0]
+    return geometries.multipolygons(shape)[0]
 
 
 def _planar_borders(centres: Floats, land: shapely.MultiPolygon) -> Shapes:
     """The Voronoi diagram's edges, found near the origin, where doubles are finest."""
     origin = centres.mean(axis=0)
     frame = translate(land.envelope.buffer(land.length / 8), *-origin)
-    # GEOS can lose edges where many centres lie on one circle, so they are nudged off it.
-    nudges = flat.nudges(*centres.shape) * np.ptp(centres, axis=0).max() * 1e-9
-    sites = shapely.multipoints(centres - origin + nudges)
+    # GEOS can lose edges where many centres lie on one circle, so they are moved slightly off it.
+    jitter = geometries.jitter(*centres.shape) * np.ptp(centres, axis=0).max() * 1e-9
+    sites = shapely.multipoints(centres - origin + jitter)
     edges = shapely.voronoi_polygons(sites, extend_to=frame, only_edges=True)
     return shapely.get_parts(translate(edges, *origin))

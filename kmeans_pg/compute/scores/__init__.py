@@ -58,7 +58,7 @@ def score(
     points, weights = index.points, index.weights
     m = int(labels.max()) + 1 if centroids is None else len(centroids)
     sizes = np.bincount(labels + 1, minlength=m + 1)[1:].astype(np.int32)
-    # A label that no weight bears is no cluster to compare with.
+    # A label with no weight is no cluster to compare with.
     scored = np.flatnonzero(sizes if weights is None else np.bincount(labels + 1, weights)[1:])
     numbers = np.full(m + 1, NOISE, np.int32)
     numbers[scored] = np.arange(len(scored))
@@ -99,9 +99,9 @@ def choosing_silhouette(
 ) -> float | None:
     """The silhouette by which k is chosen, on which the unit of the weights has no bearing.
 
-    Each place is measured against the other places of its cluster, never against its own copies.
-    A cluster of one place scores 0 if it is one row, however heavy, and 1 if it is several.
-    `rows` (n,) is how many rows with weight each point has. No place weighs more than `heaviest`:
+    Each unique point is measured against the others of its cluster, never against its duplicates.
+    A cluster of one unique point scores 0 if it is one row, however heavy, and 1 if it is several.
+    `rows` (n,) is how many rows with weight each point has. No point weighs more than `heaviest`:
     in a sample, a point's weight beyond that stands for its neighbours.
     """
     sizes = np.bincount(labels, rows)
@@ -110,7 +110,7 @@ def choosing_silhouette(
         return None
     clusters = np.where(rows > 0, used.searchsorted(labels), NOISE).astype(np.int32)
     members = group_members(index, clusters, len(used))[0]
-    # A place that weighs 1 or less has no copies.
+    # A point that weighs 1 or less has no copies.
     members = members._replace(
         weights=members.weights / heaviest,
         totals=members.totals / heaviest,
@@ -118,16 +118,15 @@ def choosing_silhouette(
     )
     neighbours = Neighbours.among(members)
     alone = np.diff(members.starts) == 1
-    # Limits can part a pile into clusters that lie on top of each other.
-    alone[neighbours.clusters] &= (np.diff(neighbours.starts) == 1).repeat(
-        np.diff(neighbours.starts)
-    )
-    piles, with_copies = alone & (sizes[used] > 1), alone & (members.totals > 1)
-    if len(used) == len(members.weights) and not piles.any():
+    # Constraints can split duplicate points into clusters with the same mean.
+    same_mean = np.diff(neighbours.starts)
+    alone[neighbours.clusters] &= (same_mean == 1).repeat(same_mean)
+    duplicates, with_copies = alone & (sizes[used] > 1), alone & (members.totals > 1)
+    if len(used) == len(members.weights) and not duplicates.any():
         return None
     shares = members.totals / members.totals.sum()
     plain = silhouettes(members, neighbours, metric == "manhattan", seed).overall
-    return plain + float(shares[piles].sum() - shares[with_copies].sum())
+    return plain + float(shares[duplicates].sum() - shares[with_copies].sum())
 
 
 def _centre_weightless(points: Floats, labels: Ints, sizes: Ints, centroids: Floats) -> None:
@@ -136,13 +135,12 @@ def _centre_weightless(points: Floats, labels: Ints, sizes: Ints, centroids: Flo
     if len(weightless):
         rows = np.isin(labels, weightless)
         clusters = np.searchsorted(weightless, labels[rows]).astype(np.int32)
-        centroids[weightless] = group_members(Index(points[rows]), clusters, len(weightless))[
-            0
-        ].means
+        members = group_members(Index(points[rows]), clusters, len(weightless))[0]
+        centroids[weightless] = members.means
 
 
 def _explained(members: Members, wcss: float, surface: bool) -> float | None:
-    """1 - WCSS / WCSS at k=1. It is undefined where all the weight stands at one place."""
+    """1 - WCSS / WCSS at k=1. It is undefined where all the weight is at one point."""
     if not members.scatters.any() and (members.means == members.means[0]).all():
         return None
     centre = _centre(members)
@@ -163,5 +161,5 @@ def _displacements(members: Members, centres: Floats) -> Floats:
 
 
 def _copies(members: Members) -> float:
-    """How many observations the members are. A place with any weight is at least one."""
+    """How many observations the members are. A point with any weight is at least one."""
     return float(np.maximum(members.weights, members.weights > 0).sum())

@@ -1,4 +1,4 @@
-"""A labelling laid out for scoring: each cluster's distinct places side by side, and their moments.
+"""A labelling laid out for scoring: each cluster's unique points side by side, and their moments.
 
 They stand in an order that the order of the rows does not affect, so neither is any sum over them.
 """
@@ -18,7 +18,7 @@ Positions = NDArray[np.int64]
 
 
 class Members(NamedTuple):
-    """The p places of m clusters, each of which has some weight."""
+    """The p unique points of m clusters, each of which has some weight."""
 
     columns: Floats  # (d, p or more), with columns of zeros to make d at least 3
     weights: Floats  # (p,)
@@ -34,49 +34,49 @@ def group_members(index: Index, clusters: Ints, m: int) -> tuple[Members, Ints, 
 
     Also returns the member that each row is (or NOISE), and the weight of the noise.
     """
-    (n, width), weights, places = index.points.shape, index.weights, index.unique
-    columns, masses = np.zeros((max(width, 3), n)), np.zeros(n)
+    (n, width), weights, unique = index.points.shape, index.weights, index.unique
+    columns, member_weights = np.zeros((max(width, 3), n)), np.zeros(n)
     starts, member_of = np.zeros(m + 2, np.int64), np.empty(n, np.int32)
-    noise = _deal(
-        places.points,
-        places.rows,
-        places.starts,
+    noise = _sort_by_cluster(
+        unique.points,
+        unique.rows,
+        unique.starts,
         clusters,
         np.empty(0) if weights is None else weights,
         np.empty(m, np.int32),
-        (starts, columns, masses, member_of),
+        (starts, columns, member_weights, member_of),
     )
     starts = starts[:-1]
-    masses = masses[: starts[-1]]
+    member_weights = member_weights[: starts[-1]]
     totals, means, scatters, spreads = np.zeros(m), np.zeros((m, width)), np.zeros(m), np.zeros(m)
-    members = Members(columns, masses, starts, totals, means, scatters, spreads)
+    members = Members(columns, member_weights, starts, totals, means, scatters, spreads)
     _fill_moments(members)
     return members, member_of, noise
 
 
 @kernel
-def _deal(
-    places: Floats,
+def _sort_by_cluster(
+    unique: Floats,
     rows: Indices,
     first_rows: Indices,
     clusters: Ints,
     weights: Floats,
-    last_place: Ints,
+    last_point: Ints,
     filled: tuple[Positions, Floats, Floats, Ints],
 ) -> float:
-    """A counting sort by cluster, which merges the rows that share a place and a cluster."""
-    starts, columns, masses, member_of = filled
+    """A counting sort by cluster, which merges the rows that share a point and a cluster."""
+    starts, columns, member_weights, member_of = filled
     noise = 0.0
     for counting in (True, False):
-        for cluster in range(len(last_place)):
-            last_place[cluster] = -1
+        for cluster in range(len(last_point)):
+            last_point[cluster] = -1
             starts[cluster + 2] += starts[cluster + 1]
-        for place in range(len(places)):
-            for i in range(first_rows[place], first_rows[place + 1]):
+        for point in range(len(unique)):
+            for i in range(first_rows[point], first_rows[point + 1]):
                 row = rows[i]
                 cluster = clusters[row]
-                if cluster != NOISE and last_place[cluster] != place:
-                    last_place[cluster] = place
+                if cluster != NOISE and last_point[cluster] != point:
+                    last_point[cluster] = point
                     starts[cluster + 1 + counting] += 1
                 if counting:
                     continue
@@ -86,9 +86,9 @@ def _deal(
                     noise += weight
                     continue
                 member = member_of[row] = starts[cluster + 1] - 1
-                masses[member] += weight
-                for axis in range(places.shape[1]):
-                    columns[axis, member] = places[place, axis]
+                member_weights[member] += weight
+                for axis in range(unique.shape[1]):
+                    columns[axis, member] = unique[point, axis]
     return noise
 
 

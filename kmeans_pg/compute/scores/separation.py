@@ -22,7 +22,7 @@ def calinski_harabasz(members: Members, between_clusters: float, copies: float) 
 
 
 def davies_bouldin(members: Members, neighbours: Neighbours) -> float:
-    """The mean of each cluster's likeness to its most alike. Davies and Bouldin (1979).
+    """The mean of each cluster's highest similarity to another. Davies and Bouldin (1979).
 
     As in scikit-learn, two clusters with the very same mean are not compared.
     """
@@ -30,28 +30,28 @@ def davies_bouldin(members: Members, neighbours: Neighbours) -> float:
     means, spreads = members.means[neighbours.clusters], members.spreads[neighbours.clusters]
     widest = np.maximum.reduceat(spreads, neighbours.starts[:-1])
     cell_widest = cell_maxima(grid, widest)
-    likeness = np.empty(len(means))
+    similarity = np.empty(len(means))
 
     def task(first: int) -> None:
         part = slice(first, first + CLUSTERS_PER_TASK)
-        _liken(grid, widest, cell_widest, means[part], spreads[part], likeness[part])
+        _max_similarity(grid, widest, cell_widest, means[part], spreads[part], similarity[part])
 
     in_threads(task, range(0, len(means), CLUSTERS_PER_TASK))
-    return float(likeness.mean())
+    return float(similarity.mean())
 
 
 @kernel
-def _liken(
+def _max_similarity(
     grid: Grid,
     widest: Floats,
     cell_widest: Floats,
     means: Floats,
     spreads: Floats,
-    likeness: Floats,
+    similarity: Floats,
 ) -> None:
     """Walk from the last cluster's match around the grid, past cells too far to hold a better."""
-    places, start, end, skip, boxes, axes = grid
-    width = len(axes) or places.shape[1]
+    points, start, end, skip, boxes, axes = grid
+    width = len(axes) or points.shape[1]
     match = 0
     for cluster in range(len(means)):
         most, first = 0.0, match
@@ -62,9 +62,9 @@ def _liken(
                     cell = skip[cell]
                     continue
                 if skip[cell] == cell + 1:
-                    for place in range(start[cell], end[cell]):
-                        apart = math.sqrt(squared_distance(means, cluster, places, place, width))
-                        if apart > 0 and spreads[cluster] + widest[place] > most * apart:
-                            most, match = (spreads[cluster] + widest[place]) / apart, cell
+                    for i in range(start[cell], end[cell]):
+                        apart = math.sqrt(squared_distance(means, cluster, points, i, width))
+                        if apart > 0 and spreads[cluster] + widest[i] > most * apart:
+                            most, match = (spreads[cluster] + widest[i]) / apart, cell
                 cell += 1
-        likeness[cluster] = most
+        similarity[cluster] = most

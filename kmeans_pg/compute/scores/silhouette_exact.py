@@ -31,7 +31,7 @@ TASKS_AT_ONCE = 64
 
 
 class Neighbours(NamedTuple):
-    """The clusters' means on a grid. Its place i is clusters[starts[i]:starts[i + 1]]."""
+    """The clusters' means on a grid. Its point i is clusters[starts[i]:starts[i + 1]]."""
 
     grid: Grid
     clusters: Indices
@@ -54,33 +54,33 @@ def measure(
     """The silhouette of each chosen member, and the work that it took. `costs` forecasts that.
 
     Where a `whole` cluster is chosen, each distance within it is taken once: a member adds up
-    those to the members after it, and leaves each of them an echo of its own.
+    those to the members after it, and adds each to that member's `mirrored` sum too.
     """
     owners = np.searchsorted(members.starts, chosen, side="right") - 1
     points = members.columns[: members.means.shape[1]].take(chosen, axis=1).T.copy()
-    found, echoes = np.empty((len(chosen), 3)), np.zeros(len(members.weights))
+    found, mirrored = np.empty((len(chosen), 3)), np.zeros(len(members.weights))
     cuts = np.flatnonzero(np.diff(np.cumsum(costs[owners]) // WORK_PER_TASK)) + 1
     parts = list(map(slice, [0, *cuts], [*cuts, len(chosen)]))
 
     def task(part: slice) -> tuple[int, Floats]:
-        echoing = part.start + np.flatnonzero(whole[owners[part]])
+        in_whole = part.start + np.flatnonzero(whole[owners[part]])
         first, last = 0, 0
-        if len(echoing):
-            first, last = chosen[echoing[0]], members.starts[owners[echoing[-1]] + 1]
-        echo = np.zeros(LANES + last - first)
+        if len(in_whole):
+            first, last = chosen[in_whole[0]], members.starts[owners[in_whole[-1]] + 1]
+        mirror = np.zeros(LANES + last - first)
         scratch = np.empty((2, LANES)), np.empty(len(costs), np.int32), np.empty(len(costs))
         queries = chosen[part], owners[part], points[part], whole
-        _measure(members, neighbours, manhattan, queries, scratch, echo, first, found[part])
-        return first, echo[LANES:]
+        _measure(members, neighbours, manhattan, queries, scratch, mirror, first, found[part])
+        return first, mirror[LANES:]
 
     for done in range(0, len(parts), TASKS_AT_ONCE):
-        for first, echo in in_threads(task, parts[done : done + TASKS_AT_ONCE]):
-            echoes[first : first + len(echo)] += echo
+        for first, mirror in in_threads(task, parts[done : done + TASKS_AT_ONCE]):
+            mirrored[first : first + len(mirror)] += mirror
     # A weight of 3 is three copies, of which a point leaves out one: itself.
-    fellows = members.totals[owners] - np.minimum(members.weights[chosen], 1)
-    inside = (found[:, INSIDE] + echoes[chosen]) / np.where(fellows > 0, fellows, 1)
+    others = members.totals[owners] - np.minimum(members.weights[chosen], 1)
+    inside = (found[:, INSIDE] + mirrored[chosen]) / np.where(others > 0, others, 1)
     larger = np.maximum(inside, found[:, OUTSIDE])
-    widths = (found[:, OUTSIDE] - inside) / np.where((fellows > 0) & (larger > 0), larger, np.inf)
+    widths = (found[:, OUTSIDE] - inside) / np.where((others > 0) & (larger > 0), larger, np.inf)
     return widths, found[:, WORK]
 
 
@@ -91,12 +91,12 @@ def _measure(
     manhattan: bool,
     queries: tuple[Positions, Positions, Floats, Flags],
     scratch: tuple[Floats, Ints, Floats],
-    echo: Floats,
-    first_echo: int,
+    mirror: Floats,
+    first_mirror: int,
     found: Floats,
 ) -> None:
     columns, weights, starts, totals, means, scatters, _ = members
-    (places, start, end, skip, boxes, axes), clusters, first_clusters = neighbours
+    (grid_means, start, end, skip, boxes, axes), clusters, first_clusters = neighbours
     chosen, owners, points, whole = queries
     lanes, listed, floors = scratch
     width = len(axes) or points.shape[1]
@@ -116,11 +116,11 @@ def _measure(
                 cell = skip[cell]
                 continue
             if skip[cell] == cell + 1:
-                for place in range(start[cell], end[cell]):
-                    floor = squared_distance(points, query, places, place, width)
+                for point in range(start[cell], end[cell]):
+                    floor = squared_distance(points, query, grid_means, point, width)
                     if floor > ceiling * stretch:
                         continue
-                    for i in range(first_clusters[place], first_clusters[place + 1]):
+                    for i in range(first_clusters[point], first_clusters[point + 1]):
                         other = clusters[i]
                         listed[count], floors[count] = other, floor
                         count += other != own
@@ -129,14 +129,16 @@ def _measure(
             cell += 1
 
         first, last = member + 1 if whole[own] else starts[own], starts[own + 1]
-        heard = LANES + first - first_echo if whole[own] else 0
-        inside = _total(columns, weights, first, last, member, manhattan, lanes, echo, heard)
-        outside, work, heard = np.inf, SEARCH_COST + last - first, 0
+        offset = LANES + first - first_mirror if whole[own] else 0
+        inside = _total(columns, weights, first, last, member, manhattan, lanes, mirror, offset)
+        outside, work, offset = np.inf, SEARCH_COST + last - first, 0
         for slot in range(-1, count):
             other = neighbour if slot < 0 else listed[slot]
             if slot < 0 or (other != neighbour and floors[slot] < outside * outside):
                 first, last = starts[other], starts[other + 1]
-                total = _total(columns, weights, first, last, member, manhattan, lanes, echo, heard)
+                total = _total(
+                    columns, weights, first, last, member, manhattan, lanes, mirror, offset
+                )
                 outside = min(outside, total / totals[other])
                 work += last - first
         found[query, INSIDE], found[query, OUTSIDE], found[query, WORK] = inside, outside, work
@@ -151,13 +153,13 @@ def _total(
     member: int,
     manhattan: bool,
     lanes: Floats,
-    echo: Floats,
-    heard: int,
+    mirror: Floats,
+    offset: int,
 ) -> float:
     """The weighted sum of the distances from one member to members `first` to `last`.
 
-    Its own weight times each distance is added to `echo`, from index `heard` on. With a `heard`
-    of 0, that all falls in the first LANES entries, which nothing reads.
+    Its own weight times each distance is added to `mirror`, from index `offset` on. With an
+    `offset` of 0, that all falls in the first LANES entries, which nothing reads.
     """
     weight = weights[member]
     x, y, z = columns[0, member], columns[1, member], columns[2, member]
@@ -166,7 +168,7 @@ def _total(
         lanes[SUMS, lane] = lanes[FURTHER, lane] = 0.0
     for block in range(first, last, LANES):
         at, count = np.uint64(block), np.uint64(min(LANES, last - block))
-        to = np.uint64(heard + block - first if heard else 0)
+        to = np.uint64(offset + block - first if offset else 0)
         for axis in range(3, len(columns)):
             here = columns[axis, member]
             for i in range(count):
@@ -178,13 +180,13 @@ def _total(
                 a, b, c = columns[0, at + i] - x, columns[1, at + i] - y, columns[2, at + i] - z
                 distance = abs(a) + abs(b) + abs(c) + lanes[FURTHER, i]
                 lanes[SUMS, i] += weights[at + i] * distance
-                echo[to + i] += weight * distance
+                mirror[to + i] += weight * distance
         else:
             for i in range(count):
                 a, b, c = columns[0, at + i] - x, columns[1, at + i] - y, columns[2, at + i] - z
                 distance = math.sqrt(a * a + b * b + c * c + lanes[FURTHER, i])
                 lanes[SUMS, i] += weights[at + i] * distance
-                echo[to + i] += weight * distance
+                mirror[to + i] += weight * distance
     total = 0.0
     for lane in range(used):
         total += lanes[SUMS, lane]

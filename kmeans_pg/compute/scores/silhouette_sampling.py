@@ -31,7 +31,7 @@ def silhouettes(
     sizes, shares = np.diff(members.starts), members.totals / members.totals.sum()
     costs, draws = 2.0 * sizes + SEARCH_COST, sizes
     if seed is not None and len(members.weights) > ALWAYS_EXACT:
-        # One member of each cluster shows what the others cost. If clusters mingle, that is far
+        # One member of each cluster shows what the others cost. If clusters overlap, that is far
         # more than their size, so these tasks are cut smaller than the forecast would have them.
         pilots, cautious = members.starts[:-1] + sizes // 2, costs + len(members.weights) / 64
         least = np.minimum(sizes, FEWEST_DRAWS).sum() + len(sizes)
@@ -78,7 +78,7 @@ def _across_clusters(
 
 
 def _allocate(sizes: Positions, shares: Floats, costs: Floats) -> Positions:
-    """How many members to score in each cluster: more where it is heavy, fewer where it is dear.
+    """How many members to score in each cluster: more if it is heavy, fewer if it is expensive.
 
     What a cluster cannot use, because all its members are scored, goes to the others.
     """

@@ -28,7 +28,7 @@ class Sample(Index):
 
 Refit = Callable[[Sample, int], Ints]  # (points, seed) -> labels
 
-# Each resample leaves out one of this many folds, so that all places are left out equally often.
+# Each resample leaves out one of this many folds, so that all points are left out equally often.
 FOLDS = 5
 SHARE_HELD = (FOLDS - 1) / FOLDS
 RESAMPLES_AT_ONCE = 20
@@ -59,7 +59,7 @@ class _Resample(NamedTuple):
 
 
 def stability(index: Index, labels: Ints, refit: Refit, n: int, seed: int) -> Stability:
-    """Compare `labels` with n refits, each on four fifths of the places and with a new seed.
+    """Compare `labels` with n refits, each on four fifths of the unique points, with a new seed.
 
     `refit` must be picklable. It scales what depends on the number of points, such as a density.
     """
@@ -100,12 +100,12 @@ def _resample(job: _Job, turn: int) -> _Resample:
 
 
 def _subset(row_map: RowMap, seed: int, turn: int) -> Flags:
-    """The rows of one resample. Those at one place stay or go together, whatever their order."""
-    deal, fold = divmod(turn, FOLDS)
-    weighty = np.flatnonzero(row_map.weights)
+    """The rows of one resample. Duplicates stay or go together, whatever their order."""
+    repeat, fold = divmod(turn, FOLDS)
+    weighted = np.flatnonzero(row_map.weights)
     held = np.ones(len(row_map.weights), bool)
-    if len(weighty) > 1:
-        held[np.random.default_rng([seed, deal]).permutation(weighty)[fold::FOLDS]] = False
+    if len(weighted) > 1:
+        held[np.random.default_rng([seed, repeat]).permutation(weighted)[fold::FOLDS]] = False
     return row_map.spread(held)
 
 

@@ -71,7 +71,7 @@ class Report:
     def figures(self) -> dict[str, Chart]:
         """Each figure, by a name that is safe for a file."""
         found: dict[str, Chart] = {}
-        warning = " (synthetic data)" * self._data.is_synthetic  # A figure travels alone.
+        warning = " (synthetic data)" * self._data.is_synthetic  # A figure may be shared alone.
         for section in self.sections:
             for chart in section.charts:
                 name = re.sub("[^a-z0-9]+", "-", chart.name.lower()).strip("-")[:60]

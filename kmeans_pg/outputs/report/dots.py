@@ -66,9 +66,9 @@ def _stamp(image: NDArray[Any], pixels: NDArray[Any], rgb: NDArray[Any], radius:
     pixels = np.flatnonzero(shown)
     solid = shown[pixels]
     soft = solid & (_RGB | 0x80 << 24)
-    reach = np.arange(-int(radius + 1), int(radius + 1) + 1)
-    distances = np.hypot(reach[:, None], reach).ravel()
-    offsets = (reach[:, None] * image.shape[1] + reach).ravel()
+    steps = np.arange(-int(radius + 1), int(radius + 1) + 1)
+    distances = np.hypot(steps[:, None], steps).ravel()
+    offsets = (steps[:, None] * image.shape[1] + steps).ravel()
     for i in np.argsort(-distances, kind="stable"):
         if distances[i] <= radius + 0.25:
             image.put(pixels + offsets[i], solid if distances[i] <= radius - 0.25 else soft, "clip")

@@ -53,9 +53,9 @@ class Projection:
         return self(np.stack([sides, np.concatenate([lat, lat[::-1]])], axis=-1))
 
 
-def _widened(values: Floats, centre: float, reach: float) -> Floats:
+def _widened(values: Floats, centre: float, half_width: float) -> Floats:
     margin = np.ptp(values) / 10
     low, high = np.clip(
-        [values.min() - margin, values.max() + margin], centre - reach, centre + reach
+        [values.min() - margin, values.max() + margin], centre - half_width, centre + half_width
     )
     return np.linspace(low, high, 120)

@@ -55,7 +55,7 @@ FAMILIES: dict[str, tuple[Callable[[Any, Any], Floats], tuple[float, float]]] = 
 
 
 @dataclass(frozen=True)
-class Curve:
+class GrowthCurve:
     """A growth curve: a distribution whose mean is 1. Arrays of parameters make many curves."""
 
     family: str  # A key of FAMILIES, or "kappa".
@@ -74,14 +74,14 @@ class Curve:
         return self.location + self.scale * standard(z, *self.shapes)
 
 
-def fit(family: str, t: Any, t3: Any) -> Curve:
+def fit(family: str, t: Any, t3: Any) -> GrowthCurve:
     """The curve of a family that has this L-CV and L-skewness, or one for each of many pairs."""
     shapes, (l1s, l2s, t3s, t4s) = _table(family)
     shape, l1, l2, t4 = (np.interp(t3, t3s, column) for column in (shapes, l1s, l2s, t4s))
-    return Curve(family, 1 - t * l1 / l2, t / l2, (shape,), t4)
+    return GrowthCurve(family, 1 - t * l1 / l2, t / l2, (shape,), t4)
 
 
-def fit_kappa(t: float, t3: float, t4: float) -> Curve:
+def fit_kappa(t: float, t3: float, t4: float) -> GrowthCurve:
     """The kappa curve that has these ratios, or comes nearest.
 
     Above the generalised logistic's L-kurtosis there is none, and that distribution is used.
@@ -96,7 +96,7 @@ def fit_kappa(t: float, t3: float, t4: float) -> Curve:
         with np.errstate(all="ignore"):  # The solver backs away from shapes that overflow.
             shapes = tuple(optimize.least_squares(residuals, start, bounds=((-0.9, -1), (8, 8))).x)
     l1, l2, _, reached = _ratios(_kappa(_NODES, *shapes))
-    return Curve("kappa", 1 - t * l1 / l2, t / l2, shapes, reached)
+    return GrowthCurve("kappa", 1 - t * l1 / l2, t / l2, shapes, reached)
 
 
 def _ratios(quantiles: Floats) -> Floats:

@@ -13,7 +13,13 @@ from scipy import special
 from kmeans_pg.errors import DataError, OptionError, suggest
 from kmeans_pg.options import read_argument, whole
 from kmeans_pg.rainfall.frequency import samples
-from kmeans_pg.rainfall.frequency.distributions import FAMILIES, MAX_SKEWNESS, Curve, fit, fit_kappa
+from kmeans_pg.rainfall.frequency.distributions import (
+    FAMILIES,
+    MAX_SKEWNESS,
+    GrowthCurve,
+    fit,
+    fit_kappa,
+)
 from kmeans_pg.records import Floats
 
 MIN_STATIONS = 5  # With fewer, every station has the same discordancy.
@@ -40,8 +46,8 @@ class RegionalFrequency:
     discordancy: Floats
     heterogeneity: Heterogeneity
     goodness_of_fit: dict[str, float]  # Z for glo, gev, gno, pe3 and gpa. Within 1.64 is a fit.
-    curves: dict[str, Curve]
-    kappa: Curve  # From which homogeneous regions were simulated.
+    curves: dict[str, GrowthCurve]
+    kappa: GrowthCurve  # From which homogeneous regions were simulated.
     spread: float  # The standard deviation of L-CV that sampling does not explain.
 
     @property

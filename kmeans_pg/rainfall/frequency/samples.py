@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from kmeans_pg.rainfall.frequency.distributions import Curve
+from kmeans_pg.rainfall.frequency.distributions import GrowthCurve
 from kmeans_pg.records import Floats
 
 _VALUES_AT_ONCE = 1 << 18
@@ -30,7 +30,11 @@ def ratios(moments: Floats) -> Floats:
 
 
 def simulate(
-    curve: Curve, n: NDArray[Any], count: int, rng: np.random.Generator, correlation: float = 0
+    curve: GrowthCurve,
+    n: NDArray[Any],
+    count: int,
+    rng: np.random.Generator,
+    correlation: float = 0,
 ) -> Floats:
     """L-moments (count, stations, 4) of regions whose stations have n years of one curve.
 
@@ -46,8 +50,8 @@ def simulate(
         for stations in np.split(alike, range(step, len(alike), step)):
             scores = rng.normal(0, np.sqrt(1 - correlation), (count, len(stations), years))
             scores += shared[:, None, :years]
-            places = np.sort(((scores + _MAX_SCORE) * _PER_UNIT).astype(np.int32))
-            moments[:, stations] = lmoments(table.take(places, mode="clip"))
+            indices = np.sort(((scores + _MAX_SCORE) * _PER_UNIT).astype(np.int32))
+            moments[:, stations] = lmoments(table.take(indices, mode="clip"))
     return moments
 
 

@@ -11,9 +11,9 @@ from itertools import chain, islice
 
 import numpy as np
 
-from kmeans_pg.rainfall.days import ELEMENTS, Years
+from kmeans_pg.rainfall.daily_arrays import ELEMENTS, Years
 from kmeans_pg.rainfall.readers import by_day
-from kmeans_pg.rainfall.readers.gathering import group_by_year
+from kmeans_pg.rainfall.readers.year_grouping import group_by_year
 from kmeans_pg.readers.files import FETCH_AGAIN, File
 from kmeans_pg.readers.sheet import Sheet, quoted
 
@@ -48,11 +48,11 @@ def _values(file: File) -> Iterator[tuple[int | str, ...]]:
         kept = [name for name in map(bytes.decode, ELEMENTS) if name in header]
         if bare := [name for name in kept if f"{name}_ATTRIBUTES" not in header]:
             raise file.error(1, f"{bare[0]} has no column of flags", _UNITS)
-        places = [(name, header.index(name), header.index(f"{name}_ATTRIBUTES")) for name in kept]
+        columns = [(name, header.index(name), header.index(f"{name}_ATTRIBUTES")) for name in kept]
         for row in filter(any, rows):
             if len(row) != len(header):
                 raise csv.Error
-            for element, value, flags in places if row != header else ():
+            for element, value, flags in columns if row != header else ():
                 if _TENTHS.fullmatch(row[value]):
                     measurement, quality, *_ = f"{row[flags]},".split(",")
                     yield rows.line_num, row[0], row[1], element, row[value], measurement, quality

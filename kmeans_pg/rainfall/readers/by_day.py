@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg.errors import DataError
-from kmeans_pg.rainfall.days import ELEMENTS, Years
+from kmeans_pg.rainfall.daily_arrays import ELEMENTS, Years
 from kmeans_pg.rainfall.readers import lines
-from kmeans_pg.rainfall.readers.gathering import Entries, group_by_year
+from kmeans_pg.rainfall.readers.year_grouping import Entries, group_by_year
 from kmeans_pg.readers import delimited, noaa
 from kmeans_pg.readers.files import File
 from kmeans_pg.readers.sheet import Sheet, is_code, is_filled

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.rainfall.days import ELEMENTS, MISSING, Years
+from kmeans_pg.rainfall.daily_arrays import ELEMENTS, MISSING, Years
 from kmeans_pg.rainfall.readers import lines
-from kmeans_pg.rainfall.readers.gathering import Entries, group_by_year
+from kmeans_pg.rainfall.readers.year_grouping import Entries, group_by_year
 from kmeans_pg.readers import noaa
 from kmeans_pg.readers.files import FETCH_AGAIN, File
 from kmeans_pg.readers.sheet import Sheet, is_code, quoted

@@ -57,7 +57,7 @@ def convergence(found: ReportData) -> Section | None:
     stopped = f"{result.title} stopped at --max-iter before it had converged."
     return Section(
         f"How {result.title} converged",
-        [_story(version, result, history)],
+        [_describe(version, result, history)],
         [paths, wcss, *coordinates],
         summary=[] if result.metrics["converged"] else [stopped],
     )
@@ -67,7 +67,7 @@ def _only(shown: int, k: int) -> str:
     return f" {shown} of the {k:,} are shown." * (shown < k)
 
 
-def _story(version: Header, result: ResultData, history: Paths) -> str:
+def _describe(version: Header, result: ResultData, history: Paths) -> str:
     start = f"the centroids of version {version.parent}" if version.parent else "its start"
     first, last = history.wcss[[0, -1]]
     fall = 1 - last / first if first else 0
@@ -78,44 +78,46 @@ def _story(version: Header, result: ResultData, history: Paths) -> str:
         change = f". Keeping to the limits added {glossary.share(-fall)} to WCSS"
     end = "converged" if result.metrics["converged"] else "stopped at --max-iter"
     steps = count(len(history.steps) - 1, "iteration")
-    story = f"From {start}, {result.title} {end} after {steps}{change}."
+    sentence = f"From {start}, {result.title} {end} after {steps}{change}."
     if "relocate" in history.steps:
-        story += " In a relocation, centroids jump from where they add little to a loose cluster."
-    return story
+        sentence += (
+            " In a relocation, centroids jump from where they add little to a loose cluster."
+        )
+    return sentence
 
 
 def _draw_paths(window: MapWindow, history: Paths, colors: list[str], axes: Axes) -> None:
     window.dots(axes, [FAINT], np.zeros(len(window.places), int))
     t, m, _ = history.locations.shape
     kept = np.unique(np.linspace(0, t - 1, min(t, MOST_VERTICES // m)).round().astype(int))
-    places = window.project(history.locations[kept])
+    positions = window.project(history.locations[kept])
     relocations = np.diff(np.cumsum(np.array(history.steps) == "relocate")[kept]) > 0
-    jumps = relocations[:, None] & _leaves_its_ground(places)
-    lengths = np.linalg.norm(np.diff(window.shares(places), axis=0), axis=-1)
+    jumps = relocations[:, None] & _is_jump(positions)
+    lengths = np.linalg.norm(np.diff(window.shares(positions), axis=0), axis=-1)
     # A leg that crosses the edge of a world map would be drawn right across it.
     drawn = (lengths > 5e-4) & ~(window.is_world & (lengths > 0.5))
     starts, weight = np.zeros(m, int), 1.0
     if m > MOST_LINES:  # So many jumps would hide the map.
-        numbers = np.arange(1, len(places))[:, None]
+        numbers = np.arange(1, len(positions))[:, None]
         starts, weight = (numbers * jumps).max(axis=0), 0.55
         drawn &= numbers > starts
-    legs = np.stack([places[:-1], places[1:]], axis=2)
+    legs = np.stack([positions[:-1], positions[1:]], axis=2)
     shades = np.broadcast_to(colors, drawn.shape)
     for which, dashes, width in ((drawn & jumps, ":", 1.0), (drawn & ~jumps, "-", 1.6)):
         lines = LineCollection(legs[which], colors=shades[which], ls=dashes, lw=width * weight)
         lines.set(zorder=3, capstyle="round")
         axes.add_collection(lines, autolim=False)
-    (x0, y0), (x1, y1) = places[starts, np.arange(m)].T, places[-1].T
+    (x0, y0), (x1, y1) = positions[starts, np.arange(m)].T, positions[-1].T
     axes.scatter(x0, y0, 20 * weight**2, "w", edgecolors=colors, lw=weight, zorder=4)
     axes.scatter(x1, y1, 34 * weight**2, colors, edgecolors=INK, lw=0.6 * weight, zorder=5)
 
 
-def _leaves_its_ground(places: Floats) -> Flags:
+def _is_jump(positions: Floats) -> Flags:
     """Whether each leg of the paths (t, m, 2) ends nearer to where another centroid stood."""
     nearest = [
-        np.linalg.norm(now[:, None] - then, axis=-1).argmin(1) for then, now in pairwise(places)
+        np.linalg.norm(now[:, None] - then, axis=-1).argmin(1) for then, now in pairwise(positions)
     ]
-    return np.array(nearest) != np.arange(places.shape[1])
+    return np.array(nearest) != np.arange(positions.shape[1])
 
 
 def _draw_wcss(version: Header, history: Paths, axes: Axes) -> None:

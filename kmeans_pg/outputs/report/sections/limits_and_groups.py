@@ -1,4 +1,4 @@
-"""What held the clusters back: limits, and the groups of --by."""
+"""The limits on the clusters, and the groups of --by."""
 
 from kmeans_pg.outputs import glossary, text
 from kmeans_pg.outputs.report.data import ReportData
@@ -26,8 +26,8 @@ def limits(found: ReportData) -> Section | None:
             close = f"{(abs(values - limit) <= limit / 100).sum():,} of {len(values):,}"
             rows.append(Row(title, [write(limit, version), write(extreme, version), close]))
     said = [
-        "To keep to the limits, a point may belong to another centroid than its nearest."
-        + " A centroid leaves its points' mean where the radius demands it."
+        "To meet the limits, a point may belong to a centroid that is not its nearest."
+        + " A centroid moves from its points' mean if the radius requires it."
         * bool(version.spec["max_radius"])
         + " The other algorithms ran without limits." * (len(found.results) > 1)
     ]

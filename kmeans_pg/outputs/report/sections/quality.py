@@ -18,9 +18,9 @@ BARS = 600  # Across the plot. Each stands for the same number of points.
 OWN_SHARE = 0.02  # Narrower clusters would be a blur, and are drawn as one.
 FEWEST_POOLED = 5
 NAMED_SHARE = 0.035  # A narrower cluster has no room for its name.
-_MINGLED = (
-    " These plots also set clusters of different groups against each other, so they dip where "
-    "groups mingle on the map. The table of groups has the scores to judge by."
+_ACROSS_GROUPS = (
+    " These plots also compare clusters of different groups, so the silhouettes are low where "
+    "groups overlap on the map. Use the scores in the table of groups instead."
 )
 
 
@@ -33,7 +33,7 @@ def silhouettes(found: ReportData) -> Section | None:
         [
             "A point's silhouette is near 1 deep inside its cluster, near 0 on a border, and below "
             "0 if another cluster is nearer on average. Each cluster is as wide as its share of "
-            "the clustered points." + _MINGLED * bool(found.groups)
+            "the clustered points." + _ACROSS_GROUPS * bool(found.groups)
         ],
         list(map(_chart, scored)),
     )

@@ -34,20 +34,21 @@ def stability(found: ReportData) -> Section | None:
     for result in refitted:
         charts += [_confidence(found.window, result)]
         charts += [_jaccard(result, found.window.height)] * bool(result.clusters)
-    tallies = [
+    kept = [
         f"{o.title} keeps {(o.column('jaccard') >= STABLE).sum():,} of {len(o.clusters):,}"
         for o in refitted
         if o.clusters
     ]
-    summary = f"Over {refits} on resamples, {' and '.join(tallies)} clusters."
+    summary = f"Over {refits} on resamples, {' and '.join(kept)} clusters."
     return Section(
         "Stability",
         [
             f"The result is compared with {refits}, each with a new seed and without a fifth of "
-            f"the places. A cluster counts as kept if its Jaccard score is at least {STABLE}."
+            "the unique points. "
+            f"A cluster counts as kept if its Jaccard score is at least {STABLE}."
         ],
         charts,
-        summary=[summary] * bool(tallies),
+        summary=[summary] * bool(kept),
     )
 
 
@@ -59,7 +60,7 @@ def _confidence(window: MapWindow, result: ResultData) -> Chart:
     return window.chart(
         f"confidence-{result.algorithm}",
         f"{result.title}: each point's confidence",
-        "How often a point stayed in its cluster, or stayed noise. Doubtful points lie on top.",
+        "How often a point stayed in its cluster, or stayed noise. Low values are on top.",
         lambda axes: window.dots(axes, colors, bands, raised=bands < len(_EDGES)),
         _BANDS if unknown.any() else _BANDS[:-1],
     )
@@ -82,12 +83,12 @@ def _jaccard(result: ResultData, height: float) -> Chart:
 
 
 def _bars(result: ResultData, axes: Axes) -> None:
-    places = np.arange(len(result.clusters))
-    axes.bar(places, result.column("jaccard"), 0.7, color=result.colors)
-    slack = max(0.7, (8 - len(places)) / 2)  # Keeps a few bars from growing fat.
-    axes.set_xlim(-slack, places[-1] + slack)
+    positions = np.arange(len(result.clusters))
+    axes.bar(positions, result.column("jaccard"), 0.7, color=result.colors)
+    slack = max(0.7, (8 - len(positions)) / 2)  # Keeps a few bars from growing too wide.
+    axes.set_xlim(-slack, positions[-1] + slack)
     name_axes(axes, "Clusters, from the largest", "Jaccard score")
-    name_bars(axes, places, 1, map(name_of, result.clusters))
+    name_bars(axes, positions, 1, map(name_of, result.clusters))
 
 
 def _by_size(result: ResultData, axes: Axes) -> None:

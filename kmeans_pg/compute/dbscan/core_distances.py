@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
-from kmeans_pg.compute.dbscan.space import SearchSpace
+from kmeans_pg.compute.dbscan.block_distances import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.search_layout import SearchSpace
 from kmeans_pg.compute.dbscan.spacetime import Window, point_meets, points_meet, some_meet
 from kmeans_pg.compute.index.grid import Grid, gap, signed, to_cell
 from kmeans_pg.compute.index.tree import MOST_LEVELS
@@ -19,7 +19,7 @@ MOST_HEAP_ENTRIES = 2**18  # Of all the queries that are searched together.
 HEAP_COST = 8  # A change to a heap takes about as long as this many distances.
 
 
-class Neighbours(NamedTuple):
+class CoreDistances(NamedTuple):
     squares: Floats  # (q,): the squared core distances, infinite if the point cannot be core
     listed: Ints  # (q, k): points within that distance, then -1. All of them, if a -1 follows.
     work: int  # How many distances were measured.
@@ -51,7 +51,7 @@ class NeighbourSearch:
 
     def run(
         self, queries: Indices, per_task: int, listed: int = 0, eps_squared: float = np.inf
-    ) -> Neighbours:
+    ) -> CoreDistances:
         """Search around the unique points `queries`, which are in ascending order.
 
         With an eps, only ask whether the weight lies within it, and stop as soon as it does.
@@ -88,7 +88,7 @@ class NeighbourSearch:
             )
 
         work = sum(in_threads(search, range(0, len(queries), per_task)))
-        return Neighbours(squares, lists, work)
+        return CoreDistances(squares, lists, work)
 
 
 def parent_cells(grid: Grid) -> Indices:
@@ -125,7 +125,7 @@ def _search(
     squares: Floats,
     lists: Ints,
 ) -> int:
-    """The queries of one leaf travel together: through it, then the sibling of each cell above."""
+    """Search a leaf's queries together: in that leaf, then in the sibling of each cell above."""
     points, start, end, skip, boxes, axes = grid
     width = len(axes) or points.shape[1]
     heap_squares, heap_points, sizes, totals, bounds = heaps

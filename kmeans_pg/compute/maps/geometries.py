@@ -1,5 +1,6 @@
 """Shapes on the flat map, which ends at the antimeridian and the poles."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,16 +17,16 @@ WORLD = shapely.box(-180, -90, 180, 90)
 
 
 def paths(history: Floats, geodesic: bool) -> Shapes:
-    """A MultiLineString for each of k centroids, from their places (t, k, 2) over time.
+    """A MultiLineString for each of k centroids, from their positions (t, k, 2) over time.
 
     That of a centroid that never moved is empty.
     """
     steps, k, _ = history.shape
-    places = history.transpose(1, 0, 2)
+    positions = history.transpose(1, 0, 2)
     moved = np.ones((k, steps), dtype=bool)
-    moved[:, 1:] = (places[:, 1:] != places[:, :-1]).any(axis=2)
+    moved[:, 1:] = (positions[:, 1:] != positions[:, :-1]).any(axis=2)
     moved[:, 0] = moved[:, 1:].any(axis=1)
-    parts, owners = lines(places[moved], np.nonzero(moved)[0], geodesic)
+    parts, owners = lines(positions[moved], np.nonzero(moved)[0], geodesic)
     return collect(shapely.multilinestrings, parts, owners, k)
 
 
@@ -64,9 +65,9 @@ def multipolygons(shapes: Shapes) -> Shapes:
     return collect(shapely.multipolygons, parts[real], owners[real], len(shapes))
 
 
-def nudges(*shape: int) -> Floats:
+def jitter(*shape: int) -> Floats:
     """Numbers from 0 to 1 with no pattern, the same everywhere and always, for breaking ties."""
-    return (np.arange(np.prod(shape)) ** 1.5 * np.e % 1).reshape(shape)
+    return (np.arange(np.prod(shape)) ** 1.5 * math.e % 1).reshape(shape)
 
 
 def collect(build: Callable[..., Any], parts: Shapes, owners: Positions, count: int) -> Shapes:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kmeans_pg import progress
-from kmeans_pg.rainfall.days import (
+from kmeans_pg.rainfall.daily_arrays import (
     MISSING,
     NOT_IN_FILE,
     PRESUMED_ZERO,
@@ -79,14 +79,14 @@ class _YearBuffer:
 
     def add(self, entries: Entries, days: Days) -> None:
         first = self._rows_of(entries) * SLOTS + entries.slot
-        cells, places = self.days.ravel(), first[:, None] + np.arange(days.shape[1])
-        before = cells[places]
-        cells[places] = days
-        conflicts = (np.where(before == NOT_IN_FILE, cells[places], before) != days).any(axis=1)
+        cells, slots = self.days.ravel(), first[:, None] + np.arange(days.shape[1])
+        before = cells[slots]
+        cells[slots] = days
+        conflicts = (np.where(before == NOT_IN_FILE, cells[slots], before) != days).any(axis=1)
         if conflicts.any():
             row = conflicts.argmax()
             month, day = divmod(entries.slot[row], 31)
-            date = f"{entries.year[row]}-{month + 1:02}" + f"-{day + 1:02}" * (places.shape[1] == 1)
+            date = f"{entries.year[row]}-{month + 1:02}" + f"-{day + 1:02}" * (slots.shape[1] == 1)
             what = f"{entries.element[row].decode()} of {entries.id[row].decode()} for {date}"
             problem = f"another line gives {what} differently"
             raise self.file.error(entries.lines[row], problem, "Keep one of the two lines.")

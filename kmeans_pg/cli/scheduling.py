@@ -1,16 +1,11 @@
-"""Commands for unattended runs."""
+"""Commands for schedules, workers and jobs."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from kmeans_pg.cli.cluster import dask_option, limit_option
-from kmeans_pg.cli.common import emit, uses_database, wants_json
-
-if TYPE_CHECKING:
-    from kmeans_pg.workflows.database import Database
+from kmeans_pg.cli.common import Database, emit, uses_database, wants_json
 
 
 @click.command()
@@ -71,7 +66,7 @@ def schedule(
 def worker(db: Database, once: bool, dask: str | None) -> None:
     """Serve schedules and submitted jobs.
 
-    SIGTERM or Ctrl-C puts the job in hand back in the queue and exits. With --once, the exit
+    SIGTERM or Ctrl-C puts the running job back in the queue and exits. With --once, the exit
     status is 1 if an attempt failed.
     """
     from kmeans_pg.cli.terminal import log_with_times

@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg.compute.dbscan.blocks import BLOCK, leaf_distance, prepare_leaf
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch, push_halves
+from kmeans_pg.compute.dbscan.block_distances import BLOCK, leaf_distance, prepare_leaf
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch, push_halves
 from kmeans_pg.compute.index.grid import Grid, cell_maxima, gap, signed, to_cell
 from kmeans_pg.compute.index.tree import MOST_LEVELS, squared_distance
 from kmeans_pg.compute.index.unique_points import Indices

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.cores import FORGIVEN
-from kmeans_pg.compute.dbscan.neighbours import NeighbourSearch
-from kmeans_pg.compute.dbscan.space import search_space
+from kmeans_pg.compute.dbscan.core_distances import NeighbourSearch
+from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
+from kmeans_pg.compute.dbscan.search_layout import search_space
 from kmeans_pg.compute.dbscan.workload import check_workload, points_per_task
 from kmeans_pg.compute.density.boruvka import Edges, boruvka
-from kmeans_pg.compute.density.reachability import Candidates, EdgeSearch
+from kmeans_pg.compute.density.edge_search import Candidates, EdgeSearch
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import RowMap
 from kmeans_pg.records import Floats, Ints
@@ -37,11 +37,6 @@ class SpanningTree:
     border_squares: Floats  # (m,): the least eps at which the point is not noise
     anchors: Ints  # (m,): the core point, maybe itself, that then gives it a cluster
 
-    @property
-    def core_distances(self) -> Floats:
-        """For each row, the radius within which `min_points` of weight lies."""
-        return self.row_map.spread(np.sqrt(self.core_squares))
-
 
 def spanning_tree(index: Index, min_points: float) -> SpanningTree:
     """Build the tree, in linear memory. Neither row order nor threads change it.
@@ -49,19 +44,16 @@ def spanning_tree(index: Index, min_points: float) -> SpanningTree:
     Raises DataError at once if that would take too long, as with very many coordinates.
     """
     grid, row_map, _, _ = space = search_space(index)
-    m, need = len(grid.points), float(min_points) * (1 - FORGIVEN)
+    m, need = len(grid.points), float(min_points) * (1 - WEIGHT_TOLERANCE)
     if row_map.cell_weights[0] < need:
         never, edges = np.full(m, np.inf), Edges(np.empty((0, 2), np.int32), np.empty(0))
         return SpanningTree(index, min_points, row_map, never, edges, never, np.zeros(m, np.int32))
     search = NeighbourSearch(space, need)
     tasks = math.ceil(m / points_per_task(check_workload(search)))
-    queries, listed = (
-        np.arange(m, dtype=np.uint32),
-        min(search.most + 1, max(FEWEST_LISTED, min(MOST_LISTED // m, 256))),
-    )
+    listed = min(search.most + 1, max(FEWEST_LISTED, min(MOST_LISTED // m, 256)))
     # The search for core distances is the only step of a small input that is worth a thread.
     per_task = math.ceil(m / max(tasks, min(FEWEST_TASKS, m // FEWEST_PER_TASK)))
-    cores, lists, _ = search.run(queries, per_task, listed)
+    cores, lists, _ = search.run(np.arange(m, dtype=np.uint32), per_task, listed)
     edge_search = EdgeSearch(search, cores, lists, math.ceil(m / tasks))
     borders = _borders(edge_search)
     return SpanningTree(index, min_points, row_map, cores, boruvka(edge_search), *borders)

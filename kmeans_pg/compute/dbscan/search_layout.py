@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmeans_pg.compute.dbscan.blocks import large_leaves, suits_blocks
+from kmeans_pg.compute.dbscan.block_distances import large_leaves, suits_blocks
 from kmeans_pg.compute.dbscan.spacetime import Window, build_grid_in_time
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import Grid, RowMap

@@ -62,12 +62,21 @@ KEPT = Message(
     "Kept {option} = {value}, as chosen before. --fresh chooses anew.",
     "Kept each group's {option}, as chosen before. --fresh chooses anew.",
 )
+CHOSEN_AGAIN = Message(
+    "Chose {options} again, as the rows have changed: there were {rows:,} at the last choice, "
+    "and {changed:,} have come or gone since.",
+    "Chose {options} again in {groups}, as the rows have changed much since the last choice.",
+)
 
 # Rows
 
 NO_SRID = Message("{source} has no SRID, so it is taken as {reading}.")
 SKIPPED = _warning("Skipped {rows}: {reason}. See kmeans.skipped.")
 CONSTANT_FEATURE = _warning('"{name}" is the same in every row, so it has no effect.')
+OUTLIERS = _warning(
+    "Found {count}, far from the other rows in location or in a feature: {ids}. "
+    "Outliers get a label, but no automatic choice depends on them."
+)
 _HEIGHT = (
     "The geometries have Z values, which are ignored. To use them, make a view of `{query}`, "
     "and run --from it with {options}"
@@ -89,9 +98,24 @@ CANNOT_CHOOSE_K = _warning(
 CRITERIA_DISAGREE = Message("The criteria disagree on k: {picks}.")
 K_AT_TOP = Message("k = {k} is at the top end of the range. A higher k may be better.")
 K_AT_BOTTOM = Message("k = {k} is at the low end of the range. A lower k may be better.")
-K_IS_TWO = Message(
-    "k = 2 is at the low end of the range. To ask whether there are clusters at all, "
-    "use -k 1..{high} --choose gap."
+NATURAL_K = Message(
+    "Chose k = {k}, a natural number of clusters: {reason}.",
+    "Found a natural k in {groups}. See kmeans.group_metrics.",
+)
+GAINS_MORE = "the last cluster gains {ratio} times as much as any of the next three"
+ALL_SEPARATED = "each is clearly separated from the others"
+NO_NATURAL_K = Message(
+    "There is no natural k{among}, so the clusters are only a useful division. "
+    "k = {k} is {reason}. For another number, give -k.",
+    "There is no natural k in {groups}, so the clusters there are only a useful division. "
+    "See kmeans.group_metrics.",
+)
+EXPLAINS_ENOUGH = "the fewest that explain 90% of the variation"
+MOST_PARTS = "the most that is chosen for {rows:,} rows"
+NEAREST_ALLOWED = "the nearest allowed to the default division"
+NATURAL_K_ELSEWHERE = Message(
+    "k = {k} is a natural number of clusters here, but the range or the limits rule it out.",
+    "The range or the limits rule out the natural k in {groups}.",
 )
 FEW_UNIQUE_POINTS = Message("There are {n:,} unique points, so k goes no higher.")
 FEWER_CLUSTERS = _warning("Too few points for k = {k:,}, so there are fewer clusters.")
@@ -117,6 +141,7 @@ CHOSE_EPS = Message(
     _EACH_EPS,
 )
 CHOSE_EPS_AT_KNEE = Message("Chose eps {eps}, by the knee of the k-distance curve.", _EACH_EPS)
+CHOSE_EPS_WITHOUT_TIME = Message("Chose eps {eps}, which suits the locations alone.", _EACH_EPS)
 EPS_AT_END = Message("eps {eps} is at an end of the range. A wider range may find a better one.")
 ONLY_NOISE = _warning(
     "{title} found only noise{at}. Try {advice}.", "{title} found only noise in {groups}."

@@ -21,10 +21,7 @@ region_fits = of_result(
     *doubles("z", "t4", "location", "scale", "shape"),
 )
 growth_curves = of_result(
-    "growth_curves",
-    key("cluster_id"),
-    key("return_period"),
-    *doubles("growth", "lower", "upper")
+    "growth_curves", key("cluster_id"), key("return_period"), *doubles("growth", "lower", "upper")
 )
 region_stations = of_result(
     "region_stations",

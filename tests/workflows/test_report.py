@@ -60,10 +60,12 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     report = version.report()
     page = Page(report.html)
     assert page.headings == [
+        "Recommended: k-means",
         "The clusters",
         "Metrics",
         "Choosing k",
         "DBSCAN's eps",
+        "Other good choices",
         "How well the points fit",
         "Stability",
         "How k-means converged",
@@ -77,8 +79,9 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     ]
     assert all(link.startswith(("data:", "#")) for link in page.links + inner)
     assert not {"script", "link"} & set(page.tags)
-    assert "k-means finds 3 clusters" in report.summary[0]
-    assert f"silhouette of {version.metrics['kmeans']['silhouette']:.3f}" in page.text
+    assert report.summary[0] == version.verdict
+    assert "k-means finds 3 clusters" in report.summary[1]
+    assert f"the mean, {version.metrics['kmeans']['silhouette']:.3f}" in page.text
     assert "which had other options" in report.summary[-1]
     assert "-k from 2 to 1..6" in page.text
     assert "Synthetic" not in page.text
@@ -281,9 +284,9 @@ def test_mingled_groups_are_judged_by_their_own_scores(cli, db, sql):
     a, b = (silhouette_score(rows[kinds == kind], labels[kinds == kind]) for kind in "ab")
     mean = f"{(2 * a + b) / 3:.3f}"
     assert version.metrics["kmeans"]["silhouette"] < 0.25
-    assert f"well separated, with a mean silhouette of {mean}." in version.report().summary[-1]
+    assert version.recommended == "kmeans"
     assert re.search(f"within groups +{mean}\nSilhouette across groups", cli("show", "a").stdout)
-    assert "separated" not in " ".join(db.run("a", k=1).report().summary)
+    assert db.run("a", k=1).recommended is None
 
 
 def test_weights_are_not_called_points(db, sql):
@@ -322,3 +325,17 @@ def test_long_names_cover_neither_each_other_nor_small_clusters(db, sql):
     dots = figure.axes[0].transData.transform(rows)
     hidden = [text.get_window_extent().count_contains(dots) for text in figure.axes[0].texts]
     assert len(hidden) == 12 and max(hidden) <= 3
+
+
+def test_the_other_good_choices_are_the_maps_that_those_values_give(db, sql, blobs):
+    version = db.run("a", source="blobs", where="id < 300", features="height")
+    report = version.report()
+    others = [one for one in report._data.alternatives if not one.is_published]
+    assert {one.option for one in others} == {"k", "eps"}
+    order = sql.column("SELECT source_id::int FROM kmeans_layers.a_kmeans_points ORDER BY fid")
+    for one in others:
+        options = {"min_points": version.spec["min_points"], one.option: one.value}
+        db.run("b", source="blobs", where="id < 300", features="height", fresh=True, **options)
+        labels = np.array(sql.labels("b", one.algorithm), str)[order]
+        assert adjusted_rand_score(labels, one.labels) == 1
+    assert "features-1" in report.figures and report.html

@@ -103,6 +103,8 @@ class Report:
         return environment.get_template("report.html").render(
             version=version,
             headline=f"Recommended: {title_of(best)}" if best else "No clusters beyond chance",
+            # The reader has followed the advice to open this page.
+            verdict=re.sub(r" Next, [^`]*`kmeans-pg report [^`]*`$", "", version.verdict or ""),
             points=count(version.n_points, "point"),
             is_synthetic=self._data.is_synthetic,
             summary=self.summary[bool(version.verdict) :],

@@ -78,7 +78,7 @@ def _verdict(found: ReportData, picks: dict[str, int]) -> str:
     if set(others.values()) == {k}:
         return f"{sentence}, and the {' and the '.join(others)} agree{'s' * (len(others) == 1)}."
     if others:
-        each = " and ".join(f"the {name} picks {pick}" for name, pick in others.items())
+        each = ", ".join(f"the {name} picks {pick}" for name, pick in others.items())
         return f"{sentence}. The criteria disagree: {each}."
     return f"{sentence}."
 

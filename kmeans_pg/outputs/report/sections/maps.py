@@ -33,9 +33,7 @@ def clusters(found: ReportData) -> Section:
 
 def _map(window: MapWindow, result: ResultData) -> Chart:
     m, noise = len(result.clusters), int((result.cluster_id == NOISE).sum())
-    caption = (
-        "Names stand at the centroids, or at the end of a line from them, where there is room."
-    )
+    caption = "Names stand at the centroids, or at the end of a line from them."
     if m > MOST_NAMES:
         caption = "The largest clusters are named. Clusters far apart may share a colour."
     return window.chart(

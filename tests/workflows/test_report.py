@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 from PIL import Image
-from sklearn.metrics import silhouette_samples, silhouette_score
+from sklearn.metrics import adjusted_rand_score, silhouette_samples, silhouette_score
 
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
 
@@ -60,7 +60,6 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     report = version.report()
     page = Page(report.html)
     assert page.headings == [
-        "Recommended: k-means",
         "The clusters",
         "Metrics",
         "Choosing k",
@@ -79,7 +78,7 @@ def test_a_full_report_has_every_section_and_needs_no_network(db, blobs):
     ]
     assert all(link.startswith(("data:", "#")) for link in page.links + inner)
     assert not {"script", "link"} & set(page.tags)
-    assert report.summary[0] == version.verdict
+    assert report.summary[0] == version.verdict and "Recommended: k-means" in page.text
     assert "k-means finds 3 clusters" in report.summary[1]
     assert f"the mean, {version.metrics['kmeans']['silhouette']:.3f}" in page.text
     assert "which had other options" in report.summary[-1]

@@ -1,4 +1,4 @@
--- The upkeep of stored versions.
+-- What guards stored versions.
 --
 -- Clients write plain rows, under row security. Whatever needs the schema owner's rights follows
 -- from that in a SECURITY DEFINER trigger, so no function has to ask who called it.
@@ -41,8 +41,8 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT oid FROM pg_class
     WHERE relnamespace = 'kmeans_store'::regnamespace AND relkind IN ('r', 'p')
       AND NOT relispartition AND relname NOT IN ('pins', 'jobs')
-      AND EXISTS (SELECT FROM pg_attribute
-                  WHERE attrelid = pg_class.oid AND attname IN ('version', 'snapshot'));
+      AND (relname = 'points' OR EXISTS (SELECT FROM pg_attribute
+                                         WHERE attrelid = pg_class.oid AND attname = 'version'));
 END;
 
 DO $$
@@ -54,43 +54,32 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Row estimates would let EXPLAIN reveal the values in a table's statistics, so only these columns
+-- have any.
+CREATE OR REPLACE PROCEDURE kmeans_store.limit_statistics(relation regclass, VARIADIC kept name[])
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    changes CONSTANT text := (
+        SELECT string_agg(format('ALTER %I SET STATISTICS 0', attname), ', ') FROM pg_attribute
+        WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped AND attname <> ALL (kept));
+BEGIN
+    IF changes IS NOT NULL THEN
+        EXECUTE format('ALTER TABLE ONLY %s %s', relation, changes);
+    END IF;
+END $$;
+
+DO $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN SELECT kmeans_store.published_tables() EXCEPT SELECT 'kmeans_store.points' LOOP
+        CALL kmeans_store.limit_statistics(relation, 'analysis', 'version', 'algorithm', 'cluster_id');
+    END LOOP;
+END $$;
+
 -- An analysis's own part of `points` or `labels`.
 CREATE OR REPLACE FUNCTION kmeans_store.part(analysis text, parent text) RETURNS text
 LANGUAGE sql STABLE RETURN format('kmeans_store.%I', analysis || '_' || parent);
-
-CREATE OR REPLACE FUNCTION kmeans_store.create_parts() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    parent text;
-    part text;
-BEGIN
-    FOREACH parent IN ARRAY ARRAY['points', 'labels'] LOOP
-        part := kmeans_store.part(NEW.analysis, parent);
-        -- ATTACH, unlike CREATE ... PARTITION OF, does not wait for readers.
-        EXECUTE format('CREATE TABLE %1$s (LIKE kmeans_store.%2$I INCLUDING INDEXES);
-                        ALTER TABLE %1$s ALTER analysis SET DEFAULT %3$L;
-                        ALTER TABLE kmeans_store.%2$I ATTACH PARTITION %1$s FOR VALUES IN (%3$L)',
-                       part, parent, NEW.analysis);
-        CALL kmeans_store.make_private(part::regclass);
-        EXECUTE format('GRANT SELECT, INSERT ON %s TO %I', part, NEW.owner);
-        CALL kmeans_store.make_immutable(part::regclass);
-    END LOOP;
-    RETURN NULL;
-END $$;
-
-CREATE OR REPLACE TRIGGER create_parts AFTER INSERT ON kmeans_store.analyses
-FOR EACH ROW EXECUTE FUNCTION kmeans_store.create_parts();
-
-CREATE OR REPLACE FUNCTION kmeans_store.drop_parts() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    EXECUTE format('DROP TABLE %s, %s', kmeans_store.part(OLD.analysis, 'points'),
-                   kmeans_store.part(OLD.analysis, 'labels'));
-    RETURN OLD;
-END $$;
-
-CREATE OR REPLACE TRIGGER drop_parts BEFORE DELETE ON kmeans_store.analyses
-FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_parts();
 
 -- SQL text with PostGIS's schema before its names. Others may be able to create functions in that
 -- schema, so it is never on the search path of what runs with the owner's rights.
@@ -105,96 +94,24 @@ CREATE OR REPLACE FUNCTION kmeans_store.typed_point(srid integer) RETURNS text
 LANGUAGE sql STABLE
 RETURN kmeans_store.qualified(format('ST_SetSRID(geom, %1$s)::geometry(Point, %1$s)', srid));
 
--- Points lie in the order of a space-filling curve, so a BRIN index, which costs next to nothing to
--- build, finds those of a snapshot and of a map's window.
-CREATE OR REPLACE FUNCTION kmeans_store.index_points() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET max_parallel_maintenance_workers = 2 SET default_statistics_target = 3 AS $$
-DECLARE
-    part CONSTANT text := kmeans_store.part(NEW.analysis, 'points');
-    name CONSTANT text := NEW.analysis || '_points_' || NEW.srid || '_idx';
-    index CONSTANT regclass := to_regclass(format('kmeans_store.%I', name));
-BEGIN
-    -- Before 3.5.2, PostGIS cannot merge the summaries of parallel workers, and crashes.
-    IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'geom2d_brin_inclusion_merge') THEN
-        SET LOCAL max_parallel_maintenance_workers = 0;
-    END IF;
-    IF index IS NULL THEN
-        EXECUTE format('CREATE INDEX %I ON %s USING brin (snapshot, point, (%s))
-                        WITH (pages_per_range = 16)', name, part, kmeans_store.typed_point(NEW.srid));
-    ELSE
-        PERFORM brin_summarize_new_values(index);
-    END IF;
-    EXECUTE format('ANALYZE %s (snapshot, point, analysis, source_id)', part);
-    RETURN NULL;
-END $$;
+-- The table of a pool's keys, under their own types. Pools with the same key share one.
+CREATE OR REPLACE FUNCTION kmeans_store.keys_of(pool kmeans_store.pools) RETURNS text
+LANGUAGE sql STABLE RETURN kmeans_store.part(
+    pool.analysis, 'keys_' || left(encode(sha256(textsend((pool.key_names || pool.key_types)::text)), 'hex'), 8));
 
-CREATE OR REPLACE TRIGGER index_points AFTER INSERT ON kmeans_store.versions
-FOR EACH ROW WHEN (NEW.snapshot = NEW.version) EXECUTE FUNCTION kmeans_store.index_points();
+CREATE OR REPLACE FUNCTION kmeans_store.key_tables(analysis text) RETURNS SETOF regclass
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT oid FROM pg_class
+    WHERE relname BETWEEN (analysis || '_keys_')::name AND (analysis || '_keys_g')::name
+      AND relname ~ ('^' || analysis || '_keys_[0-9a-f]{8}$')
+      AND relnamespace = 'kmeans_store'::regnamespace;
+END;
 
--- With no statistics, points and labels are joined in quadratic time. Users query a version at once,
--- while autovacuum comes a minute later, or for a partitioned table never. Such a table is analysed
--- only once, as that reads all its parts, and its count of snapshots is fixed at a low one:
--- planning for too many rows costs far less than planning for too few.
-ALTER TABLE ONLY kmeans_store.points ALTER snapshot SET (n_distinct_inherited = 3);
-
-CREATE OR REPLACE FUNCTION kmeans_store.inform_planner() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET default_statistics_target = 3 SET client_min_messages = error AS $$
-BEGIN
-    EXECUTE format('ANALYZE (SKIP_LOCKED) %s (analysis, version, algorithm, block),
-                    kmeans_store.clusters (analysis, version, algorithm, cluster_id)',
-                   kmeans_store.part(NEW.analysis, 'labels'));
-    IF (SELECT reltuples <= 0 FROM pg_class WHERE oid = 'kmeans_store.labels'::regclass) THEN
-        ANALYZE (SKIP_LOCKED) kmeans_store.points (analysis, snapshot, source_id),
-                              kmeans_store.labels (analysis, version, algorithm);
-    END IF;
-    RETURN NULL;
-END $$;
-
-DO $$
-BEGIN
-    CREATE CONSTRAINT TRIGGER inform_planner AFTER INSERT ON kmeans_store.versions
-    INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION kmeans_store.inform_planner();
-EXCEPTION WHEN duplicate_object THEN
-END $$;
-
--- Before PostGIS 3.5.2 the server can crash if vacuum summarises a BRIN range that is being filled.
--- This lock keeps vacuum away while a version is written, and no reader.
-CREATE OR REPLACE FUNCTION kmeans_store.keep_vacuum_away() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    EXECUTE format('LOCK %s IN SHARE UPDATE EXCLUSIVE MODE',
-                   kmeans_store.part(NEW.analysis, 'points'));
-    RETURN NULL;
-END $$;
-
-CREATE OR REPLACE TRIGGER keep_vacuum_away AFTER UPDATE OF last_version ON kmeans_store.analyses
-FOR EACH ROW EXECUTE FUNCTION kmeans_store.keep_vacuum_away();
-
--- A deleted version takes its labels along, and its points if no other version shares them.
-CREATE OR REPLACE FUNCTION kmeans_store.delete_rows() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_custom_plan AS $$
-BEGIN
-    DELETE FROM kmeans_store.labels WHERE analysis = OLD.analysis AND version = OLD.version;
-    IF NOT EXISTS (SELECT FROM kmeans_store.versions
-                   WHERE analysis = OLD.analysis AND snapshot = OLD.snapshot) THEN
-        -- A BRIN summary only ever widens, so those of the freed pages start anew.
-        DECLARE
-            pages bigint[];
-        BEGIN
-            WITH gone AS (DELETE FROM kmeans_store.points
-                          WHERE analysis = OLD.analysis AND snapshot = OLD.snapshot RETURNING ctid)
-            SELECT array_agg(DISTINCT (ctid::text::point)[0]::bigint / 16 * 16) INTO pages FROM gone;
-            PERFORM brin_desummarize_range(indexrelid::regclass, page)
-            FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid, unnest(pages) AS page
-            WHERE indrelid = to_regclass(kmeans_store.part(OLD.analysis, 'points'))
-              AND relam = (SELECT oid FROM pg_am WHERE amname = 'brin');
-        END;
-    END IF;
-    RETURN NULL;
-END $$;
-
-CREATE OR REPLACE TRIGGER delete_rows AFTER DELETE ON kmeans_store.versions
-FOR EACH ROW EXECUTE FUNCTION kmeans_store.delete_rows();
+-- The tables that belong to one analysis alone.
+CREATE OR REPLACE FUNCTION kmeans_store.tables_of(analysis text) RETURNS SETOF regclass
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT relation FROM unnest(ARRAY['points', 'labels']) AS parent,
+                         to_regclass(kmeans_store.part(analysis, parent)) AS relation
+    WHERE relation IS NOT NULL
+    UNION ALL SELECT kmeans_store.key_tables(analysis);
+END;

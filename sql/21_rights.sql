@@ -25,7 +25,9 @@ CREATE OR REPLACE PROCEDURE kmeans_store.set_policy(relation regclass, name text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 BEGIN
     EXECUTE format('ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY;
-                    DROP POLICY IF EXISTS %2$I ON %1$s; CREATE POLICY %2$I ON %1$s %3$s',
+                    DROP POLICY IF EXISTS %2$I ON %1$s; CREATE POLICY %2$I ON %1$s %3$s;
+                    DROP POLICY IF EXISTS read_all ON %1$s;
+                    CREATE POLICY read_all ON %1$s FOR SELECT TO pg_read_all_data USING (true)',
                    relation, name, rule);
 END $$;
 
@@ -37,14 +39,23 @@ CALL kmeans_store.set_policy('kmeans_store.grants', 'owners', 'USING (kmeans_sto
 CALL kmeans_store.set_policy('kmeans_store.grants', 'readers',
     $$FOR SELECT USING (kmeans_store.holds(role, analysis, 'SELECT'))$$);
 
+-- The analyses that the caller may see. A policy that compares with this array is a condition of
+-- every index, so no row of another analysis is even fetched, or counted by EXPLAIN ANALYZE.
+CREATE OR REPLACE FUNCTION kmeans_store.visible() RETURNS text[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(SELECT analysis FROM kmeans_store.analyses);
+END $$;
+
 DO $$
 DECLARE
     relation regclass;
-    visible CONSTANT text := 'analysis IN (SELECT analysis FROM kmeans_store.analyses)';
+    visible CONSTANT text := 'analysis = ANY ((SELECT kmeans_store.visible())::text[])';
     owned CONSTANT text := 'kmeans_store.owns(analysis)';
 BEGIN
     FOR relation IN SELECT kmeans_store.published_tables()
-                    UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules') LOOP
+                    UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules'),
+                                 ('kmeans_store.pools') LOOP
         CALL kmeans_store.set_policy(relation, 'readers', format('FOR SELECT USING (%s)', visible));
         CALL kmeans_store.set_policy(relation, 'inserts', format('FOR INSERT WITH CHECK (%s)', owned));
         CALL kmeans_store.set_policy(relation, 'updates', format('FOR UPDATE USING (%s)', owned));
@@ -52,16 +63,19 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The functions that every reader may call.
+CREATE OR REPLACE FUNCTION kmeans_store.functions() RETURNS text
+LANGUAGE sql STABLE RETURN (
+    SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+    WHERE pronamespace IN ('kmeans'::regnamespace, 'kmeans_store'::regnamespace)
+      AND prokind = 'f' AND prorettype <> 'trigger'::regtype);
+
 -- The privileges that every user needs. By themselves they show no row.
 -- An analyst may also make analyses of their own, and read the GHCND tables.
 CREATE OR REPLACE PROCEDURE kmeans_store.admit(role text, analyst boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     published CONSTANT text := (SELECT string_agg(t::text, ', ') FROM kmeans_store.published_tables() AS t);
-    functions CONSTANT text := (
-        SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-        WHERE pronamespace IN ('kmeans'::regnamespace, 'kmeans_store'::regnamespace)
-          AND prokind = 'f' AND prorettype <> 'trigger'::regtype);
 BEGIN
     -- GRANT would read the name "public", even in quotes, as everyone.
     IF to_regrole(quote_ident(role)) IS NULL THEN
@@ -74,7 +88,8 @@ BEGIN
         GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
             kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.job_details,
-            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds TO %1$I;
+            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds, kmeans_store.pools
+            TO %1$I;
         GRANT SELECT (id, analysis, spec, fresh, settings, scheduled, submitted_by, submitter, run_as,
                       state, attempts, failures, submitted_at, run_at, started_at, finished_at,
                       worker, version),
@@ -82,7 +97,7 @@ BEGIN
             ON kmeans_store.jobs TO %1$I;
         GRANT SELECT, INSERT, UPDATE ON kmeans_store.row_ids TO %1$I;
         GRANT EXECUTE ON FUNCTION %3$s TO %1$I
-    $sql$, role, published, functions);
+    $sql$, role, published, kmeans_store.functions());
     IF analyst THEN
         EXECUTE format($sql$
             GRANT USAGE ON SCHEMA ghcnd TO %1$I;
@@ -91,6 +106,8 @@ BEGIN
             GRANT DELETE ON kmeans_store.versions, kmeans_store.jobs TO %1$I;
             GRANT INSERT, DELETE, UPDATE (current_version, last_version, next_cluster_ids)
                 ON kmeans_store.analyses TO %1$I;
+            GRANT INSERT (analysis, pool, n_sorted, key_names, key_types), UPDATE (compacted_at)
+                ON kmeans_store.pools TO %1$I;
             GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins TO %1$I;
             GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.workers TO %1$I;
             GRANT INSERT (scheduled), UPDATE (attempts, failures, run_at, started_at, worker,
@@ -102,13 +119,23 @@ END $$;
 -- What belongs to one analysis alone, and so is guarded by privileges and not by policies.
 CREATE OR REPLACE FUNCTION kmeans_store.relations_of(analysis text) RETURNS SETOF regclass
 LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT kmeans_store.tables_of(analysis)
+    UNION ALL
     SELECT relation
-    FROM (SELECT kmeans_store.part(analysis, unnest(ARRAY['points', 'labels']))
-          UNION ALL
-          SELECT format('kmeans_layers.%I', name) FROM kmeans_store.layers AS l
-          WHERE l.analysis = relations_of.analysis) AS names(name), to_regclass(name) AS relation
+    FROM (SELECT name FROM kmeans_store.layers AS l WHERE l.analysis = relations_of.analysis
+          UNION ALL VALUES (analysis || '_assignments'), (analysis || '_point_versions')) AS views,
+         to_regclass(format('kmeans_layers.%I', name)) AS relation
     WHERE relation IS NOT NULL;
 END;
+
+-- Who may read those, as a list for GRANT. A later role of an old name has no right on the points.
+CREATE OR REPLACE FUNCTION kmeans_store.readers_of(analysis text) RETURNS text
+LANGUAGE sql STABLE RETURN (
+    SELECT string_agg(quote_ident(role), ', ')
+    FROM (SELECT role FROM kmeans_store.grants AS g WHERE g.analysis = readers_of.analysis
+          UNION SELECT kmeans_store.owner_of(analysis) UNION SELECT current_user) AS roles
+    WHERE has_table_privilege(to_regrole(quote_ident(role)),
+                              to_regclass(kmeans_store.part(analysis, 'points')), 'SELECT'));
 
 CREATE OR REPLACE FUNCTION kmeans_store.apply_grant() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -32,7 +32,7 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
 CREATE OR REPLACE VIEW kmeans_store.runs WITH (security_invoker) AS
 SELECT DISTINCT ON (1, 2, 3, 4)
        r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
-       v.snapshot, v.srid, v.spec, v.frame, r.capabilities
+       v.snapshot, v.srid, v.spec, v.frame, r.capabilities, v.pool
 FROM kmeans_store.results AS r
 JOIN kmeans_store.versions AS v USING (analysis, version)
 JOIN kmeans_store.analyses AS a USING (analysis);
@@ -49,28 +49,15 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE BEGIN ATOMIC
     FROM unnest(features) WITH ORDINALITY AS feature(value, position);
 END;
 
-CREATE OR REPLACE FUNCTION kmeans_store.point_role(cluster_id integer, core boolean) RETURNS text
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT core THEN 'border' END;
-
--- A row of `labels` speaks for 32 points, which makes a version of unchanged rows ten times as cheap
--- to write as a row for each point would. Every point has its block: the join is LEFT only so that
--- the planner starts from the points, and drops the join when it is not needed.
-CREATE OR REPLACE VIEW kmeans.assignments WITH (security_invoker) AS
-SELECT r.analysis, r.version, r.algorithm, p.source_id,
-       nullif(l.cluster_id[p.point % 32 + 1], -1) AS cluster_id,
-       nullif(l.distance[p.point % 32 + 1], 'NaN') AS distance,
-       p.geom,
-       nullif(l.silhouette[p.point % 32 + 1], 'NaN') AS silhouette,
-       kmeans_store.point_role(l.cluster_id[p.point % 32 + 1], l.core[p.point % 32 + 1]) AS role,
-       nullif(l.confidence[p.point % 32 + 1], 'NaN') AS confidence,
-       p.label, p.weight, kmeans_store.named(r.spec, p.features) AS features, r.is_current,
-       l.strength[p.point % 32 + 1] AS strength, p.time
-FROM kmeans_store.runs AS r
-JOIN kmeans_store.points AS p ON p.analysis = r.analysis AND p.snapshot = r.snapshot
-LEFT JOIN kmeans_store.labels AS l
-    ON (l.analysis, l.version, l.algorithm, l.block)
-     = (r.analysis, r.version, r.algorithm, p.point / 32);
+DO $$
+BEGIN
+    EXECUTE format('
+        CREATE OR REPLACE VIEW kmeans.assignments WITH (security_invoker) AS
+        SELECT analysis, version, algorithm, source_id, cluster_id, distance, geom, silhouette, role,
+               confidence, label, weight, kmeans_store.named(spec, features) AS features,
+               is_current, strength, time
+        FROM (%s) AS assigned', kmeans_store.assigned('kmeans_store.runs'));
+END $$;
 
 CALL kmeans_store.describe('kmeans.assignments', 'Each point''s cluster, in every version.', ARRAY[
     'distance', 'To its cluster''s centroid: metres on the ground, or the plane''s unit.',

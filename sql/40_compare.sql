@@ -40,19 +40,11 @@ RETURNS TABLE (from_cluster integer, to_cluster integer, n_points bigint)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_custom_plan SET jit = off SET work_mem = '128MB' AS $$
 BEGIN
-    IF (a.analysis, a.snapshot) = (b.analysis, b.snapshot) THEN
-        -- The same points in the same order, so their labels can be laid side by side.
-        RETURN QUERY
-        SELECT pair.x, pair.y, count(*)
-        FROM (SELECT unnest(x.cluster_id[1 : v.n_points - 32 * x.block]) AS x,
-                     unnest(y.cluster_id[1 : v.n_points - 32 * x.block]) AS y
-              FROM kmeans_store.versions AS v
-              JOIN kmeans_store.labels AS x USING (analysis, version)
-              JOIN kmeans_store.labels AS y USING (analysis, block)
-              WHERE (v.analysis, v.version, x.algorithm) = (a.analysis, a.version, a.algorithm)
-                AND (y.version, y.algorithm) = (b.version, b.algorithm)) AS pair
-        GROUP BY 1, 2;
-    ELSE
+    RETURN QUERY
+    SELECT pair.x, pair.y, count(*)
+    FROM kmeans_store.side_by_side(a.analysis, a.version, a.algorithm, b.version, b.algorithm) AS pair
+    WHERE a.analysis = b.analysis GROUP BY 1, 2;
+    IF NOT FOUND THEN
         RETURN QUERY
         SELECT x.cluster_id, y.cluster_id, count(*)
         FROM kmeans_store.labelled(a.analysis, a.version, a.algorithm) AS x

@@ -100,25 +100,23 @@ BEGIN
     END IF;
     -- A stored point keeps the label that it has. Noise has no stored group, so it counts for all.
     EXECUTE format($sql$
-        SELECT nullif(l.cluster_id[slot], -1), apart
-        FROM (SELECT point, point %% 32 + 1 AS slot, weight, time, kmeans_store.separation(
+        SELECT cluster_id, apart
+        FROM (SELECT cluster_id, core, weight, time, kmeans_store.separation(
                          kmeans_store.embed($1, ST_X(geom), ST_Y(geom), features), $2, false) AS apart
-              FROM %s WHERE snapshot = $3 AND %s && $4
-                        AND ($11 IS NULL OR time BETWEEN $10 - $11 AND $10 + $11) OFFSET 0) AS p
-        JOIN %s AS l ON (l.analysis, l.version, l.algorithm, l.block) = ($5, $6, $7, p.point / 32)
-        WHERE apart <= $8
-          AND (coalesce(l.core[slot], weight > 0, true) OR apart = 0 AND ($11 IS NULL OR time = $10))
-          AND ($9 IS NULL OR l.core IS NULL AND l.cluster_id[slot] = -1
-               OR l.cluster_id[slot] = ANY (ARRAY(
+              FROM (%s) AS assigned
+              WHERE %s && $4 AND ($8 IS NULL OR time BETWEEN $7 - $8 AND $7 + $8) OFFSET 0) AS p
+        WHERE apart <= $5
+          AND (coalesce(core, weight > 0, true) OR apart = 0 AND ($8 IS NULL OR time = $7))
+          AND ($6 IS NULL OR core IS NULL AND cluster_id IS NULL
+               OR cluster_id = ANY (ARRAY(
                    SELECT cluster_id FROM kmeans_store.clusters
-                   WHERE (analysis, version, algorithm, coalesce(group_name, '')) = ($5, $6, $7, $9))))
-        ORDER BY apart, greatest(time - $10, $10 - time), 1 LIMIT 1
-    $sql$, kmeans_store.part(run.analysis, 'points'), kmeans_store.typed_point(run.srid),
-           kmeans_store.part(run.analysis, 'labels'))
+                   WHERE (analysis, version, algorithm, coalesce(group_name, ''))
+                       = (($3).analysis, ($3).version, ($3).algorithm, $6))))
+        ORDER BY apart, greatest(time - $7, $7 - time), 1 LIMIT 1
+    $sql$, kmeans_store.assigned('(SELECT ($3).*)', run.analysis), kmeans_store.typed_point(run.srid))
     INTO cluster, apart
-    USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run.snapshot,
-          ST_Expand(ST_SetSRID(place, run.srid), dx, dy), run.analysis, run.version, run.algorithm,
-          straight * straight, in_group, moment, within;
+    USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run,
+          ST_Expand(ST_SetSRID(place, run.srid), dx, dy), straight * straight, in_group, moment, within;
 END $$;
 
 -- The cluster of the nearest core point within eps, and within any span of time.

@@ -27,12 +27,12 @@ BEGIN
             WHERE (r.analysis, r.algorithm) = ($1, $2) AND r.is_current);
 END $$;
 
--- A FROM clause with a kind's query as `layer`, given what stands for `run`, `points` and `labels`.
-CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, run text, points text, labels text)
+-- A FROM clause with a kind's query as `layer`, given what stands for `run`. `analysis` is as in
+-- `assigned`.
+CREATE OR REPLACE FUNCTION kmeans_store.layer_source(query text, run text, analysis text)
 RETURNS text LANGUAGE sql STABLE RETURN format(
-    '%s AS run, LATERAL (WITH points AS NOT MATERIALIZED (TABLE %s),
-                              labels AS NOT MATERIALIZED (TABLE %s) %s) AS layer',
-    run, points, labels, kmeans_store.qualified(query));
+    '%s AS run, LATERAL (WITH points AS NOT MATERIALIZED (%s) %s) AS layer',
+    run, kmeans_store.assigned('(SELECT run.*)', analysis), kmeans_store.qualified(query));
 
 -- Such as texas_kmeans_points: cut to fit 63 bytes, and numbered if another layer has that name.
 CREATE OR REPLACE FUNCTION kmeans_store.free_layer_name(analysis text, algorithm text, kind text)
@@ -56,37 +56,45 @@ END $$;
 
 -- QGIS takes the first column as the key, and the geometry's type and SRID from its typmod.
 -- Points and labels come from the analysis's own parts, since row security would rule out the index.
+-- A layer with no algorithm holds every result that is in its SRID.
 CREATE OR REPLACE PROCEDURE kmeans_store.create_layer(layer kmeans_store.layers)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     kind CONSTANT kmeans_store.layer_kinds := (
         SELECT k FROM kmeans_store.layer_kinds AS k WHERE k.kind = layer.kind);
+    follows CONSTANT boolean := layer.algorithm IS NOT NULL;
     view CONSTANT text := format('kmeans_layers.%I', layer.name);
     model CONSTANT regclass := format('kmeans.%I', 'map_' || layer.kind);
     geom CONSTANT text := replace(kmeans_store.typed_point(layer.srid), '(Point',
                                   '(' || kind.geometry_type);
     columns CONSTANT text := (
         SELECT string_agg(CASE attname
-                          WHEN 'fid' THEN 'layer.fid, run.version'
+                          WHEN 'fid' THEN 'layer.fid, run.version' || CASE WHEN follows THEN ''
+                                          ELSE ', run.analysis, run.algorithm, run.is_current' END
                           WHEN 'geom' THEN geom || ' AS geom'
                           ELSE format('layer.%I', attname) END, ', ' ORDER BY attnum)
         FROM pg_attribute
         WHERE attrelid = model
           AND attname NOT IN ('analysis', 'version', 'algorithm', 'is_current'));
-    source CONSTANT text := kmeans_store.layer_source(kind.query,
-        format('kmeans_store.current_run(%L, %L)', layer.analysis, layer.algorithm),
-        kmeans_store.part(layer.analysis, 'points'), kmeans_store.part(layer.analysis, 'labels'));
-    readers CONSTANT text := (
-        SELECT string_agg(quote_ident(role), ', ')
-        FROM (SELECT role FROM kmeans_store.grants WHERE analysis = layer.analysis
-              UNION SELECT kmeans_store.owner_of(layer.analysis) UNION SELECT current_user) AS roles
-        WHERE to_regrole(quote_ident(role)) IS NOT NULL);
+    source CONSTANT text := CASE WHEN follows
+        THEN kmeans_store.layer_source(kind.query, format(
+            'kmeans_store.current_run(%L, %L)', layer.analysis, layer.algorithm), layer.analysis)
+        ELSE kmeans_store.layer_source(kind.query, 'kmeans_store.runs', layer.analysis)
+             || format(' WHERE (run.analysis, run.srid) = (%L, %s)', layer.analysis, layer.srid) END;
 BEGIN
     EXECUTE format('CREATE OR REPLACE VIEW %1$s WITH (security_invoker) AS SELECT %2$s FROM %3$s;
-                    GRANT SELECT ON %1$s TO %4$s', view, columns, source, readers);
-    CALL kmeans_store.describe(view::regclass, format('%s From %s, in the current version of %s.',
-        kind.summary, layer.algorithm, layer.analysis), model => model);
+                    GRANT SELECT ON %1$s TO %4$s',
+                   view, columns, source, kmeans_store.readers_of(layer.analysis));
+    CALL kmeans_store.describe(view::regclass, kind.summary || CASE WHEN follows
+        THEN format(' From %s, in the current version of %s.', layer.algorithm, layer.analysis)
+        ELSE format(' In every version of %s: filter by version and algorithm.', layer.analysis) END,
+        model => model);
 END $$;
+
+-- What kmeans.map_points has of one analysis, but with a spatial index: for maps of a fixed version.
+CREATE OR REPLACE FUNCTION kmeans_store.point_versions(analysis text, srid integer)
+RETURNS kmeans_store.layers LANGUAGE sql STABLE
+RETURN ROW(analysis, NULL, 'points', analysis || '_point_versions', srid)::kmeans_store.layers;
 
 CREATE OR REPLACE PROCEDURE kmeans_store.drop_layer(layer kmeans_store.layers, purpose text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '3s' AS $$
@@ -124,6 +132,13 @@ BEGIN
         CALL kmeans_store.drop_layer(layer, format('change %s to SRID %s', analysis, srid));
         CALL kmeans_store.create_layer(layer);
     END LOOP;
+    layer := kmeans_store.point_versions(analysis, srid);
+    IF FOUND THEN
+        CALL kmeans_store.drop_layer(layer, format('change %s to SRID %s', analysis, srid));
+    END IF;
+    IF to_regclass(format('kmeans_layers.%I', layer.name)) IS NULL THEN
+        CALL kmeans_store.create_layer(layer);
+    END IF;
     FOR wanted IN
         SELECT DISTINCT r.algorithm, k.kind, k.condition
         FROM unnest(runs) AS r, kmeans_store.layer_kinds AS k
@@ -150,6 +165,10 @@ DECLARE
 BEGIN
     EXECUTE format('SELECT ($1).%I', TG_ARGV[0]) INTO version USING NEW;
     CALL kmeans_store.complete_layers(NEW.analysis, ARRAY[version]);
+    IF TG_TABLE_NAME = 'analyses' THEN
+        CALL kmeans_store.index_current(NEW.analysis);
+        CALL kmeans_store.complete_assignments(NEW.analysis);
+    END IF;
     NOTIFY qgis;
     RETURN NULL;
 END $$;
@@ -168,7 +187,9 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     layer kmeans_store.layers;
 BEGIN
-    FOR layer IN SELECT * FROM kmeans_store.layers WHERE analysis = OLD.analysis LOOP
+    FOR layer IN SELECT * FROM kmeans_store.layers WHERE analysis = OLD.analysis
+                 UNION ALL SELECT OLD.analysis, NULL, NULL, OLD.analysis || suffix, NULL
+                 FROM unnest(ARRAY['_assignments', '_point_versions']) AS suffix LOOP
         CALL kmeans_store.drop_layer(layer, 'drop ' || OLD.analysis);
     END LOOP;
     RETURN OLD;
@@ -181,7 +202,8 @@ FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_layers();
 -- Registers a kind of layer, and makes kmeans.map_KIND, which has it for every version.
 --
 -- `query` gives the features of one result, which it knows as `run`, a row of kmeans_store.runs. It
--- may read `points` and `labels`. Its first column is a unique integer `fid`, and one is `geom`.
+-- may read `points`, as `assigned` gives them.
+-- Its first column is a unique integer `fid`, and one is `geom`.
 -- A result gets the layer if it meets `condition`. `columns` and `model` are as in `describe`.
 CREATE OR REPLACE PROCEDURE kmeans_store.define_layer(
     kind text, geometry_type text, summary text, query text,
@@ -195,8 +217,7 @@ BEGIN
     INSERT INTO kmeans_store.layer_kinds VALUES (kind, geometry_type, summary, query, condition);
     EXECUTE format('CREATE OR REPLACE VIEW %s WITH (security_invoker) AS
                     SELECT run.analysis, run.version, run.algorithm, run.is_current, layer.* FROM %s',
-        view, kmeans_store.layer_source(query, 'kmeans_store.runs', 'kmeans_store.points',
-                                        'kmeans_store.labels'));
+        view, kmeans_store.layer_source(query, 'kmeans_store.runs', NULL));
     CALL kmeans_store.describe(view::regclass, summary || ' For maps of any version.',
         ARRAY['fid', 'A number that is unique within one version and algorithm.'] || columns, model);
 END $$;

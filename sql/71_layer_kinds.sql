@@ -13,21 +13,13 @@ END $$;
 
 CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.', $$
     SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
-           nullif(l.cluster_id[slot], -1) AS cluster_id,
-           (SELECT names FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text AS cluster_name,
-           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text,
+           p.cluster_id,
+           (SELECT names FROM kmeans_store.legend(run)) ->> p.cluster_id::text AS cluster_name,
+           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> p.cluster_id::text,
                     '#9e9e9e') AS color,
-           nullif(l.distance[slot], 'NaN') AS distance,
-           nullif(l.silhouette[slot], 'NaN') AS silhouette,
-           kmeans_store.point_role(l.cluster_id[slot], l.core[slot]) AS role,
-           nullif(l.confidence[slot], 'NaN') AS confidence,
-           p.weight, kmeans_store.named(run.spec, p.features) AS features, p.geom,
-           l.strength[slot] AS strength, p.time
-    FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
-    LEFT JOIN labels AS l
-        ON (l.analysis, l.version, l.algorithm, l.block)
-         = (run.analysis, run.version, run.algorithm, p.point / 32)
-    WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
+           p.distance, p.silhouette, p.role, p.confidence, p.weight,
+           kmeans_store.named(run.spec, p.features) AS features, p.geom, p.strength, p.time
+    FROM points AS p
 $$, model => 'kmeans.assignments', columns => ARRAY[
     'label', 'What maps call it: its --label, such as the station''s name, or else its id.',
     'cluster_name', 'Its cluster''s name, if that has one.',
@@ -36,17 +28,10 @@ $$, model => 'kmeans.assignments', columns => ARRAY[
 CALL kmeans_store.define_layer('changes', 'Point',
     'The points that changed cluster since the previous version.', $$
     SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
-           nullif(l.cluster_id[slot], -1) AS cluster_id,
-           nullif(l.previous_cluster_id[slot], -1) AS previous_cluster_id,
-           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> l.cluster_id[slot]::text,
+           p.cluster_id, p.previous_cluster_id,
+           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> p.cluster_id::text,
                     '#9e9e9e') AS color, p.geom
-    FROM (SELECT *, point % 32 + 1 AS slot FROM points) AS p
-    JOIN labels AS l
-        ON (l.analysis, l.version, l.algorithm, l.block)
-         = (run.analysis, run.version, run.algorithm, p.point / 32)
-    WHERE p.analysis = run.analysis AND p.snapshot = run.snapshot
-      AND l.previous_cluster_id IS NOT NULL
-      AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2)  -- -2: it is new.
+    FROM points AS p WHERE p.has_changed
 $$, model => 'kmeans.map_points', columns => ARRAY[
     'previous_cluster_id', 'Its cluster in the previous version. NULL is noise.']);
 

@@ -10,8 +10,10 @@ DECLARE
     relation regclass;
     member record;
 BEGIN
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO pg_read_all_data', kmeans_store.functions());
     FOR relation IN SELECT oid FROM pg_class
-                    WHERE relnamespace = 'kmeans_store'::regnamespace AND NOT relispartition LOOP
+                    WHERE relnamespace = 'kmeans_store'::regnamespace AND NOT relispartition
+                      AND relname !~ '_keys_[0-9a-f]{8}$' LOOP
         CALL kmeans_store.make_private(relation);
     END LOOP;
     FOR member IN SELECT rolname, grantee FROM pg_namespace, aclexplode(nspacl), pg_roles

@@ -10,7 +10,7 @@ from kmeans_pg.algorithms.interface import WarmStart
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.options import Options
 from kmeans_pg.pipeline.inputs import Inputs
-from kmeans_pg.pipeline.rows import grouped, positions
+from kmeans_pg.pipeline.rows import grouped, positions, unchanged
 from kmeans_pg.records import ABSENT, Floats, Ints, Snapshot
 
 
@@ -60,6 +60,7 @@ class Previous:
     results: dict[str, PreviousResult] = field(default_factory=dict)
     next_ids: dict[str, int] = field(default_factory=dict)  # By algorithm: the first unused id.
     drift: dict[str, float | None] = field(default_factory=dict)  # Of the rows themselves.
+    unchanged: NDArray[np.intp] | None = None  # Where each row stands in that version, or -1.
 
     def moved_to(self, rows: Snapshot, before: Snapshot) -> "Previous":
         """The same, for other rows than those `before`, which it was made of."""
@@ -75,4 +76,4 @@ class Previous:
             name: replace(result, assigned=np.append(result.assigned, np.int32(ABSENT))[stood])
             for name, result in self.results.items()
         }
-        return Previous(results, self.next_ids, drift)
+        return Previous(results, self.next_ids, drift, unchanged(rows, before, stood))

@@ -19,6 +19,7 @@ from kmeans_pg.spec import Spec
 Hashes = NDArray[np.uint64]
 Ranks = NDArray[np.int64]
 
+STORED_FIELDS = "locations", "labels", "weights", "features", "times"  # Besides the ids.
 _DEPTH = CELL_BITS // 2  # How often the curve halves each axis.
 
 
@@ -59,7 +60,7 @@ def check_unique(ids: Texts, spec: Spec) -> Hashes:
 
 
 def digest(rows: Snapshot) -> str:
-    """A hash of all that is in arranged rows."""
+    """A hash of all that is in the rows, in their order."""
     arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
     arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
     layout = {name: (values.dtype.str, values.shape) for name, values in arrays.items()}
@@ -77,6 +78,22 @@ def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
     nearest = np.searchsorted(other_keys[other_order], keys[order])
     found[order] = other_order[np.minimum(nearest, len(among) - 1)]
     return np.where(among[found] == ids, found, -1)
+
+
+def unchanged(rows: Snapshot, before: Snapshot, stood: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`stood`, the position of each row's id among those `before`, but -1 where it has changed."""
+    same = (stood >= 0) & (rows.srid == before.srid)
+    for name in STORED_FIELDS:
+        now, then = getattr(rows, name), getattr(before, name)
+        if np.shape(now)[1:] != np.shape(then)[1:] or (now is None) != (then is None):
+            same[:] = False
+        elif now is not None:
+            then = then.take(stood, axis=0)
+            if now.dtype.kind == "f":  # By their bits, as 0.0 equals -0.0.
+                now, then = now.view(np.int64), then.view(np.int64)
+            for column in (now == then).reshape(len(rows), -1).T:
+                same &= column
+    return np.where(same, stood, -1)
 
 
 def grouped(values: Texts | NDArray[np.str_]) -> dict[str, NDArray[np.intp]]:

@@ -13,6 +13,7 @@ from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection, Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError, OptionError
 
 # PostGIS may live in any schema. The setting ends with the transaction, so it suits a pooler and
@@ -83,11 +84,26 @@ def transaction(
         "SET LOCAL search_path = pg_catalog, pg_temp" if _is_guarded(engine) else "",
         "SET TRANSACTION READ ONLY" if read_only else "",
     ]
-    with translated_errors(), engine.connect() as connection:
+    with translated_errors(), engine.connect() as connection, _our_warnings(driver(connection)):
         level = "REPEATABLE READ" if read_only and not latest else "READ COMMITTED"
         with connection.execution_options(isolation_level=level).begin():
             driver(connection).execute(";".join(filter(None, opening)))
             yield connection
+
+
+@contextmanager
+def _our_warnings(raw: psycopg.Connection[Any]) -> Iterator[None]:
+    """Pass on the warnings that sql/ raises for users. They have a code of their own."""
+
+    def report(notice: psycopg.errors.Diagnostic) -> None:
+        if notice.sqlstate == "01KM0":
+            progress.warn(f"{notice.message_primary} {notice.message_hint}")
+
+    raw.add_notice_handler(report)
+    try:
+        yield
+    finally:
+        raw.remove_notice_handler(report)
 
 
 def guarded(engine: Engine) -> Engine:

@@ -13,20 +13,21 @@ from kmeans_pg.options import duration
 from kmeans_pg.records import Floats, Header, Layer, LegendEntry
 from kmeans_pg.store import packed_fetch, stored, tables
 from kmeans_pg.store.connection import driver
-from kmeans_pg.store.schema import STORE
 from kmeans_pg.store.user_queries import directly
 
 MOST_LANDMARKS = 20_000
 
 _LAYERS = """
-    SELECT name, kind, geometry_type FROM kmeans.layers
+    SELECT name, kind, geometry_type, srid FROM kmeans.layers
     WHERE analysis = %s AND algorithm = %s ORDER BY kind <> 'points', kind"""
 _CRS = """
     SELECT CASE auth_name WHEN 'EPSG' THEN 'EPSG:' || auth_srid
            ELSE coalesce(nullif(srtext, ''), proj4text) END
     FROM spatial_ref_sys WHERE srid = %s"""
 _LANDMARKS = SQL("""
-    FROM (SELECT geom FROM {points} WHERE snapshot = {snapshot} AND point % {step} = 0
+    FROM (SELECT geom FROM kmeans.map_points
+          WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
+            AND fid % {step} = 0
           UNION ALL
           (SELECT (ST_DumpPoints(outline)).geom
            FROM (SELECT outline FROM kmeans_store.clusters
@@ -58,9 +59,13 @@ def of_result(
         unused |= {"strength", "persistence"}
     within = version.spec["within"] and duration(version.spec["within"]).microseconds / 1e6
     found = []
-    for name, kind, geometry_type in query(_LAYERS, [version.analysis, algorithm]).fetchall():
-        every_version = Identifier("kmeans", f"map_{kind}")
-        relation = Identifier("kmeans_layers", name) if following else every_version
+    listed = query(_LAYERS, [version.analysis, algorithm]).fetchall()
+    for name, kind, geometry_type, srid in listed:
+        relation = every_version = Identifier("kmeans", f"map_{kind}")
+        if following:
+            relation = Identifier("kmeans_layers", name)
+        elif (kind, srid) == ("points", version.srid):  # Only this view has the spatial index.
+            relation = Identifier("kmeans_layers", f"{version.analysis}_point_versions")
         first = query(SQL("SELECT * FROM {} WHERE {} LIMIT 1").format(every_version, this_result))
         layer = Layer(
             name=name,
@@ -99,8 +104,6 @@ def landmarks(connection: Connection, version: Header) -> Floats:
     """
     step = 1 + version.n_points // MOST_LANDMARKS
     rows = _LANDMARKS.format(
-        points=Identifier(STORE, f"{version.analysis}_points"),
-        snapshot=version.snapshot,
         step=step,
         analysis=version.analysis,
         number=version.number,
@@ -118,7 +121,8 @@ def longitudes(connection: Connection, version: Header) -> list[int]:
 
 def period(connection: Connection, version: Header) -> tuple[datetime, datetime]:
     """The first and the last time of a version's points."""
-    query = SQL("SELECT min(time), max(time) FROM {} WHERE snapshot = {}")
-    table = Identifier(STORE, f"{version.analysis}_points")
-    [(first, last)] = driver(connection).execute(query.format(table, version.snapshot))
+    query = """SELECT min(time), max(time) FROM kmeans.assignments
+               WHERE (analysis, version, algorithm) = (%s, %s, %s)"""
+    result = [version.analysis, version.number, version.main_algorithm]
+    [(first, last)] = driver(connection).execute(query, result)
     return first, last

@@ -4,14 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier, Placeholder
 from sqlalchemy import Connection, insert, select, update
 
-from kmeans_pg.records import CentroidHistory, Clusters, Result, Snapshot
-from kmeans_pg.store import bulk, catalog, tables
+from kmeans_pg.records import CentroidHistory, Clusters, Result, Reuse, Snapshot
+from kmeans_pg.store import bulk, catalog, layout, tables
 from kmeans_pg.store.schema import STORE, server_versions
-from kmeans_pg.store.tables import BLOCK
 
 Key = dict[str, Any]
 
@@ -45,6 +43,8 @@ def publish(
     rows: Snapshot,
     results: dict[str, Result],
     header: dict[str, Any],
+    source_key: layout.Key,
+    reuse: Reuse | None,
 ) -> int:
     """Write an analysis's next version, and make that current. Returns its number.
 
@@ -55,19 +55,23 @@ def publish(
     same_rows = select(tables.versions.c.snapshot).filter_by(
         analysis=analysis, digest=header["digest"]
     )
-    snapshot = connection.scalar(same_rows.limit(1))
+    placement = layout.write_points(connection, analysis, number, rows, source_key, reuse)
     version = header | {
         "n_points": len(rows),
         "n_skipped": sum(map(len, rows.skipped.values())),
         "srid": rows.srid,
         "software": header["software"] | server_versions(connection),
-        "snapshot": snapshot or _write_points(connection, analysis, rows, number),
+        "snapshot": connection.scalar(same_rows.limit(1)) or number,
+        "pool": placement.pool,
+        "members": placement.members,
     }
     _insert(connection, "versions", key, [version])
     skipped = [{"reason": reason, "source_ids": ids} for reason, ids in rows.skipped.items()]
     _insert(connection, "skipped", key, skipped)
     for algorithm, result in results.items():
-        _write_result(connection, key | {"algorithm": algorithm}, result, rows.srid)
+        own = key | {"algorithm": algorithm}
+        _write_result(connection, own, result, rows.srid)
+        layout.write_labels(connection, own, result.assignments, placement.points)
     return number
 
 
@@ -87,32 +91,8 @@ def _advance(connection: Connection, analysis: str, results: dict[str, Result]) 
     return number
 
 
-def _write_points(connection: Connection, analysis: str, rows: Snapshot, snapshot: int) -> int:
-    columns = {
-        "snapshot": np.int32(snapshot),
-        "point": np.arange(len(rows), dtype=np.int32),
-        "source_id": rows.ids,
-        "geom": bulk.geometry_points(rows.locations, rows.srid),
-        "label": None if rows.labels is None else np.ma.array(rows.labels, mask=rows.labels == b""),
-        "weight": rows.weights,
-        "features": rows.features,
-        "time": None if rows.times is None else rows.times - bulk.EPOCH,
-    }
-    bulk.copy(connection, Identifier(STORE, f"{analysis}_points"), columns)
-    return snapshot
-
-
 def _write_result(connection: Connection, key: Key, result: Result, srid: int) -> None:
     _insert(connection, "results", key, [{"capabilities": list(map(str, result.capabilities))}])
-    blocks = {name: _blocks(v) for name, v in vars(result.assignments).items() if v is not None}
-    if (before := blocks.get("previous_cluster_id")) is not None:
-        blocks["previous_cluster_id"] = np.ma.array(before, mask=before == blocks["cluster_id"])
-    columns = {
-        "version": np.int32(key["version"]),
-        "algorithm": key["algorithm"].encode(),
-        "block": np.arange(len(blocks["cluster_id"]), dtype=np.int32),
-    }
-    bulk.copy(connection, Identifier(STORE, f"{key['analysis']}_labels"), columns | blocks)
     if len(result.clusters.cluster_id):
         bulk.execute(connection, _INSERT_CLUSTERS, key | _cluster_arrays(result.clusters, srid))
     if result.history:
@@ -122,10 +102,6 @@ def _write_result(connection: Connection, key: Key, result: Result, srid: int) -
     )
     for table, rows in result.tables.items():
         _insert(connection, table, key, rows)
-
-
-def _blocks(values: NDArray[Any]) -> NDArray[Any]:
-    return np.pad(values, (0, -len(values) % BLOCK)).reshape(-1, BLOCK)
 
 
 def _cluster_arrays(clusters: Clusters, srid: int) -> dict[str, Any]:

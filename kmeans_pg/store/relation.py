@@ -16,6 +16,13 @@ _RELATIONS = sql.SQL("""
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')""")
 # A SQL_ASCII database may hold any bytes, and refuses to send as UTF-8 those that are not.
 _ENCODING = sql.SQL("CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END")
+# Our tables depend on no type of a user's: a domain counts as its base, and any other as text.
+_BUILT_IN = sql.SQL("""
+    WITH RECURSIVE bases(type, typmod) AS (
+        SELECT atttypid, atttypmod
+        UNION ALL SELECT typbasetype, typtypmod FROM pg_type JOIN bases ON oid = type)
+    SELECT coalesce(min(format_type(type, typmod)), 'text') FROM bases JOIN pg_type ON oid = type
+    WHERE typnamespace = 'pg_catalog'::regnamespace AND typname !~ '^_?reg'""")
 _DESCRIBE = sql.SQL("""
     SELECT convert_to(json_build_object(
         'schema', n.nspname, 'name', c.relname, 'spelling', format('%I.%I', n.nspname, c.relname),
@@ -29,7 +36,7 @@ _DESCRIBE = sql.SQL("""
                        AND attnum = number ORDER BY position),
         'columns', (SELECT json_object_agg(attname, json_build_array(
                                base.typname, base.typcategory = 'N',
-                               format_type(atttypid, atttypmod)) ORDER BY attnum)
+                               format_type(atttypid, atttypmod), ({built_in})) ORDER BY attnum)
                     FROM pg_attribute
                     JOIN pg_type AS t ON t.oid = atttypid
                     JOIN pg_type AS base ON base.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
@@ -48,6 +55,7 @@ class ColumnType(NamedTuple):
     base: str  # geometry
     is_number: bool
     spelling: str  # geometry(Point,4326)
+    built_in: str  # The type under which a key is stored.
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,9 @@ class Relation:
             "Name a unique column with --id.",
         )
 
+    def key_types(self, given: str | None) -> dict[str, str]:
+        return {name: self.columns[name].built_in for name in self.key_columns(given)}
+
     def _geometry(self, given: str | None) -> str:
         spatial = [c for c, kind in self.columns.items() if kind.base in ("geometry", "geography")]
         if not spatial:
@@ -136,7 +147,7 @@ class Relation:
 
 def find(ask: Ask, name: str) -> Relation:
     """The table or view of this name, as typed or as SQL would read it."""
-    parts = {"relations": _RELATIONS, "encoding": _ENCODING}
+    parts = {"relations": _RELATIONS, "encoding": _ENCODING, "built_in": _BUILT_IN}
     for spelling in dict.fromkeys((_folded(name), name)):
         for (packed,) in ask(_DESCRIBE.format(**parts, name=spelling), 1):
             found = json.loads(packed.decode(errors="replace"))

@@ -4,22 +4,11 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from psycopg.sql import SQL, Identifier
+from psycopg.sql import SQL
 from sqlalchemy import Connection, Table, select
 
 from kmeans_pg.records import Floats, Header, Ints, Snapshot
-from kmeans_pg.store import packed_fetch, tables
-from kmeans_pg.store.schema import STORE
-from kmeans_pg.store.tables import BLOCK
-from kmeans_pg.store.user_queries import directly
-
-# The fields of `Assignments` that are not floats.
-_DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
-_OPTIONAL = "core", "confidence", "strength"
-_BLOCKS = SQL("""
-    FROM (SELECT block, {} AS entries FROM {} WHERE version = {} AND algorithm = {}) AS labels""")
-# Near points mostly share their cluster, so a block of equal entries travels as its first.
-_IS_MIXED = SQL("entries[1] <> ANY(entries)")
+from kmeans_pg.store import layout, packed_fetch, tables
 
 
 class Centroids(NamedTuple):
@@ -52,38 +41,15 @@ def arrays(connection: Connection, version: Header, *names: str) -> dict[str, An
         "features": width and packed_fetch.array(SQL("features"), "f8", width),
     }
     fields = {name: field for name in names if (field := stored[name])}
-    fields["point"] = packed_fetch.number(SQL("point"))
-    table = Identifier(STORE, f"{version.analysis}_points")
-    rows = SQL("FROM {} WHERE snapshot = {}").format(table, version.snapshot)
-    found = packed_fetch.fetch(directly(connection), fields, rows, version.n_points)
-    order = np.argsort(found["point"], kind="stable")
-    return {name: found[name].take(order, axis=0) if name in found else None for name in names}
+    found = layout.read_points(connection, version, fields)
+    return {name: found.get(name) for name in names}
 
 
 def assigned(
     connection: Connection, version: Header, algorithm: str, column: str = "cluster_id"
 ) -> NDArray[Any] | None:
     """A field of `Assignments` for each point of the snapshot, or None if it was not stored."""
-    dtype = _DTYPES.get(column, "f8")
-    fields = {
-        "block": packed_fetch.number(SQL("block")),
-        "first": packed_fetch.number(SQL("entries[1]" if dtype == "f8" else "entries[1]::int")),
-        "is_mixed": packed_fetch.number(SQL("({})::int").format(_IS_MIXED)),
-        "mixed": packed_fetch.array(
-            SQL("CASE WHEN {} THEN entries END").format(_IS_MIXED), dtype, BLOCK
-        ),
-    }
-    entries = SQL(f"coalesce({column}, cluster_id)" if column == "previous_cluster_id" else column)
-    table = Identifier(STORE, f"{version.analysis}_labels")
-    rows = _BLOCKS.format(entries, table, version.number, algorithm)
-    found = packed_fetch.fetch(directly(connection), fields, rows, version.n_points // BLOCK + 1)
-    if column in _OPTIONAL and np.isnan(found["is_mixed"]).all():
-        return None
-    numbers = found["block"].astype(np.intp)
-    blocks = np.empty((len(numbers), BLOCK), dtype)
-    blocks[numbers] = found["first"][:, None]
-    blocks[numbers[found["is_mixed"] == 1]] = found["mixed"]
-    return blocks.ravel()[: version.n_points]
+    return layout.read_labels(connection, version, algorithm, column)
 
 
 def cluster_ids(connection: Connection, version: Header, algorithm: str) -> Ints:

@@ -1,10 +1,10 @@
 """Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
 
-from sqlalchemy import Connection, delete, insert, text, update
+from sqlalchemy import Connection, delete, func, insert, text, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from kmeans_pg.records import Header
-from kmeans_pg.store.tables import analyses, grants, jobs, pins, versions
+from kmeans_pg.store.tables import analyses, grants, jobs, pins, pools, versions
 
 
 def pin(connection: Connection, version: Header, pinned: bool) -> None:
@@ -26,7 +26,7 @@ def delete_versions(connection: Connection, name: str, numbers: list[int]) -> No
 
 
 def delete_analysis(connection: Connection, name: str) -> None:
-    # Dropping tables waits for their readers, and later readers would queue up behind the wait.
+    # This waits for the analysis's own readers, and later ones would queue up behind the wait.
     connection.execute(text("SET LOCAL kmeans.deleting = on; SET LOCAL lock_timeout = '3s'"))
     connection.execute(delete(jobs).filter_by(analysis=name))
     connection.execute(delete(analyses).filter_by(analysis=name))
@@ -45,14 +45,7 @@ def grant(connection: Connection, name: str, role: str, may_run: bool) -> None:
     connection.execute(insert(grants).values(analysis=name, role=role, may_run=may_run))
 
 
-def bytes_per_version(connection: Connection, name: str) -> float:
-    """What a version with a snapshot of its own takes on disk, judging by those that there are."""
-    query = text("""
-        WITH small AS (
-            SELECT analysis, pg_column_size(c.*) AS bytes FROM kmeans_store.clusters AS c
-            UNION ALL SELECT analysis, pg_column_size(h.*) FROM kmeans_store.history AS h)
-        SELECT pg_total_relation_size(kmeans_store.part(:name, 'points')) / count(DISTINCT snapshot)
-             + pg_total_relation_size(kmeans_store.part(:name, 'labels')) / count(*)
-             + (SELECT coalesce(sum(bytes), 0) FROM small WHERE analysis = :name) / count(*)
-        FROM kmeans_store.versions WHERE analysis = :name""")
-    return float(connection.scalar(query, {"name": name}))
+def compact(connection: Connection, current: Header) -> None:
+    """Return the space of deleted versions to the disk. Their deletion must be committed."""
+    change = update(pools).filter_by(analysis=current.analysis, pool=current.pool)
+    connection.execute(change.values(compacted_at=func.now()))

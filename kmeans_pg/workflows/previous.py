@@ -3,14 +3,16 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from sqlalchemy import Connection
 
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.runtime.threads import side_by_side
 from kmeans_pg.pipeline import Inputs, prepare
 from kmeans_pg.pipeline.previous import Previous, PreviousResult
+from kmeans_pg.pipeline.rows import STORED_FIELDS
 from kmeans_pg.records import Header, Snapshot
-from kmeans_pg.store import stored, tables, units
+from kmeans_pg.store import layout, stored, tables, units
 from kmeans_pg.workflows.plan import Plan
 
 
@@ -26,10 +28,11 @@ def prepare_with_previous(
         partial(prepare, rows, spec, unit), partial(_results, connection, plan, current, srid)
     )
     previous = Previous(results, plan.analysis.next_cluster_ids)
-    if inputs.digest != current.digest:
-        return inputs, previous.moved_to(inputs.rows, stored.snapshot(connection, current))
+    if inputs.digest != current.digest or not layout.keeps_order(connection, current):
+        before = stored.snapshot(connection, current, *STORED_FIELDS)
+        return inputs, previous.moved_to(inputs.rows, before)
     unchanged = dict.fromkeys(("points_added", "points_removed", "points_moved"), 0.0)
-    return inputs, replace(previous, drift=dict(unchanged))
+    return inputs, replace(previous, drift=dict(unchanged), unchanged=np.arange(len(inputs.rows)))
 
 
 def _results(

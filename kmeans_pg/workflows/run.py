@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg import __version__, messages, progress
+from kmeans_pg.records import Reuse
 from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
@@ -46,12 +47,17 @@ def run(
                     rows = source.read(connection, ask, plan.table, plan.spec, plan.settings)
 
             from kmeans_pg import pipeline
+            from kmeans_pg.pipeline.rows import digest
             from kmeans_pg.workflows.dask import on_dask
             from kmeans_pg.workflows.previous import prepare_with_previous
 
+            # An untouched table comes in the same order, which spares sorting it to compare.
+            read_digest = digest(rows)
             with transaction(engine, read_only=True) as connection:
                 if not plan.stands(connection):
                     continue
+                if only_if_changed and plan.current and plan.current.read_digest == read_digest:
+                    return None
                 plan = plan.in_space_of(rows)
                 inputs, previous = prepare_with_previous(connection, plan, rows)
             if only_if_changed and plan.current and plan.current.digest == inputs.digest:
@@ -67,8 +73,13 @@ def run(
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")
             if plan.stands(connection):
-                header = _header(plan, inputs, fits, notes)
-                number = publish(connection, request.analysis, inputs.rows, results, header)
+                header = _header(plan, inputs, fits, notes) | {"read_digest": read_digest}
+                key, reuse = plan.table.key_types(plan.spec.id), None
+                if plan.current and previous.unchanged is not None:
+                    reuse = Reuse(plan.current, previous.unchanged)
+                number = publish(
+                    connection, request.analysis, inputs.rows, results, header, key, reuse
+                )
                 along(connection, number)
                 jobs.give_up_retries(connection, request.analysis)
                 return number

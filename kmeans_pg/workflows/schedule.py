@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError, NotFoundError, OptionError, suggest
-from kmeans_pg.store import catalog, schedules, version_admin
+from kmeans_pg.spec import Ref
+from kmeans_pg.store import catalog, layout, schedules
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.workflows.version_admin import changing, check_keep
 
@@ -66,9 +67,11 @@ def schedule(
             next_run=next_tick(cron, timezone, schedules.now(connection)),
         )
         if keep is None:
-            megabytes = version_admin.bytes_per_version(connection, name) / 1e6
+            current = catalog.header(connection, Ref(name))
+            results, rows = layout.bytes_per_version(connection, current)
             progress.note(
-                f"Each version of changed rows takes about {megabytes:,.2f} MB, and all are kept. "
+                f"Each version takes about {results / 1e6:,.2f} MB, or up to "
+                f"{(results + rows) / 1e6:,.2f} MB if many rows have changed. All are kept: "
                 "--keep N sets a limit."
             )
         return _existing(connection, name)

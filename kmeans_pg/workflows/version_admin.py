@@ -55,7 +55,10 @@ def _halt(connection: Connection, name: str) -> None:
 
 def prune(engine: Engine, name: str, keep: int) -> list[int]:
     with changing(engine, name) as connection:
-        return prune_within(connection, name, check_keep(keep))
+        numbers = prune_within(connection, name, check_keep(keep))
+    with changing(engine, name) as connection:
+        version_admin.compact(connection, catalog.header(connection, Ref(name)))
+    return numbers
 
 
 def prune_within(connection: Connection, name: str, keep: int) -> list[int]:

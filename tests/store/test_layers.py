@@ -9,6 +9,7 @@ EVERY = ["centroids", "changes", "outlines", "points"]
 LAYERS = sorted(
     [f"a_dbscan_{kind}" for kind in EVERY]
     + [f"a_kmeans_{kind}" for kind in (*EVERY, "history", "paths", "territories")]
+    + ["a_assignments", "a_point_versions"]
 )
 
 

@@ -34,9 +34,6 @@ from kmeans_pg.store.tables.parts import (
     required,
 )
 
-BLOCK = 32  # Points in a row of `labels`. sql/ has the same number.
-
-
 analyses = Table(
     "analyses",
     metadata,
@@ -76,6 +73,21 @@ versions = Table(
     required("digest", Text),
     Column("recommended", Text),
     Column("verdict", Text),
+    required("pool", Integer),
+    Column("members", LargeBinary),  # See layout.py.
+    Column("read_digest", Text),  # Of the rows in the order in which they were read.
+)
+pools = Table(
+    "pools",
+    metadata,
+    key("analysis", Text),
+    key("pool"),  # The version that began it.
+    required("n_sorted", Integer),  # The points that it began with.
+    required("key_names", ARRAY(Text)),
+    required("key_types", ARRAY(Text)),
+    required("n_indexed", Integer, "0"),  # All its points, once one of its versions is current.
+    Column("compacted_at", DateTime(timezone=True)),  # Setting it has a trigger do that.
+    belongs_to("analyses", "analysis"),
 )
 pins = Table(
     "pins",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from geoalchemy2 import Geometry
-from sqlalchemy import ARRAY, Column, DateTime, Double, Integer, Table, Text
+from sqlalchemy import ARRAY, Column, DateTime, Double, Integer, SmallInteger, Table, Text
 
 from kmeans_pg.store.tables import clusters
 from kmeans_pg.store.tables.parts import metadata, required
@@ -18,7 +18,7 @@ def shape(name: str, nullable: bool = True) -> Column[Any]:
 points = Table(
     "points",
     metadata,
-    required("snapshot", Integer),
+    required("pool", Integer),
     required("point", Integer),
     required("analysis", Text),
     required("source_id", Text),
@@ -27,6 +27,8 @@ points = Table(
     Column("weight", Double),
     Column("features", ARRAY(Double)),
     Column("time", DateTime),
+    required("block", Integer),
+    required("slot", SmallInteger),
     postgresql_partition_by="LIST (analysis)",
 )
 

@@ -52,8 +52,10 @@ def test_points_read_as_arrays_are_the_rows_of_their_view(db, sql, blobs, tmp_pa
     db.export(version, path := tmp_path / "a.gpkg", layer="points")
     for algorithm, name in sql("SELECT algorithm, name FROM kmeans.layers WHERE kind = 'points'"):
         rows = sql(f"SELECT *, ST_AsBinary(geom) FROM kmeans_layers.{name} ORDER BY fid")
+        left_out = {"fid", "version", "features", "geom", "time", "st_asbinary"}
+        left_out |= set() if algorithm == "hdbscan" else {"strength"}
         expected = [
-            dict(zip(row._fields[2:-3], row[2:-3], strict=True))
+            {name: value for name, value in row._asdict().items() if name not in left_out}
             | {f"feature_{key}": value for key, value in (row.features or {}).items()}
             | {"geometry": shapely.from_wkb(row[-1])}
             for row in rows

@@ -204,9 +204,7 @@ class Header:
     previous: int | None  # The version that was current before it.
     parent: int | None  # The version whose centroids it started from.
     snapshot: int  # The version that first stored the same rows.
-    pool: int  # The version that began the list of points that it uses.
     digest: str
-    read_digest: str | None  # Of the rows in the order in which they were read.
     recommended: str | None  # The algorithm to use. None if none finds real clusters,
     verdict: str | None  # and why. None if an earlier release made the version.
     capabilities: dict[str, list[str]]  # By algorithm.

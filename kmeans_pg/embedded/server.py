@@ -20,6 +20,7 @@ NEWEST_MAJOR = "18"
 DATABASE = "kmeans"
 PORT = 5432  # It only names the socket: nothing listens on the network.
 PATIENCE = 300  # Seconds. Recovery after a crash may replay gigabytes.
+ROOM_TO_START = 200_000_000  # Bytes, for recovery and then for the log of a deletion.
 
 # fsync, synchronous_commit and full_page_writes stay on: a commit survives a power cut.
 SETTINGS = {
@@ -252,5 +253,16 @@ class Server:
             **more,
         )
         if done.returncode and not may_fail:
+            self._check_space()
             said = " ".join(done.stderr.split())
             raise DatabaseError(f"The embedded database did not start: {said}", hint or OTHER_WAYS)
+
+    def _check_space(self) -> None:
+        """A full disk stops the server, and then no command of ours can free any of it."""
+        if (free := shutil.disk_usage(self.files).free) < ROOM_TO_START:
+            raise DatabaseError(
+                f"The embedded database cannot start, because the disk that holds {self.files} is "
+                f"full: {free / 1e6:,.0f} MB are free.",
+                f"Delete or move other files there until {ROOM_TO_START / 1e6:,.0f} MB are free, "
+                "but none in that folder. Then `kmeans-pg prune` or `kmeans-pg drop` can free more.",
+            )

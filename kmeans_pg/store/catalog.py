@@ -112,6 +112,14 @@ def header(connection: Connection, ref: Ref) -> Header:
     return found
 
 
+def read_digest(connection: Connection, name: str) -> str | None:
+    """The hash of the current version's rows, in the order in which they were read."""
+    current = func.kmeans_store.current_number(name)
+    return connection.scalar(
+        select(versions.c.read_digest).filter_by(analysis=name, version=current)
+    )
+
+
 def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, float | None]]:
     """{algorithm: {name: value}}."""
     found: dict[str, dict[str, float | None]] = {name: {} for name in version.algorithms}

@@ -31,7 +31,8 @@ _DEFAULTS = """SET LOCAL extra_float_digits = 1; SET LOCAL array_nulls = on;
 _HINTS = {
     "42501": "Ask its owner for that right; `kmeans-pg doctor` says what this role may do.",
     "42P07": "Choose another name.",
-    "53100": "Free some disk space; `kmeans-pg prune` removes old versions.",
+    "53100": "First free some space on the database's disk, as even deleting needs a little. "
+    "Then `kmeans-pg prune` or `kmeans-pg drop` can free more.",
     "55P03": "A job, a backup or an open QGIS layer may be using the tables. Try again after it.",
 }
 

@@ -1,4 +1,4 @@
-"""What `doctor` asks of a database."""
+"""What `doctor` and `init` ask of a database."""
 
 from typing import Any
 
@@ -38,6 +38,37 @@ def of_work(connection: Connection) -> dict[str, Any]:
                   quote_ident(current_user) AS role, quote_ident(current_database()) AS database,
                   has_database_privilege(current_database(), 'TEMPORARY') AS may_confine""",
     )
+
+
+def side_effects(connection: Connection) -> dict[str, tuple[str, str]]:
+    """What our schemas do to the database's replication and backups: {subject: (effect, fix)}."""
+    found = _one(
+        connection,
+        """SELECT ARRAY(SELECT quote_ident(pubname) FROM pg_publication
+                        WHERE puballtables ORDER BY 1) AS publications,
+                  ARRAY(SELECT quote_ident(rolname) FROM pg_roles
+                        WHERE rolcanlogin AND NOT (rolsuper OR rolbypassrls)
+                          AND pg_has_role(oid, 'pg_read_all_data', 'USAGE')
+                          AND NOT pg_has_role(oid, coalesce(
+                              (SELECT nspowner FROM pg_namespace WHERE nspname = 'kmeans_store'),
+                              to_regrole(quote_ident(current_user))::oid), 'USAGE')
+                        ORDER BY 1) AS dumpers""",
+    )
+    effects = {}
+    if publications := ", ".join(found["publications"]):
+        effects["replication"] = (
+            f"Publication {publications} is FOR ALL TABLES. Each new analysis adds tables, and a "
+            "subscriber stops at the first table that it lacks.",
+            "Make the publication again, with only your own schemas: FOR TABLES IN SCHEMA public. "
+            "See Replication in docs/sql.md.",
+        )
+    if found["dumpers"]:
+        effects["backups"] = (
+            f"pg_dump fails for {', '.join(found['dumpers'])} (of pg_read_all_data), because the "
+            "tables of kmeans_pg have row security, unless it is given --enable-row-security.",
+            " ".join(f"ALTER ROLE {role} BYPASSRLS;" for role in found["dumpers"]),
+        )
+    return effects
 
 
 def _one(connection: Connection, query: str) -> dict[str, Any]:

@@ -4,13 +4,13 @@ A version's stored order is that of its points' numbers. Its `members` has a bit
 its pool. That is NULL if the version is the pool's first points, in the order that it clustered.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from psycopg.sql import SQL, Identifier
-from sqlalchemy import Connection, exists, insert, select
+from sqlalchemy import Connection, Row, insert, select
 
 from kmeans_pg.records import ABSENT, Assignments, Header, Ints, Reuse, Snapshot
 from kmeans_pg.store import bulk, packed_fetch
@@ -49,7 +49,7 @@ _SIZES = SQL("""
 
 
 class Placement(NamedTuple):
-    """Where the n rows of a new version are stored."""
+    """Where a version's n rows are stored."""
 
     pool: int
     points: Ints  # (n,): their numbers
@@ -67,32 +67,29 @@ def write_points(
     connection: Connection, analysis: str, number: int, rows: Snapshot, key: Key, old: Reuse | None
 ) -> Placement:
     """Add the new and changed rows to the old version's pool, or else begin a pool with all."""
-    if old and (sizes := _pool_sizes(connection, old.version, key)):
-        (at_first, size), new = sizes, np.flatnonzero(old.positions < 0)
-        if size + len(new) <= MOST_POOLED * min(at_first, len(rows)):
-            points = _numbers(connection, old.version)[old.positions]
-            points[new] = size + np.arange(len(new))
+    if old and (pool := _pool(connection, old.version, key)):
+        new = np.flatnonzero(old.positions < 0)
+        if pool.n_indexed + len(new) <= MOST_POOLED * min(pool.n_sorted, len(rows)):
+            points = _placement(connection, old.version).points[old.positions]
+            points[new] = pool.n_indexed + np.arange(len(new))
             if len(new):
-                _copy_points(connection, analysis, old.version.pool, rows.take(new), size)
-            return Placement(old.version.pool, points)
+                _copy_points(connection, analysis, pool.pool, rows.take(new), pool.n_indexed)
+            return Placement(pool.pool, points)
     described = {"n_sorted": len(rows), "key_names": list(key), "key_types": list(key.values())}
     connection.execute(insert(pools).values(analysis=analysis, pool=number, **described))
     _copy_points(connection, analysis, number, rows, 0)
     return Placement(number, np.arange(len(rows), dtype=np.int32))
 
 
-def _pool_sizes(connection: Connection, version: Header, key: Key) -> Sequence[int] | None:
+def _pool(connection: Connection, version: Header, key: Key) -> Row[Any] | None:
     """None if the pool has another key, or if the analysis was dropped and made anew meanwhile."""
-    query = select(pools.c.n_sorted, pools.c.n_indexed).filter_by(
-        analysis=version.analysis,
-        pool=version.pool,
-        key_names=list(key),
-        key_types=list(key.values()),
+    own = select(versions.c.pool).filter_by(
+        analysis=version.analysis, created_at=version.created_at
     )
-    is_there = exists().where(
-        versions.c.analysis == version.analysis, versions.c.created_at == version.created_at
+    query = select(pools).filter_by(
+        analysis=version.analysis, key_names=list(key), key_types=list(key.values())
     )
-    return connection.execute(query.where(is_there)).first()
+    return connection.execute(query.where(pools.c.pool.in_(own))).first()
 
 
 def _copy_points(
@@ -137,17 +134,17 @@ def write_labels(
 
 def keeps_order(connection: Connection, version: Header) -> bool:
     """Whether a version's points are stored in the order in which it clustered them."""
-    return _members(connection, version) is None
+    return _stored(connection, version).members is None
 
 
 def read_points(
     connection: Connection, version: Header, fields: dict[str, packed_fetch.Field]
 ) -> dict[str, NDArray[Any]]:
     """Fields of the table `points`, for a version's points in their stored order."""
-    points = _numbers(connection, version)
+    pool, points = _placement(connection, version)
     size = int(points[-1]) + 1
     rows = SQL("FROM {} WHERE pool = {} AND point < {}").format(
-        _part(version.analysis, "points"), version.pool, size
+        _part(version.analysis, "points"), pool, size
     )
     driver(connection).execute("SET LOCAL max_parallel_workers_per_gather = 0")  # As in source.py.
     fields = fields | {"point": packed_fetch.number(SQL("point"))}
@@ -161,7 +158,7 @@ def read_labels(
     connection: Connection, version: Header, algorithm: str, column: str
 ) -> NDArray[Any] | None:
     """A field of `Assignments` in the points' stored order, or None if it was not stored."""
-    dtype, points = _DTYPES.get(column, "f8"), _numbers(connection, version)
+    dtype, points = _DTYPES.get(column, "f8"), _placement(connection, version).points
     fields = {
         "block": packed_fetch.number(SQL("block")),
         "first": packed_fetch.number(SQL("entries[1]" if dtype == "f8" else "entries[1]::int")),
@@ -195,16 +192,20 @@ def bytes_per_version(connection: Connection, version: Header) -> tuple[float, f
     return float(results), float(row) * version.n_points
 
 
-def _members(connection: Connection, version: Header) -> bytes | None:
-    query = select(versions.c.members).filter_by(analysis=version.analysis, version=version.number)
-    return connection.scalar(query)
+def _stored(connection: Connection, version: Header) -> Row[Any]:
+    query = select(versions.c.pool, versions.c.members)
+    return connection.execute(
+        query.filter_by(analysis=version.analysis, version=version.number)
+    ).one()
 
 
-def _numbers(connection: Connection, version: Header) -> Ints:
-    if (members := _members(connection, version)) is None:
-        return np.arange(version.n_points, dtype=np.int32)
+def _placement(connection: Connection, version: Header) -> Placement:
+    """In the points' stored order."""
+    pool, members = _stored(connection, version)
+    if members is None:
+        return Placement(pool, np.arange(version.n_points, dtype=np.int32))
     used = np.unpackbits(np.frombuffer(members, np.uint8), bitorder="little")
-    return np.flatnonzero(used).astype(np.int32)
+    return Placement(pool, np.flatnonzero(used).astype(np.int32))
 
 
 def _part(analysis: str, parent: str) -> Identifier:

@@ -6,7 +6,9 @@ from pathlib import Path
 from psycopg import errors
 from sqlalchemy import Connection
 
+from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError
+from kmeans_pg.store import health
 from kmeans_pg.store.connection import driver, lock
 
 # The newest migration. A release that changes sql/ adds a migration too, even an empty one.
@@ -76,6 +78,9 @@ def install(connection: Connection, analysts: Iterable[str] = ()) -> None:
     """Create or upgrade the schemas if need be, and let these roles make analyses."""
     lock(connection, "schema")
     found = revision(connection)
+    if found is None or found < REVISION:
+        for effect, fix in health.side_effects(connection).values():
+            progress.warn(f"{effect} To avoid that: {fix}")
     if found is None:
         _create_postgis(connection)
         _create_store(connection)

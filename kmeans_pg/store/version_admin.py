@@ -1,6 +1,6 @@
 """Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
 
-from sqlalchemy import Connection, delete, func, insert, text, update
+from sqlalchemy import Connection, delete, func, insert, select, text, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from kmeans_pg.records import Header
@@ -45,7 +45,8 @@ def grant(connection: Connection, name: str, role: str, may_run: bool) -> None:
     connection.execute(insert(grants).values(analysis=name, role=role, may_run=may_run))
 
 
-def compact(connection: Connection, current: Header) -> None:
+def compact(connection: Connection, name: str) -> None:
     """Return the space of deleted versions to the disk. Their deletion must be committed."""
-    change = update(pools).filter_by(analysis=current.analysis, pool=current.pool)
+    newest = select(func.max(pools.c.pool)).filter_by(analysis=name).correlate(None)
+    change = update(pools).filter_by(analysis=name, pool=newest.scalar_subquery())
     connection.execute(change.values(compacted_at=func.now()))

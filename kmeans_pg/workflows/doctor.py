@@ -30,6 +30,7 @@ def examine(engine: Engine) -> Iterator[Finding]:
                 subject, True, ", ".join(" ".join(item) for item in versions.items()) + "."
             )
             yield _search_path(health.of_role(connection))
+            yield from _side_effects(health.side_effects(connection))
             subject = "schema"
             schema.check(schema.revision(connection))
             yield Finding(subject, True, f"At revision {schema.REVISION}, as this client needs.")
@@ -50,6 +51,13 @@ def _search_path(role: dict[str, Any]) -> Finding:
     return Finding(
         "search_path", False, f"It misses PostGIS, in {home}: QGIS would show no features.", mend
     )
+
+
+def _side_effects(found: dict[str, tuple[str, str]]) -> Iterator[Finding]:
+    if "replication" in found:
+        yield Finding("replication", False, *found["replication"])
+    if "backups" in found:  # No fault, as these roles may never run pg_dump.
+        yield Finding("backups", True, " To avoid that: ".join(found["backups"]))
 
 
 def _rights(work: dict[str, Any]) -> Finding:

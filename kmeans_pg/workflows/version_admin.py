@@ -57,7 +57,7 @@ def prune(engine: Engine, name: str, keep: int) -> list[int]:
     with changing(engine, name) as connection:
         numbers = prune_within(connection, name, check_keep(keep))
     with changing(engine, name) as connection:
-        version_admin.compact(connection, catalog.header(connection, Ref(name)))
+        version_admin.compact(connection, name)
     return numbers
 
 

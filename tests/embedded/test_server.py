@@ -179,3 +179,10 @@ def test_other_platforms_are_pointed_to_docker(folder, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
     with pytest.raises(DatabaseError, match=r"aarch64.*--db.*docker"):
         Server(folder / "arm").start()
+
+
+def test_a_start_on_a_full_disk_says_what_to_free(embedded, monkeypatch):
+    full = shutil.disk_usage(embedded.files)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
+    with pytest.raises(DatabaseError, match=r"disk .* is full.* other files .* 200 MB"):
+        embedded._run("pg_ctl start", embedded.files / "no data")

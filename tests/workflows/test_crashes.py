@@ -34,9 +34,9 @@ FAULTS = """
         (SELECT count(*) FROM kmeans.metrics AS m
          WHERE (m.analysis, m.version, m.name) = (v.analysis, v.version, 'wcss'))]::int[]
     UNION ALL
-    SELECT 'orphan points', snapshot FROM (SELECT DISTINCT analysis, snapshot
+    SELECT 'orphan points', pool FROM (SELECT DISTINCT analysis, pool
         FROM kmeans_store.points
-        EXCEPT SELECT analysis, snapshot FROM kmeans_store.versions) AS orphans
+        EXCEPT SELECT analysis, pool FROM kmeans_store.versions) AS orphans
     UNION ALL
     SELECT 'orphan labels', version FROM (SELECT DISTINCT analysis, version FROM kmeans_store.labels
         EXCEPT SELECT analysis, version FROM kmeans_store.versions) AS orphans"""

@@ -81,7 +81,7 @@ DECLARE
     existing CONSTANT regclass := to_regclass(format('kmeans_store.%I', brin));
 BEGIN
     IF to_regclass(kmeans_store.part(name, 'points_id_idx')) IS NULL THEN
-        EXECUTE format('CREATE INDEX %I ON %s (analysis, pool, source_id)', name || '_points_id_idx', part);
+        EXECUTE format('CREATE INDEX %I ON %s (analysis, source_id, pool)', name || '_points_id_idx', part);
     END IF;
     -- Before 3.5.2, PostGIS cannot merge the summaries of parallel workers, and crashes.
     IF NOT EXISTS (SELECT FROM pg_proc WHERE proname = 'geom2d_brin_inclusion_merge') THEN

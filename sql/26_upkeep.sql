@@ -176,7 +176,8 @@ BEGIN
         EXECUTE format('ANALYZE (SKIP_LOCKED) %s, %s',
                        kmeans_store.part(name, 'points'), kmeans_store.keys_of(own));
     END IF;
-    EXECUTE format('ANALYZE (SKIP_LOCKED) %s, kmeans_store.clusters', kmeans_store.part(name, 'labels'));
+    EXECUTE format('ANALYZE (SKIP_LOCKED) %s, kmeans_store.analyses, kmeans_store.versions,
+                    kmeans_store.results, kmeans_store.clusters', kmeans_store.part(name, 'labels'));
     -- Last, as other new analyses wait for this. Unlike CREATE ... PARTITION OF, it waits for no reader.
     FOREACH parent IN ARRAY ARRAY['points', 'labels'] LOOP
         CONTINUE WHEN (SELECT relispartition FROM pg_class

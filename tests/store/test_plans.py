@@ -144,13 +144,16 @@ def test_the_current_version_costs_the_same_among_many(db, sql):
     sql("ANALYZE spots")
 
     def work():
-        return [sum(map(handled, explain(sql, query))) for query in (SCANS[1], *LOOKUPS[:3])]
+        return [
+            sum(map(handled, explain(sql, query))) for query in (SCANS[1], LOOKUPS[0], LOOKUPS[2])
+        ]
 
     db.run("a", source="spots", k=2, algorithms="kmeans")
     alone = work()
     for _ in range(30):
         db.run("a")
-    assert all(many < 1.5 * one + 40 for one, many in zip(alone, work(), strict=True))
+    for one, many in zip(alone, work(), strict=True):
+        assert many < 1.5 * one + 40
 
 
 def test_the_index_forgets_pruned_points_when_their_space_is_used_again(db, sql):

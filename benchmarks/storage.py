@@ -155,7 +155,7 @@ def reading(db, sql, n, number):
     sql(PLAIN)
     sql("VACUUM ANALYZE plain_old, plain_new, plain_map, cust")  # Ours stay as they were published.
     if AS_READER:
-        sql(f"""GRANT SELECT ON plain_old, plain_new, cust TO pg_monitor; SET ROLE pg_monitor""")
+        sql("GRANT SELECT ON plain_old, plain_new, cust TO pg_monitor; SET ROLE pg_monitor")
     sql("SET statement_timeout = '12s'")
     queries(sql, f"{n:,} rows, version {number}")
     sql("RESET statement_timeout; RESET ROLE")

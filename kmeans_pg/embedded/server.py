@@ -264,5 +264,5 @@ class Server:
                 f"The embedded database cannot start, because the disk that holds {self.files} is "
                 f"full: {free / 1e6:,.0f} MB are free.",
                 f"Delete or move other files there until {ROOM_TO_START / 1e6:,.0f} MB are free, "
-                "but none in that folder. Then `kmeans-pg prune` or `kmeans-pg drop` can free more.",
+                "but none in that folder. Then `kmeans-pg prune` or `kmeans-pg drop` frees more.",
             )

@@ -192,7 +192,7 @@ def bytes_per_version(connection: Connection, version: Header) -> tuple[float, f
     return float(results), float(row) * version.n_points
 
 
-def _stored(connection: Connection, version: Header) -> Row[Any]:
+def _stored(connection: Connection, version: Header) -> Row[Any, Any]:
     query = select(versions.c.pool, versions.c.members)
     return connection.execute(
         query.filter_by(analysis=version.analysis, version=version.number)

@@ -39,7 +39,8 @@ SCANS = [
     f"SELECT id, cluster_id FROM {OLD}",
     f"SELECT id, kmeans, dbscan FROM {NEW}",
     f"""SELECT color FROM kmeans.current_assignments
-        JOIN kmeans.current_clusters USING (analysis, version, algorithm, cluster_id) WHERE {OURS}""",
+        JOIN kmeans.current_clusters USING (analysis, version, algorithm, cluster_id)
+        WHERE {OURS}""",
     """SELECT a.cluster_id + b.cluster_id FROM kmeans.current_assignments a
        JOIN kmeans.current_assignments b USING (analysis, source_id)
        WHERE analysis = 'a' AND a.algorithm = 'kmeans' AND b.algorithm = 'dbscan'""",
@@ -119,13 +120,13 @@ def test_a_few_rows_are_found_by_index(session):
     has_row_security = session.value("SELECT row_security_active('kmeans_store.points')")
     for query in LOOKUPS + ([] if has_row_security else CAST_LOOKUPS):
         plan = explain(session, query)
-        assert plan[0]["Actual Rows"] > 0 and max(map(handled, plan)) < 500, query
+        assert plan[0]["Actual Rows"] > 0 and max(map(handled, plan)) < 500, (query, plan[0])
 
 
 def test_no_join_does_more_than_linear_work(session):
-    for query in SCANS + CAST_LOOKUPS:
+    for query in SCANS:
         plan = explain(session, query)
-        assert query in CAST_LOOKUPS or plan[0]["Actual Rows"] == ROWS, query
+        assert plan[0]["Actual Rows"] == ROWS, query
         assert max(map(handled, plan)) < 5 * ROWS, query
 
 

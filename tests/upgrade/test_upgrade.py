@@ -201,6 +201,34 @@ def test_each_analysis_predicts_reports_runs_and_diffs_again(db, released):
     assert len(db.regions("towns")) == len(db.regions("towns@1")) == 4
 
 
+def test_each_analysis_gets_its_keys_under_their_own_types(db, sql, url, released):
+    sql("DROP VIEW projected; ALTER TABLE shops ALTER id TYPE uuid USING md5(id::text)::uuid")
+    db.init()
+    with Sql(as_role(url, released.analyst)) as theirs:
+        theirs("SET TimeZone = 'Asia/Kathmandu'")
+        for name, key in (("plain", "id"), ("stable", "side, opened")):
+            view = f"kmeans_layers.{name}_assignments"
+            joined = theirs(f"SELECT id, kmeans FROM places JOIN {view} USING ({key})")
+            assert len(joined) == db.show(name).n_points
+        assert theirs.column(
+            "SELECT kmeans FROM kmeans_layers.plain_assignments ORDER BY id"
+        ) == sql.labels("plain")
+    for name in ("flat", "shops"):  # The source is gone, or its type no longer holds the keys.
+        keys = sql.column(f"SELECT id FROM kmeans_layers.{name}_assignments")
+        assert len(keys) == db.show(name).n_points and {type(key) for key in keys} == {str}
+
+    # Rows that are added to a released snapshot show in no released version.
+    stored = """SELECT version, algorithm, fid, source_id, cluster_id FROM kmeans.map_points
+                WHERE analysis = 'grouped' AND version < 3"""
+    before = sorted(sql(stored), key=str)
+    sql("INSERT INTO places SELECT id + 1000, geom, name, 0, 0, side FROM places WHERE id = 20")
+    db.run("grouped")
+    assert sql.value("SELECT count(*) FROM kmeans_store.pools WHERE analysis = 'grouped'") == 2
+    assert sorted(sql(stored), key=str) == before
+    db.rollback("grouped@1")
+    assert sql.value("SELECT count(*) FROM kmeans_layers.grouped_assignments") == 302
+
+
 def test_jobs_schedules_pins_and_grants_work_on(db, sql, url, released):
     db.init()
     sql("UPDATE kmeans_store.schedules SET next_run = now()")

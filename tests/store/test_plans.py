@@ -21,15 +21,15 @@ OLD = f"spots s JOIN kmeans.current_assignments a ON source_id = s.id::text AND 
 NEW = "spots JOIN kmeans_layers.a_assignments USING (id)"
 LOOKUPS = [
     f"SELECT cluster_id FROM kmeans.current_assignments WHERE {OURS} AND source_id = '777'",
-    f"""SELECT (SELECT cluster_id FROM kmeans.current_assignments
-                WHERE {OURS} AND source_id = s.id::text) FROM spots s WHERE id < 30""",
     "SELECT (SELECT kmeans FROM kmeans_layers.a_assignments WHERE id = s.id) "
     "FROM spots s WHERE id < 30",
     f"SELECT id, kmeans, dbscan FROM {NEW} ORDER BY id LIMIT 30",
     f"SELECT id, kmeans FROM {NEW} WHERE id BETWEEN 1000 AND 1020",
 ]
-# Row security keeps a cast of another table's column out of an index's conditions.
+# Row security can keep a cast of another table's column out of an index's conditions.
 CAST_LOOKUPS = [
+    f"""SELECT (SELECT cluster_id FROM kmeans.current_assignments
+                WHERE {OURS} AND source_id = s.id::text) FROM spots s WHERE id < 30""",
     f"SELECT id, cluster_id FROM {OLD} ORDER BY id LIMIT 30",
     f"SELECT id, cluster_id FROM {OLD} WHERE id BETWEEN 1000 AND 1020",
 ]
@@ -120,7 +120,7 @@ def test_a_few_rows_are_found_by_index(session):
     has_row_security = session.value("SELECT row_security_active('kmeans_store.points')")
     for query in LOOKUPS + ([] if has_row_security else CAST_LOOKUPS):
         plan = explain(session, query)
-        assert plan[0]["Actual Rows"] > 0 and max(map(handled, plan)) < 500, (query, plan[0])
+        assert plan[0]["Actual Rows"] > 0 and max(map(handled, plan)) < 500, query
 
 
 def test_no_join_does_more_than_linear_work(session):
@@ -146,7 +146,7 @@ def test_the_current_version_costs_the_same_among_many(db, sql):
 
     def work():
         return [
-            sum(map(handled, explain(sql, query))) for query in (SCANS[1], LOOKUPS[0], LOOKUPS[2])
+            sum(map(handled, explain(sql, query))) for query in (SCANS[1], *LOOKUPS[:2])
         ]
 
     db.run("a", source="spots", k=2, algorithms="kmeans")

@@ -108,7 +108,7 @@ DECLARE
 BEGIN
     -- Clients name the types, and we depend on none of a user's.
     IF EXISTS (SELECT FROM unnest(pool.key_types) AS type
-               WHERE CASE WHEN type ~ '^[][a-z0-9 (),"-]+$' THEN to_regtype(type) NOT IN (
+               WHERE CASE WHEN type ~ '^[][a-z0-9 (),"]+$' THEN to_regtype(type) NOT IN (
                    SELECT oid FROM pg_type
                    WHERE typnamespace = 'pg_catalog'::regnamespace AND typname !~ '^_?reg'
                ) END IS NOT FALSE) THEN

@@ -114,7 +114,7 @@ def publishing(path, command, image_path):
 def zoom(path, table, windows):
     """The seconds to draw each window: of a project's points, and of a table in the same style."""
     settings = open_project(path)
-    (ours,) = PROJECT().mapLayersByName("Points")
+    ours = PROJECT().mapLayersByName("Points")[0]
     source = core.QgsDataSourceUri(ours.source())
     source.setDataSource("public", table, "geom", "", "fid")
     plain = core.QgsVectorLayer(source.uri(), table, "postgres")

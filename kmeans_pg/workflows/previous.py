@@ -1,7 +1,7 @@
 """Reading the current version of an analysis, for the next one to build on."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sqlalchemy import Connection
@@ -17,20 +17,27 @@ from kmeans_pg.workflows.plan import Plan
 
 
 def prepare_with_previous(
-    connection: Connection, plan: Plan, rows: Snapshot
+    connection: Connection, plan: Plan, rows: Snapshot, is_untouched: bool
 ) -> tuple[Inputs, Previous]:
-    """Prepare the rows while the current version is fetched, and lay that over them."""
+    """Prepare the rows while the current version is fetched, and lay that over them.
+
+    If the source `is_untouched` since that version, its rows are probably not needed.
+    """
     spec, current, srid = plan.spec, plan.current, plan.spec.srid_of(rows.srid)
     unit = units.metres_per_unit(connection, spec.space, srid)
     if not (current and plan.analysis):
         return prepare(rows, spec, unit), Previous()
-    inputs, results = side_by_side(
-        partial(prepare, rows, spec, unit), partial(_results, connection, plan, current, srid)
-    )
+    stored_rows = cache(partial(stored.snapshot, connection, current, *STORED_FIELDS))
+
+    def fetch() -> dict[str, PreviousResult]:
+        if not is_untouched:
+            stored_rows()
+        return _results(connection, plan, current, srid)
+
+    inputs, results = side_by_side(partial(prepare, rows, spec, unit), fetch)
     previous = Previous(results, plan.analysis.next_cluster_ids)
     if inputs.digest != current.digest or not layout.keeps_order(connection, current):
-        before = stored.snapshot(connection, current, *STORED_FIELDS)
-        return inputs, previous.moved_to(inputs.rows, before)
+        return inputs, previous.moved_to(inputs.rows, stored_rows())
     unchanged = dict.fromkeys(("points_added", "points_removed", "points_moved"), 0.0)
     return inputs, replace(previous, drift=dict(unchanged), unchanged=np.arange(len(inputs.rows)))
 

@@ -53,12 +53,11 @@ def run(
             with transaction(engine, read_only=True) as connection:
                 if not plan.stands(connection):
                     continue
-                if only_if_changed and read_digest == catalog.read_digest(
-                    connection, request.analysis
-                ):
+                is_untouched = read_digest == catalog.read_digest(connection, request.analysis)
+                if only_if_changed and is_untouched:
                     return None
                 plan = plan.in_space_of(rows)
-                inputs, previous = prepare_with_previous(connection, plan, rows)
+                inputs, previous = prepare_with_previous(connection, plan, rows, is_untouched)
             if only_if_changed and plan.current and plan.current.digest == inputs.digest:
                 return None
             messages.report(inputs.findings)

@@ -12,10 +12,10 @@ RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT cor
 -- A query for the points of some results, with what those say of each. `runs` is a FROM item with
 -- rows of kmeans_store.runs. With an `analysis` it reads that one's parts, free of row security.
 --
--- Each block's labels are looked up by index, and the server keeps them for its other points. WITH
--- keeps the planner from making that a plain join, which would read the labels of every version.
--- ON lets it leave out the other analyses' parts, unlocked. The lookup is LEFT and its filter is not
--- strict, so that it never expects fewer rows than there are points.
+-- Where the results are not known before the query starts, a plain join would read the labels of
+-- every version. There WITH keeps it a lookup by index, which the server reuses within a block.
+-- ON lets the planner leave out the other analyses' parts, unlocked. The join is LEFT and its filter
+-- is not strict, so that the planner never expects fewer rows than there are points.
 CREATE OR REPLACE FUNCTION kmeans_store.assigned(runs text, analysis text DEFAULT NULL) RETURNS text
 LANGUAGE sql STABLE RETURN format($sql$
     SELECT r.*, p.point, p.source_id, p.geom, p.label, p.weight, p.features, p.time,
@@ -30,13 +30,13 @@ LANGUAGE sql STABLE RETURN format($sql$
     FROM %s AS r
     JOIN %s AS p ON (p.analysis, p.pool) = (r.analysis, r.pool)
     LEFT JOIN LATERAL (
-        WITH own AS NOT MATERIALIZED (
-            SELECT * FROM %s
-            WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block))
-        TABLE own) AS l ON l.analysis = r.analysis
+        %s SELECT * FROM %s
+        WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block)
+    ) AS l ON l.analysis = r.analysis
     WHERE coalesce(l.cluster_id[slot], -2) <> -2
 $sql$, runs,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.points' ELSE kmeans_store.part(analysis, 'points') END,
+    CASE runs WHEN 'kmeans_store.runs' THEN 'WITH fence AS (SELECT)' END,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.labels' ELSE kmeans_store.part(analysis, 'labels') END);
 
 -- An analysis's current version. `members` has a bit for each point of the pool, or is NULL for

@@ -60,7 +60,7 @@ def check_unique(ids: Texts, spec: Spec) -> Hashes:
 
 
 def digest(rows: Snapshot) -> str:
-    """A hash of all that is in the rows, in their order."""
+    """A hash of all that is in arranged rows."""
     arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
     arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
     layout = {name: (values.dtype.str, values.shape) for name, values in arrays.items()}
@@ -68,6 +68,32 @@ def digest(rows: Snapshot) -> str:
     for values in arrays.values():
         total.update(np.ascontiguousarray(values).view(np.uint8).data)
     return total.hexdigest()
+
+
+def unordered_digest(rows: Snapshot) -> str:
+    """A hash of all that is in the rows, whatever their order: far quicker than arranging them."""
+    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
+    arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
+    hashes = np.zeros(len(rows), np.uint64)
+    for values in arrays.values():
+        if values.dtype.kind == "S":
+            values = values.astype(f"S{-(-values.itemsize // 8) * 8}", copy=False)
+        _mix(hashes, np.ascontiguousarray(values).view(np.uint64).reshape(len(rows), -1))
+    summary = [list(arrays), len(rows), int(hashes.sum()), rows.srid, rows.skipped]
+    return hashlib.sha256(json.dumps(summary).encode()).hexdigest()
+
+
+@kernel
+def _mix(hashes: Hashes, words: Hashes) -> None:
+    """Add each row's words to its hash, with the finaliser of SplitMix64."""
+    for i in range(len(hashes)):
+        mixed = hashes[i]
+        for word in words[i]:
+            mixed = (mixed ^ word) + np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+            mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+            mixed ^= mixed >> np.uint64(31)
+        hashes[i] = mixed
 
 
 def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:

@@ -113,7 +113,7 @@ def header(connection: Connection, ref: Ref) -> Header:
 
 
 def read_digest(connection: Connection, name: str) -> str | None:
-    """The hash of the current version's rows, in the order in which they were read."""
+    """The hash of the current version's rows as they were read, if its release stored one."""
     current = func.kmeans_store.current_number(name)
     return connection.scalar(
         select(versions.c.read_digest).filter_by(analysis=name, version=current)

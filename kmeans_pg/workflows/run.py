@@ -44,12 +44,11 @@ def run(
                     rows = source.read(connection, ask, plan.table, plan.spec, plan.settings)
 
             from kmeans_pg import pipeline
-            from kmeans_pg.pipeline.rows import digest
+            from kmeans_pg.pipeline.rows import unordered_digest
             from kmeans_pg.workflows.dask import on_dask
             from kmeans_pg.workflows.previous import prepare_with_previous
 
-            # An untouched table comes in the same order, which spares sorting it to compare.
-            read_digest = digest(rows)
+            read_digest = unordered_digest(rows)
             with transaction(engine, read_only=True) as connection:
                 if not plan.stands(connection):
                     continue

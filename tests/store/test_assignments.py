@@ -179,8 +179,9 @@ def test_a_job_on_untouched_rows_does_not_sort_them(db, sql, blobs, monkeypatch)
         sql("UPDATE kmeans_store.schedules SET next_run = now()")
         return db.worker(once=True)
 
+    sql("UPDATE blobs SET id = id WHERE id < 9")  # The same rows in another order.
     with monkeypatch.context() as patch:
         patch.delattr("kmeans_pg.pipeline.inputs.arrange")
         assert tick() == {"unchanged": 1}
-    sql("UPDATE blobs SET id = id WHERE id < 9")  # The same rows in another order.
-    assert tick() == {"unchanged": 1}
+    sql("UPDATE blobs SET name = 'place ' || 1 - id WHERE id < 2")  # Two rows swap a value.
+    assert tick() == {"done": 1}

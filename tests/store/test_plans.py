@@ -145,9 +145,7 @@ def test_the_current_version_costs_the_same_among_many(db, sql):
     sql("ANALYZE spots")
 
     def work():
-        return [
-            sum(map(handled, explain(sql, query))) for query in (SCANS[1], *LOOKUPS[:2])
-        ]
+        return [sum(map(handled, explain(sql, query))) for query in (SCANS[1], *LOOKUPS[:2])]
 
     db.run("a", source="spots", k=2, algorithms="kmeans")
     alone = work()

@@ -75,7 +75,7 @@ versions = Table(
     Column("verdict", Text),
     required("pool", Integer),
     Column("members", LargeBinary),  # See layout.py.
-    Column("read_digest", Text),  # Of the rows in the order in which they were read.
+    Column("read_digest", Text),  # Of the rows as they were read, in any order.
 )
 pools = Table(
     "pools",

@@ -181,8 +181,11 @@ def test_other_platforms_are_pointed_to_docker(folder, monkeypatch):
         Server(folder / "arm").start()
 
 
-def test_a_start_on_a_full_disk_says_what_to_free(embedded, monkeypatch):
-    full = shutil.disk_usage(embedded.files)._replace(free=0)
+def test_a_start_that_fails_on_a_full_disk_says_what_to_free(folder, monkeypatch):
+    server = Server(folder / "full")
+    home.make_open_folder(server.programs)
+    (server.programs / "pg_ctl").symlink_to(shutil.which("false"))
+    full = shutil.disk_usage(folder)._replace(free=0)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
     with pytest.raises(DatabaseError, match=r"disk .* is full.* other files .* 200 MB"):
-        embedded._run("pg_ctl start", embedded.files / "no data")
+        server._run("pg_ctl start", server.files)

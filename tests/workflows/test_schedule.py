@@ -67,7 +67,7 @@ def test_only_a_schedule_with_keep_deletes(db, sql, blobs, caplog):
     db.pin(db.run("a", source="blobs", k=3))
     with caplog.at_level("INFO", "kmeans_pg"):
         db.schedule("a", "@yearly")
-    assert "MB, and all are kept" in caplog.text
+    assert "All are kept" in caplog.text
     for id_, keep in enumerate([None, None, 2]):
         db.schedule("a", "@yearly", keep=keep)
         sql("DELETE FROM blobs WHERE id = %s", id_)

@@ -65,8 +65,8 @@ def run(
                 fits = pipeline.fit(inputs, previous)
                 messages.report(f for fit in fits.values() for f in fit.whole.findings)
                 results = pipeline.score(inputs, fits, previous)
-        header = pipeline.describe(inputs, fits, results) | _history(plan, fits, notes)
-        header["read_digest"] = read_digest
+        header = pipeline.describe(inputs, fits, results, request.analysis)
+        header |= _history(plan, fits, notes) | {"read_digest": read_digest}
         key, reuse = plan.table.key_types(plan.spec.id), None
         if plan.current and previous.unchanged is not None:
             reuse = Reuse(plan.current, previous.unchanged)

@@ -17,6 +17,8 @@ from kmeans_pg.compute.index import Index
 Convert = Callable[[float], float]
 
 FEWEST_ROWS, MOST_ROWS = 5, 40  # Of the default min_points.
+SMALL_INPUT = 20_000  # Rows.
+TRIED_ROWS = FEWEST_ROWS, 3, 10, 20  # For its min_points. A tie goes to the first.
 MOST_SMALL_CLUSTERS = 100
 MOST_NEIGHBOURS = 200e6  # Of all points together. Past this, min_points is not doubled.
 
@@ -34,7 +36,10 @@ class Choice:
 def default_min_points(index: Index) -> float:
     """The weight of √n / 10 average rows, but of 5 to 40. It has three significant digits."""
     n, each = mean_weight(index)
-    rows = min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS)
+    return _weight(min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS), each)
+
+
+def _weight(rows: int, each: float) -> float:
     # Rounding down keeps that many equal rows enough.
     return _rounded(rows * each * (1 + 1e-13), ROUND_DOWN)
 
@@ -49,21 +54,27 @@ def choose(
     """Sweep eps and take the best. The functions convert the caller's unit of eps, and back.
 
     With no range, the sweep covers every eps at which a cluster can score. With no `min_points`
-    either, the default is doubled while the best has over 100 clusters too small to score.
+    either, a small input takes the best of a few values. For a large one, the default
+    is doubled while the best has over 100 clusters too small to score.
     """
-    fixed = min_points is not None or eps_range is not None
-    min_points = default_min_points(index) if min_points is None else min_points
-    while True:
-        tree = spanning_tree(index, min_points)
-        choice = choose_eps(tree, eps_range, to_straight, from_straight)
-        min_points *= 2
-        if (
-            fixed
-            or choice.sweep.small_clusters[choice.sweep.best] <= MOST_SMALL_CLUSTERS
-            or min_points > default_min_cluster_size(tree) / 2
-            or len(index.points) * min_points / mean_weight(index)[1] > MOST_NEIGHBOURS
-        ):
-            return choice
+
+    def at(weight: float) -> Choice:
+        return choose_eps(spanning_tree(index, weight), eps_range, to_straight, from_straight)
+
+    if min_points is not None or eps_range is not None:
+        return at(default_min_points(index) if min_points is None else min_points)
+    n, each = mean_weight(index)
+    if n <= SMALL_INPUT:
+        tried = (rows for rows in TRIED_ROWS if rows == FEWEST_ROWS or rows**2 <= n)
+        return max((at(_weight(rows, each)) for rows in tried), key=lambda c: c.sweep.score.max())
+    choice = at(default_min_points(index))
+    while (
+        choice.sweep.small_clusters[choice.sweep.best] > MOST_SMALL_CLUSTERS
+        and 4 * choice.min_points <= default_min_cluster_size(choice.tree)
+        and 2 * choice.min_points * len(index.points) / each <= MOST_NEIGHBOURS
+    ):
+        choice = at(2 * choice.min_points)
+    return choice
 
 
 def choose_eps(

@@ -26,8 +26,9 @@ LARGEST_EPS = 1e150  # Every point is within it, and its square is finite.
 class EpsSweep:
     """One entry for each eps. Shares are of the weight, and count border points.
 
-    The score, from 0 to 1, adds up `share * (1 - share) * lifetime` over the clusters. One
-    cluster that holds everything scores 0, and so do clusters too small for HDBSCAN's default.
+    The score, from 0 to 1, adds up `share * (1 - share) * lifetime` over the large clusters,
+    which are those of HDBSCAN's default size, times the root of their share of all clusters.
+    So one cluster that holds everything scores 0, and many tiny ones lower the score.
     """
 
     eps: Floats
@@ -92,6 +93,7 @@ def sweep(tree: SpanningTree, eps: ArrayLike, condensed: CondensedTree | None = 
         score[step] = np.sum(shares * (1 - shares) * lifetimes[alive])
     clusters = np.sort(tree.core_squares).searchsorted(squares, "right") - joins
     noise = outside[1:] / total
+    score *= np.sqrt(large / np.maximum(clusters, 1))
     tied = np.flatnonzero(score == score.max())
     best = tied[len(tied) // 2]
     return EpsSweep(

@@ -254,6 +254,13 @@ class LegendEntry(NamedTuple):
     radius: float
 
 
+class Reuse(NamedTuple):
+    """Which of n new rows a stored version already has, unchanged."""
+
+    version: Header
+    positions: NDArray[np.intp]  # (n,): among that version's points, or -1
+
+
 @dataclass(frozen=True)
 class Layer:
     """One kind of feature of one algorithm's result, and where a map finds it."""

@@ -19,6 +19,7 @@ from kmeans_pg.spec import Spec
 Hashes = NDArray[np.uint64]
 Ranks = NDArray[np.int64]
 
+STORED_FIELDS = "locations", "labels", "weights", "features", "times"  # Besides the ids.
 _DEPTH = CELL_BITS // 2  # How often the curve halves each axis.
 
 
@@ -69,6 +70,32 @@ def digest(rows: Snapshot) -> str:
     return total.hexdigest()
 
 
+def unordered_digest(rows: Snapshot) -> str:
+    """A hash of all that is in the rows, whatever their order: far quicker than arranging them."""
+    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
+    arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
+    hashes = np.zeros(len(rows), np.uint64)
+    for values in arrays.values():
+        if values.dtype.kind == "S":
+            values = values.astype(f"S{-(-values.itemsize // 8) * 8}", copy=False)
+        _mix(hashes, np.ascontiguousarray(values).view(np.uint64).reshape(len(rows), -1))
+    summary = [list(arrays), len(rows), int(hashes.sum()), rows.srid, rows.skipped]
+    return hashlib.sha256(json.dumps(summary).encode()).hexdigest()
+
+
+@kernel
+def _mix(hashes: Hashes, words: Hashes) -> None:
+    """Add each row's words to its hash, with the finaliser of SplitMix64."""
+    for i in range(len(hashes)):
+        mixed = hashes[i]
+        for word in words[i]:
+            mixed = (mixed ^ word) + np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ mixed >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+            mixed = (mixed ^ mixed >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+            mixed ^= mixed >> np.uint64(31)
+        hashes[i] = mixed
+
+
 def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
     """Where each id stands among the others, or -1."""
     keys, other_keys = _keys(ids), _keys(among)
@@ -77,6 +104,22 @@ def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
     nearest = np.searchsorted(other_keys[other_order], keys[order])
     found[order] = other_order[np.minimum(nearest, len(among) - 1)]
     return np.where(among[found] == ids, found, -1)
+
+
+def unchanged(rows: Snapshot, before: Snapshot, stood: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`stood`, the position of each row's id among those `before`, but -1 where it has changed."""
+    same = (stood >= 0) & (rows.srid == before.srid)
+    for name in STORED_FIELDS:
+        now, then = getattr(rows, name), getattr(before, name)
+        if np.shape(now)[1:] != np.shape(then)[1:] or (now is None) != (then is None):
+            same[:] = False
+        elif now is not None:
+            then = then.take(stood, axis=0)
+            if now.dtype.kind == "f":  # By their bits, as 0.0 equals -0.0.
+                now, then = now.view(np.int64), then.view(np.int64)
+            for column in (now == then).reshape(len(rows), -1).T:
+                same &= column
+    return np.where(same, stood, -1)
 
 
 def grouped(values: Texts | NDArray[np.str_]) -> dict[str, NDArray[np.intp]]:

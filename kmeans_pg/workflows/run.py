@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg import messages, progress
+from kmeans_pg.records import Reuse
 from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
@@ -43,14 +44,19 @@ def run(
                     rows = source.read(connection, ask, plan.table, plan.spec, plan.settings)
 
             from kmeans_pg import pipeline
+            from kmeans_pg.pipeline.rows import unordered_digest
             from kmeans_pg.workflows.dask import on_dask
             from kmeans_pg.workflows.previous import prepare_with_previous
 
+            read_digest = unordered_digest(rows)
             with transaction(engine, read_only=True) as connection:
                 if not plan.stands(connection):
                     continue
+                is_untouched = read_digest == catalog.read_digest(connection, request.analysis)
+                if only_if_changed and is_untouched:
+                    return None
                 plan = plan.in_space_of(rows)
-                inputs, previous = prepare_with_previous(connection, plan, rows)
+                inputs, previous = prepare_with_previous(connection, plan, rows, is_untouched)
             if only_if_changed and plan.current and plan.current.digest == inputs.digest:
                 return None
             messages.report(inputs.findings)
@@ -60,13 +66,18 @@ def run(
                 messages.report(f for fit in fits.values() for f in fit.whole.findings)
                 results = pipeline.score(inputs, fits, previous)
         header = pipeline.describe(inputs, fits, results, request.analysis)
-        header |= _history(plan, fits, notes)
+        header |= _history(plan, fits, notes) | {"read_digest": read_digest}
+        key, reuse = plan.table.key_types(plan.spec.id), None
+        if plan.current and previous.unchanged is not None:
+            reuse = Reuse(plan.current, previous.unchanged)
 
         progress.step("Writing the version")
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")
             if plan.stands(connection):
-                number = publish(connection, request.analysis, inputs.rows, results, header)
+                number = publish(
+                    connection, request.analysis, inputs.rows, results, header, key, reuse
+                )
                 along(connection, number)
                 jobs.give_up_retries(connection, request.analysis)
                 return number

@@ -179,3 +179,13 @@ def test_other_platforms_are_pointed_to_docker(folder, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
     with pytest.raises(DatabaseError, match=r"aarch64.*--db.*docker"):
         Server(folder / "arm").start()
+
+
+def test_a_start_that_fails_on_a_full_disk_says_what_to_free(folder, monkeypatch):
+    server = Server(folder / "full")
+    home.make_open_folder(server.programs)
+    (server.programs / "pg_ctl").symlink_to(shutil.which("false"))
+    full = shutil.disk_usage(folder)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
+    with pytest.raises(DatabaseError, match=r"disk .* is full.* other files .* 200 MB"):
+        server._run("pg_ctl start", server.files)

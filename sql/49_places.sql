@@ -1,7 +1,7 @@
 -- The point that stands for a shape, for runs and for predict alike.
 
 -- A shape in another system, or NULL if that gives nonsense: PROJ answers for many coordinates that
--- are not on the Earth. Only y has to come back, as x may go round the world. See store/transform.py.
+-- are not on the Earth. Only y has to come back, as x may go round the world. See store/reprojection.py.
 CREATE OR REPLACE FUNCTION kmeans_store.transform(shape @postgis@.geometry, srid integer)
 RETURNS @postgis@.geometry LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE
 SET search_path = pg_catalog, @postgis@, pg_temp AS $$

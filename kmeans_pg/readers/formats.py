@@ -15,9 +15,9 @@ from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.readers import archives, delimited, geometries, headers, isolated, noaa, tables
 from kmeans_pg.readers.files import File, file_at, files_in
+from kmeans_pg.readers.raw_table import NUMBERS_OR_DATES, OWN_GEOMETRY, Options, Source, choose
 from kmeans_pg.readers.sheet import Sheet
 from kmeans_pg.readers.soundness import SHAPEFILE_PARTS, parts_of
-from kmeans_pg.readers.source import NUMBERS_OR_DATES, OWN_GEOMETRY, Options, Source, choose
 from kmeans_pg.tabular import Blobs, Table, Target, read_ahead
 
 _LAYERS = {".gpkg", ".shp", ".geojson", ".fgb", ".kml", ".gpx", ".gdb", ".parquet", ".geoparquet"}

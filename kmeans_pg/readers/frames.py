@@ -11,8 +11,8 @@ import shapely
 from kmeans_pg.readers import arrow
 from kmeans_pg.readers.delimited import free_name
 from kmeans_pg.readers.files import File
+from kmeans_pg.readers.raw_table import OWN_GEOMETRY, Source
 from kmeans_pg.readers.sheet import Sheet
-from kmeans_pg.readers.source import OWN_GEOMETRY, Source
 from kmeans_pg.tabular import Blobs, Column
 
 _ROWS_AT_ONCE = 50_000

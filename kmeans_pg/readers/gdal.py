@@ -16,8 +16,15 @@ import numpy as np
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import arrow, soundness
 from kmeans_pg.readers.files import SAVE_AS_UTF8, File
+from kmeans_pg.readers.raw_table import (
+    DATES,
+    NUMBERS_OR_DATES,
+    OWN_GEOMETRY,
+    Options,
+    Source,
+    choose,
+)
 from kmeans_pg.readers.sheet import Sheet, quoted
-from kmeans_pg.readers.source import DATES, NUMBERS_OR_DATES, OWN_GEOMETRY, Options, Source, choose
 
 # No other driver is left registered. Some of them, such as VRT, open whatever a file names.
 _DRIVERS = {

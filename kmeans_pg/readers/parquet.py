@@ -10,8 +10,8 @@ import numpy as np
 from kmeans_pg.errors import DataError
 from kmeans_pg.readers import arrow
 from kmeans_pg.readers.files import File
+from kmeans_pg.readers.raw_table import OWN_GEOMETRY, Source
 from kmeans_pg.readers.sheet import Sheet
-from kmeans_pg.readers.source import OWN_GEOMETRY, Source
 
 
 def read(file: File) -> Iterator[Source | Sheet]:

@@ -13,8 +13,8 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.readers import geometries, headers, keys
 from kmeans_pg.readers.column_types import Survey, Typed
 from kmeans_pg.readers.delimited import column_name, free_name, unique_names
+from kmeans_pg.readers.raw_table import OWN_GEOMETRY, Options, Source, Spool
 from kmeans_pg.readers.sheet import Sheet
-from kmeans_pg.readers.source import OWN_GEOMETRY, Options, Source, Spool
 from kmeans_pg.tabular import GEOMETRY, ROW_NUMBER, Blobs, Column, Table, Target, is_null
 
 _TAKEN = {GEOMETRY, "tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"}  # By us, or by PostgreSQL.

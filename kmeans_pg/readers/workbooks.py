@@ -11,8 +11,8 @@ from typing import Any
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from kmeans_pg.readers.files import File
+from kmeans_pg.readers.raw_table import choose
 from kmeans_pg.readers.sheet import quoted
-from kmeans_pg.readers.source import choose
 
 
 def as_csv(file: File, wanted: str | None, path: Path) -> Iterator[File]:

@@ -209,7 +209,7 @@ def sign_off(connection: Connection, worker: str) -> None:
 
 
 @contextmanager
-def doorbell(engine: Engine) -> Iterator[Callable[[float], object]]:
+def notifications(engine: Engine) -> Iterator[Callable[[float], object]]:
     """A function that sleeps for some seconds, or until a job is queued.
 
     Behind a pooler in transaction mode nothing rings, and it sleeps for the whole time.

@@ -15,7 +15,7 @@ from kmeans_pg.store import packed_fetch, stored, tables
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.user_queries import directly
 
-MOST_LANDMARKS = 20_000
+MOST_SAMPLED = 20_000
 
 _LAYERS = """
     SELECT name, kind, geometry_type, srid FROM kmeans.layers
@@ -24,7 +24,7 @@ _CRS = """
     SELECT CASE auth_name WHEN 'EPSG' THEN 'EPSG:' || auth_srid
            ELSE coalesce(nullif(srtext, ''), proj4text) END
     FROM spatial_ref_sys WHERE srid = %s"""
-_LANDMARKS = SQL("""
+_EXTENT_SAMPLE = SQL("""
     FROM (SELECT geom FROM kmeans.map_points
           WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
             AND fid % {step} = 0
@@ -33,7 +33,7 @@ _LANDMARKS = SQL("""
            FROM (SELECT outline FROM kmeans_store.clusters
                  WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
                    AND {step} > 1
-                 ORDER BY radius DESC LIMIT 1000) AS widest)) AS landmarks""")
+                 ORDER BY radius DESC LIMIT 1000) AS widest)) AS extent_sample""")
 _COVERED = """
     SELECT DISTINCT generate_series(floor(ST_XMin(part.geom))::int, ceil(ST_XMax(part.geom))::int)
     FROM kmeans_store.clusters, unnest(ARRAY[outline, territory, path]) AS shape,
@@ -97,20 +97,20 @@ def _crs(connection: Connection, srid: int) -> str | None:
         ) from None
 
 
-def landmarks(connection: Connection, version: Header) -> Floats:
+def extent_sample(connection: Connection, version: Header) -> Floats:
     """Some places (m, 2) that span a version's points.
 
     Among many points, they are a sample, and the main outlines, which reach the strays.
     """
-    step = 1 + version.n_points // MOST_LANDMARKS
-    rows = _LANDMARKS.format(
+    step = 1 + version.n_points // MOST_SAMPLED
+    rows = _EXTENT_SAMPLE.format(
         step=step,
         analysis=version.analysis,
         number=version.number,
         algorithm=version.main_algorithm,
     )
     fields = {"places": packed_fetch.point(SQL("geom"))}
-    return packed_fetch.fetch(directly(connection), fields, rows, MOST_LANDMARKS)["places"]
+    return packed_fetch.fetch(directly(connection), fields, rows, MOST_SAMPLED)["places"]
 
 
 def longitudes(connection: Connection, version: Header) -> list[int]:

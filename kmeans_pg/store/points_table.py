@@ -7,9 +7,9 @@ from sqlalchemy import Connection
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.store import crs, refreshing
+from kmeans_pg.store import crs, update_table
 from kmeans_pg.store.connection import driver, lock
-from kmeans_pg.store.filling import Filling, Shape
+from kmeans_pg.store.create_table import Filling, Shape
 from kmeans_pg.store.loading import Changes
 from kmeans_pg.store.row_ids import RowIds
 from kmeans_pg.tabular import Table, Target
@@ -56,7 +56,7 @@ def target_of(connection: Connection, name: str, mode: Mode) -> Target | None:
     """The table that a load would update, if any. Refuses a name that the load could not have."""
     schema, table = check_name(connection, name, mode != "create")
     if mode in ("update", "sync") and _exists(connection, schema, table):
-        return refreshing.describe(connection, _spelling(connection, schema, table))
+        return update_table.describe(connection, _spelling(connection, schema, table))
     return None
 
 
@@ -69,11 +69,11 @@ def store(connection: Connection, name: str, rows: Table, mode: Mode) -> Changes
     shown, exists = _spelling(connection, schema, table), _exists(connection, schema, table)
     query("SET LOCAL TimeZone = UTC")  # For casts and hashes that are the same in any session.
     if exists and mode != "replace":
-        changes = refreshing.update(connection, shown, rows, mode != "update", mode == "mirror")
+        changes = update_table.update(connection, shown, rows, mode != "update", mode == "mirror")
     else:
         changes = _make(connection, schema, table, rows, exists)
     if mode == "mirror":
-        refreshing.mark_columns(connection, shown, rows)
+        update_table.mark_columns(connection, shown, rows)
     return changes
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from kmeans_pg import progress
 from kmeans_pg.store.connection import driver
-from kmeans_pg.store.filling import Filling, Ids
+from kmeans_pg.store.create_table import Filling, Ids
 from kmeans_pg.tabular import Table
 
 Fingerprints = NDArray[np.void]  # Each row's id, and hashes of its content and of its location.

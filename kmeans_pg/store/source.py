@@ -14,7 +14,7 @@ from kmeans_pg.errors import DataError
 from kmeans_pg.input_limits import MAX_POINTS
 from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts, is_finite
 from kmeans_pg.spec import Spec
-from kmeans_pg.store import packed_fetch, transform
+from kmeans_pg.store import packed_fetch, reprojection
 from kmeans_pg.store.connection import explain
 from kmeans_pg.store.relation import Relation
 from kmeans_pg.store.settings import Settings, under
@@ -97,7 +97,7 @@ def _snapshot(
         if srid > 0 and srid != target:
             own = finite & (srids == srid)
             rows = slice(None) if own.all() else own
-            locations[rows] = transform.points(connection, locations[rows], srid, target)
+            locations[rows] = reprojection.points(connection, locations[rows], srid, target)
             x[own & ~(is_finite(x) & is_finite(y))] = _UNPLACED
     faults = {
         "no geometry": x == _NOWHERE,
@@ -238,7 +238,7 @@ def _origins(
     systems = {4326, *(srid or target for srid in stored)}
     origins = {(0.0, 0.0)} if target in systems else set()
     for srid in systems - {target}:
-        [(x, y)] = transform.points(connection, np.zeros((1, 2)), srid, target).tolist()
+        [(x, y)] = reprojection.points(connection, np.zeros((1, 2)), srid, target).tolist()
         origins |= {(x, y)} if np.isfinite(x) else set()
     return tuple(sorted(origins))
 

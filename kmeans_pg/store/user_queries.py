@@ -10,7 +10,7 @@ from psycopg.sql import SQL, Composable, Composed
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg.store.connection import borrowed_role, driver, transaction
-from kmeans_pg.store.identity import Impersonation
+from kmeans_pg.store.login_checks import Impersonation
 
 # Runs a query whose columns, of the given number, are all bytea.
 Ask = Callable[[Composable, int], list[tuple[Any, ...]]]

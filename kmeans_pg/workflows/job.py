@@ -9,8 +9,8 @@ from kmeans_pg.errors import KMeansPGError, OptionError
 from kmeans_pg.spec import check_name, normalise
 from kmeans_pg.store import catalog, jobs, schedules
 from kmeans_pg.store.connection import acting_as, transaction
-from kmeans_pg.store.identity import IdentityError
 from kmeans_pg.store.jobs import Job
+from kmeans_pg.store.login_checks import IdentityError
 from kmeans_pg.workflows.load import load
 from kmeans_pg.workflows.plan import Request
 from kmeans_pg.workflows.run import run

@@ -16,9 +16,9 @@ from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.paths import Place, path_of
 from kmeans_pg.rainfall import load_daily
-from kmeans_pg.readers import formats, kinds, synthetic, tables
+from kmeans_pg.readers import formats, ghcnd_kinds, synthetic, tables
 from kmeans_pg.readers.files import File
-from kmeans_pg.readers.source import Options
+from kmeans_pg.readers.raw_table import Options
 from kmeans_pg.store import ghcnd, points_table
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.loading import Changes
@@ -169,22 +169,22 @@ def _load_table(engine: Engine, asked: Loading, into: str, mode: points_table.Mo
 
 def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
     with ExitStack() as stack:
-        found = list(kinds.recognise(map(path_of, asked.files)))
+        found = list(ghcnd_kinds.recognise(map(path_of, asked.files)))
         if asked.download:
             from kmeans_pg.readers import download as noaa
 
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="kmeans-pg-")))
-            found[:0] = map(kinds.identify, noaa.download(noaa.LISTS, folder))
+            found[:0] = map(ghcnd_kinds.identify, noaa.download(noaa.LISTS, folder))
         connection = stack.enter_context(transaction(engine))
         filled = dict.fromkeys(kind.table for _, kind in found)
-        lists = [table for table in filled if table != kinds.DAILY]
+        lists = [table for table in filled if table != ghcnd_kinds.DAILY]
         changes = [
             ghcnd.merge(connection, table, _batches(found, table), asked.sync) for table in lists
         ]
         if not asked.yes:
             _check_removals(changes)
-        if kinds.DAILY in filled:  # Last, so that it knows which stations are listed.
-            changes.append(load_daily.merge(connection, _batches(found, kinds.DAILY)))
+        if ghcnd_kinds.DAILY in filled:  # Last, so that it knows which stations are listed.
+            changes.append(load_daily.merge(connection, _batches(found, ghcnd_kinds.DAILY)))
         return changes
 
 
@@ -203,7 +203,7 @@ def _check_removals(tables: list[Changes]) -> None:
         )
 
 
-def _batches(found: list[tuple[File, kinds.Kind]], table: str) -> Iterator[Any]:
+def _batches(found: list[tuple[File, ghcnd_kinds.Kind]], table: str) -> Iterator[Any]:
     chosen = [(file, kind) for file, kind in found if kind.table == table]
     for done, (file, kind) in enumerate(chosen):
         progress.step(f"Loading ghcnd.{table}", done, len(chosen))

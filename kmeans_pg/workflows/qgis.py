@@ -34,7 +34,7 @@ def write_project(
                 for layer in layers.of_result(connection, version, algorithm, following=following)
                 if following or not layer.is_empty  # A later version may fill it.
             ]
-            locations = layers.landmarks(connection, version)
+            locations = layers.extent_sample(connection, version)
             uncut = layers.longitudes(connection, version) if shown[0].geodesic else []
             if version.spec["time"]:
                 animation = project.through_time(*layers.period(connection, version))

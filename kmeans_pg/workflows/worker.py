@@ -62,7 +62,7 @@ class _Worker:
         wait = 0.0
         while True:
             try:
-                with jobs.doorbell(self.engine) as sleep:
+                with jobs.notifications(self.engine) as sleep:
                     while True:
                         busy, wait = self.take_one(), 0.0
                         queue_due(self.engine)

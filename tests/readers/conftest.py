@@ -2,8 +2,8 @@ import struct
 
 import pytest
 
-from kmeans_pg.readers import formats, kinds
-from kmeans_pg.readers.source import Options
+from kmeans_pg.readers import formats, ghcnd_kinds
+from kmeans_pg.readers.raw_table import Options
 from tests.station_lists import save
 
 
@@ -26,7 +26,7 @@ def read(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ghcnd")
 
     def read(content):
-        [(file, kind)] = kinds.recognise([save(folder, content)])
+        [(file, kind)] = ghcnd_kinds.recognise([save(folder, content)])
         [rows] = kind.read(file)
         return kind.table, plain(rows)
 

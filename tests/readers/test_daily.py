@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kmeans_pg.errors import DataError
 from kmeans_pg.rainfall.daily_arrays import MISSING, PRESUMED_ZERO
 from kmeans_pg.rainfall.readers import lines, year_grouping
-from kmeans_pg.readers import kinds
+from kmeans_pg.readers import ghcnd_kinds
 from tests.daily_records import AUSTIN, as_csv, as_dly, year_of
 from tests.station_lists import save
 
@@ -40,7 +40,7 @@ def values(tmp_path_factory):
     folder = tmp_path_factory.mktemp("daily")
 
     def values(content):
-        [(file, kind)] = kinds.recognise([save(folder, content)])
+        [(file, kind)] = ghcnd_kinds.recognise([save(folder, content)])
         found = {}
         for years in kind.read(file):
             for row, slot in np.argwhere(years.days > MISSING):

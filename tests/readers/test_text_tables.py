@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kmeans_pg.errors import KMeansPGError
-from kmeans_pg.readers import files, plain_rows, source
+from kmeans_pg.readers import files, plain_rows, raw_table
 from tests.station_lists import as_csv
 
 TIMES = [datetime(1965, 1, 2, 0, 4, 5) + timedelta(days=401 * n, hours=5 * n) for n in range(60)]
@@ -117,7 +117,7 @@ def test_the_last_batch_counts_for_types_and_keys(read_points, monkeypatch):
     content = as_csv(rows, ["id", "size", "zip", "day", "note", "lat", "lon"])
     whole = read_points(content)
     monkeypatch.setattr(files, "_BLOCK", 90)
-    monkeypatch.setattr(source, "_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(raw_table, "_BYTES_IN_MEMORY", 1000)
     assert read_points(content) == whole
     assert [values[0] for values in whole.values()][:4] == ["5", 5.0, "5", date(2024, 2, 1)]
     assert len(whole["id"]) == 56

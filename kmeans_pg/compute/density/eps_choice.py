@@ -8,8 +8,7 @@ from decimal import ROUND_DOWN, ROUND_UP, Context
 import numpy as np
 
 from kmeans_pg.compute.dbscan import k_distances
-from kmeans_pg.compute.density.eps_sweep import CANDIDATES, log_scale, sweep
-from kmeans_pg.compute.density.eps_sweep import EpsSweep as Sweep
+from kmeans_pg.compute.density.eps_sweep import CANDIDATES, EpsSweep, log_scale, sweep
 from kmeans_pg.compute.density.hierarchy import condense_tree, default_min_cluster_size, mean_weight
 from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree, spanning_tree
 from kmeans_pg.compute.index import Index
@@ -29,7 +28,7 @@ class Choice:
 
     eps: float
     min_points: float
-    sweep: Sweep  # Its eps is in the caller's unit too.
+    sweep: EpsSweep  # Its eps is in the caller's unit too.
     tree: SpanningTree  # For `min_points`.
 
 

@@ -2,8 +2,8 @@
 
 from alembic import op
 
-revision = "0006"
-down_revision = "0005"
+revision = "0005"
+down_revision = "0004"
 
 # A key has the types that its source has now, if they are PostgreSQL's own, and else text.
 POOLS = """

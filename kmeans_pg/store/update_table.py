@@ -7,7 +7,7 @@ from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.store import crs
 from kmeans_pg.store.connection import driver
-from kmeans_pg.store.filling import Filling, Shape
+from kmeans_pg.store.create_table import Filling, Shape
 from kmeans_pg.store.loading import Changes
 from kmeans_pg.store.row_ids import RowIds
 from kmeans_pg.tabular import GEOMETRY, Table, Target

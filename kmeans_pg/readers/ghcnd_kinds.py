@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError
-from kmeans_pg.rainfall.readers import access, by_day, dly
+from kmeans_pg.rainfall.readers import access_csv, by_day, dly
 from kmeans_pg.readers import delimited, noaa, station_csv
 from kmeans_pg.readers.files import BinaryFileError, File, file_at, files_in
 
@@ -23,7 +23,7 @@ DAILY = "daily_years"
 KINDS = [
     Kind(DAILY, dly.recognises, dly.read),
     Kind(DAILY, by_day.recognises, by_day.read),
-    Kind(DAILY, access.recognises, access.read),
+    Kind(DAILY, access_csv.recognises, access_csv.read),
     Kind("stations", noaa.is_station_list, noaa.read_stations),
     Kind("inventory", noaa.is_inventory, noaa.read_inventory),
     Kind("countries", noaa.is_country_list, noaa.read_codes),

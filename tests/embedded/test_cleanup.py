@@ -15,8 +15,9 @@ from tests.processes import until
 pytestmark = pytest.mark.skipif(not install.is_supported(), reason="conda-forge has no build")
 
 RUN = """
-import pathlib, sys
+import pathlib, signal, sys
 from tests import servers
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 servers.embedded_server = lambda: servers.Server(pathlib.Path(sys.argv[1]))
 with servers.running_server():
     print("started", flush=True)
@@ -57,5 +58,5 @@ def test_the_last_run_stops_it_even_if_another_started_it(embedded):
 def test_an_interrupted_run_stops_it(embedded, ending):
     with begin_run(embedded) as run:
         os.killpg(run.pid, ending)
-        run.wait()
+        run.wait(timeout=60)
     until(lambda: not embedded.is_running(), seconds=30)

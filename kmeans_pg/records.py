@@ -129,6 +129,7 @@ class Assignments:
     core: Flags | None = None
     confidence: Floats | None = None
     strength: Floats | None = None
+    group_cluster_id: Ints | None = None  # A cluster of its group, which tells the group of noise.
     previous_cluster_id: Ints | None = None  # or NOISE, or ABSENT
 
 

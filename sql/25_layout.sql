@@ -24,6 +24,7 @@ LANGUAGE sql STABLE RETURN format($sql$
            nullif(l.silhouette[slot], 'NaN') AS silhouette,
            kmeans_store.point_role(l.cluster_id[slot], l.core[slot]) AS role, l.core[slot] AS core,
            nullif(l.confidence[slot], 'NaN') AS confidence, l.strength[slot] AS strength,
+           l.group_cluster_id[slot] AS group_cluster_id,
            nullif(l.previous_cluster_id[slot], -1) AS previous_cluster_id,
            l.previous_cluster_id IS NOT NULL
                AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2) AS has_changed

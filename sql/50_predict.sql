@@ -98,17 +98,16 @@ BEGIN
         dx := CASE WHEN abs(ST_Y(place)) + dy < 90 THEN dy / cosd(abs(ST_Y(place)) + dy) ELSE 360 END;
         dx := CASE WHEN abs(ST_X(place)) + dx < 180 THEN dx ELSE 720 END;
     END IF;
-    -- A stored point keeps the label that it has. Noise has no stored group, so it counts for all.
+    -- A stored point keeps the label that it has.
     EXECUTE format($sql$
         SELECT cluster_id, apart
-        FROM (SELECT cluster_id, core, weight, time, kmeans_store.separation(
+        FROM (SELECT cluster_id, group_cluster_id, core, weight, time, kmeans_store.separation(
                          kmeans_store.embed($1, ST_X(geom), ST_Y(geom), features), $2, false) AS apart
               FROM (%s) AS assigned
               WHERE %s && $4 AND ($8 IS NULL OR time BETWEEN $7 - $8 AND $7 + $8) OFFSET 0) AS p
         WHERE apart <= $5
           AND (coalesce(core, weight > 0, true) OR apart = 0 AND ($8 IS NULL OR time = $7))
-          AND ($6 IS NULL OR core IS NULL AND cluster_id IS NULL
-               OR cluster_id = ANY (ARRAY(
+          AND ($6 IS NULL OR coalesce(cluster_id, group_cluster_id) = ANY (ARRAY(
                    SELECT cluster_id FROM kmeans_store.clusters
                    WHERE (analysis, version, algorithm, coalesce(group_name, ''))
                        = (($3).analysis, ($3).version, ($3).algorithm, $6))))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmeans_pg import progress
-from kmeans_pg.algorithms.interface import Algorithm, Clustering
+from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering
 from kmeans_pg.compute import maps
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.kmeans import History
@@ -72,6 +72,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         silhouette=scores.point_silhouette,
         confidence=stable.confidence if stable else None,
         previous_cluster_id=before.assigned if before else None,
+        group_cluster_id=_group_clusters(inputs, fit, ids),
         **found.per_point,
     )
     further: dict[str, Any] = _named(found, ids) | shapes | _periods(inputs, found)
@@ -123,6 +124,16 @@ def _join_stability(inputs: Inputs, parts: list[Stability]) -> Stability | None:
     means, jaccards, confidences = zip(*parts, strict=True)
     mean = float(np.average(means, weights=list(map(len, confidences))))
     return Stability(mean, np.concatenate(jaccards), groups.join_points(inputs, confidences))
+
+
+def _group_clusters(inputs: Inputs, fit: Fit, ids: Ints) -> Ints | None:
+    """The first cluster of each point's group, or NOISE. It tells groups apart in predictions."""
+    if not inputs.spec.by or Capability.HIERARCHY not in fit.algorithm.capabilities:
+        return None
+    counts = np.array([part.n_clusters for part in fit.parts])
+    firsts = lineage.relabel(np.where(counts > 0, counts.cumsum() - counts, NOISE), ids)
+    each = [np.full(len(part.labels), id_) for part, id_ in zip(fit.parts, firsts, strict=True)]
+    return groups.join_points(inputs, each)
 
 
 def _named(found: Clustering, ids: Ints) -> dict[str, Any]:

@@ -27,8 +27,8 @@ MOST_POOLED = 1.25
 Key = dict[str, str]  # The type of each of a key's columns.
 
 # The fields of `Assignments` that are not floats.
-_DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "core": "b1"}
-_OPTIONAL = "core", "confidence", "strength"
+_DTYPES = {"cluster_id": "i4", "previous_cluster_id": "i4", "group_cluster_id": "i4", "core": "b1"}
+_OPTIONAL = "core", "confidence", "strength", "group_cluster_id"
 _BLOCKS = SQL("""
     FROM (SELECT block, {} AS entries FROM {}
           WHERE (analysis, version, algorithm) = ({}, {}, {})) AS labels""")

@@ -100,18 +100,15 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     described = stored.rows(connection, version, tables.groups, algorithm=algorithm)
     metrics = {group["group_name"]: group["metrics"] for group in described}
     metrics = metrics or {"": catalog.metrics_of(connection, version)[algorithm]}
-    whole, noise = Model(transform, centers, ids, {}), np.empty(0, np.intp)
+    whole = Model(transform, centers, ids, {})
     if Capability.CENTROIDS not in can:
-        whole = _fitted_points(connection, version, algorithm)
+        whole, of_group = _fitted_points(connection, version, algorithm)
         group_of = np.zeros(ids.max(initial=0) + 2, groups.dtype)  # The last entry is for noise.
         group_of[ids] = groups
-        groups, noise = group_of[whole.cluster_id], np.flatnonzero(whole.cluster_id == NOISE)
+        groups = group_of[of_group]
     members, models = grouped(groups), {}
     for name, values in metrics.items():
-        own = members.get(name, noise[:0])
-        if version.spec["by"] and len(noise):  # Noise has no stored group, so it counts for all.
-            own = np.append(own[whole.cluster_id[own] != NOISE], noise)
-            own = own[np.unique(whole.points[own], axis=0, return_index=True)[1]]
+        own = members.get(name, np.empty(0, np.intp))
         times = None if whole.times is None else whole.times[own]
         models[name] = Model(
             transform, whole.points[own], whole.cluster_id[own], values, times, whole.radii
@@ -119,8 +116,8 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     return models
 
 
-def _fitted_points(connection: Connection, version: Header, algorithm: str) -> Model:
-    """The stored points that label new ones: the core points, or all that have weight."""
+def _fitted_points(connection: Connection, version: Header, algorithm: str) -> tuple[Model, Ints]:
+    """The core points, or else all that have weight; and for each a cluster of its group."""
     transform, radii = FeatureTransform.parse(version.frame), None
     rows = stored.snapshot(connection, version, "features", "weights", "times")
     ids = stored.cluster_ids(connection, version, algorithm)
@@ -129,9 +126,13 @@ def _fitted_points(connection: Connection, version: Header, algorithm: str) -> M
         radii, columns = np.zeros(ids.max() + 1), ("cluster_id", "birth_eps")
         for row in stored.rows(connection, version, tables.clusters, *columns, algorithm=algorithm):
             radii[row["cluster_id"]] = row["birth_eps"]
+    if (of_group := stored.assigned(connection, version, algorithm, "group_cluster_id")) is None:
+        of_group = ids
+    else:
+        used &= of_group != NOISE  # A group with no cluster labels nothing.
     rows = rows.take(np.flatnonzero(used))
     points = transform.embed(rows.locations, rows.features)
-    return Model(transform, points, ids[used], {}, rows.times, radii)
+    return Model(transform, points, ids[used], {}, rows.times, radii), of_group[used]
 
 
 def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snapshot) -> Ints:
@@ -142,7 +143,7 @@ def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snap
     found = np.full(len(rows), NOISE, np.int32)
     points = FeatureTransform.parse(version.frame).embed(rows.locations, rows.features)
     for name in members.keys() & models.keys():
-        if len(own := members[name]):
+        if len(own := members[name]) and len(models[name].points):
             found[own] = predict(
                 models[name], points[own], None if rows.times is None else rows.times[own]
             )

@@ -27,7 +27,7 @@ def add_density() -> None:
     op.execute("""
         DROP FUNCTION IF EXISTS kmeans_store.nearest_core;
         ALTER TABLE kmeans_store.points ADD time timestamp;
-        ALTER TABLE kmeans_store.labels ADD strength float8[];
+        ALTER TABLE kmeans_store.labels ADD strength float8[], ADD group_cluster_id integer[];
         ALTER TABLE kmeans_store.clusters ADD persistence float8, ADD birth_eps float8,
             ADD first_time timestamp, ADD last_time timestamp;
         CREATE TABLE kmeans_store.eps_candidates (

@@ -94,3 +94,18 @@ def test_hdbscan_predicts_its_own_labels_and_the_same_in_sql(db, sql, blobs, opt
     assert dict(sql(query)) == found
     assert [found[str(id_)] for id_ in range(303)] == sql.labels("a", "hdbscan")
     assert len({cluster for id_, cluster in found.items() if int(id_) >= 1000}) > 2
+
+
+def test_noise_of_another_group_hides_no_cluster(db, sql, blobs):
+    sql("""UPDATE blobs SET side = 'towns';
+           INSERT INTO blobs (id, geom, side)
+           SELECT id + 1000, ST_Translate(geom, 1e-4, 0), 'few'
+           FROM blobs WHERE id IN (1, 101, 201);
+           CREATE VIEW new AS SELECT id, geom, 'towns' AS side FROM blobs WHERE side = 'few'
+           UNION ALL SELECT 2000, geom, side FROM blobs WHERE id = 1001""")
+    db.run("a", source="blobs", algorithms="hdbscan", by="side")
+    stored = sql.labels("a", "hdbscan")
+    expected = {str(1000 + id_): stored[id_] for id_ in (1, 101, 201)} | {"2000": None}
+    assert db.predict("a", "new") == expected and len(set(expected.values())) == 4
+    query = "SELECT id::text, kmeans.predict('a', geom, NULL, 'hdbscan', to_jsonb(new)) FROM new"
+    assert dict(sql(query)) == expected

@@ -196,6 +196,7 @@ labels = Table(
     Column("confidence", ARRAY(Double)),
     Column("previous_cluster_id", ARRAY(Integer)),  # NULL if no point of the block changed.
     Column("strength", ARRAY(Double)),
+    Column("group_cluster_id", ARRAY(Integer)),
     postgresql_partition_by="LIST (analysis)",
 )
 

@@ -187,7 +187,7 @@ def test_a_project_that_stays_lists_no_empty_layer(db, sql, version, tmp_path):
 
 
 def test_a_window_found_from_few_points_still_holds_a_stray(db, sql, blobs, tmp_path, monkeypatch):
-    monkeypatch.setattr(layers, "MOST_LANDMARKS", 3)
+    monkeypatch.setattr(layers, "MOST_SAMPLED", 3)
     db.run("a", source="blobs", k=3, space="planar")
     db.qgis("a", path := tmp_path / "a.qgz")
     window = ElementTree.fromstring(xml_of(path)).find(".//DefaultViewExtent").attrib

@@ -12,7 +12,7 @@ from kmeans_pg.store import health
 from kmeans_pg.store.connection import driver, lock
 
 # The newest migration. A release that changes sql/ adds a migration too, even an empty one.
-REVISION = "0005"
+REVISION = "0008"
 STORE = "kmeans_store"
 
 _PACKAGE = Path(__file__).parent.parent

@@ -1,0 +1,8 @@
+"""The prices with which clusters keep to their limits."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

@@ -118,6 +118,15 @@ class LengthRange(NamedTuple):
         return f"{self.low.json()}..{self.high.json()}"
 
 
+class Share(NamedTuple):
+    """A part of a whole: 0.05 is 5%."""
+
+    value: float
+
+    def json(self) -> str:
+        return f"{100 * self.value:.12g}%"
+
+
 class Duration(NamedTuple):
     value: float
     unit: str
@@ -187,6 +196,14 @@ def positive(value: object, most: float = 1e100) -> float:
     if not 0 < _float(value) <= most:
         raise ValueError("a number above 0")
     return _float(value)
+
+
+def share(value: object) -> Share:
+    typed = str(value).strip()
+    found = _float(typed[:-1]) / 100 if typed.endswith("%") else _float(value)
+    if not 0 <= found < 1:
+        raise ValueError("a share from 0% to below 100%, such as 5% or 0.05")
+    return Share(found)
 
 
 def span(value: object) -> Span:

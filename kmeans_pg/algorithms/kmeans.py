@@ -165,7 +165,7 @@ class KMeans(Limits):
         return compute.constraints.ConstrainedKMeans(
             index,
             options,
-            compute.constraints.Constraints(**self.measured_limits(inputs)),
+            self.constraints(inputs),
             surface=transform.surface,
             n_features=len(transform.scales),
             ids=inputs.rows.ids,

@@ -11,9 +11,20 @@ from kmeans_pg import compute, messages
 from kmeans_pg.algorithms.interface import Algorithm
 from kmeans_pg.errors import OptionError
 from kmeans_pg.input_limits import MAX_POINTS
-from kmeans_pg.options import Length, Options, length, option, positive, to_json, whole
+from kmeans_pg.options import (
+    Length,
+    Options,
+    Share,
+    length,
+    option,
+    positive,
+    share,
+    to_json,
+    whole,
+)
 
 if TYPE_CHECKING:
+    from kmeans_pg.compute.constraints import Constraints
     from kmeans_pg.pipeline.inputs import Inputs
 
 
@@ -21,16 +32,22 @@ if TYPE_CHECKING:
 class Limits(Algorithm):
     """A base for algorithms that can keep to limits."""
 
-    NAMES: ClassVar = "min_size", "max_size", "max_weight", "max_radius"
+    NAMES: ClassVar = "min_size", "max_size", "min_weight", "max_weight", "balance", "max_radius"
 
     min_size: int | None = option(
-        None, whole(1, MAX_POINTS), "N", "k-means: at least this many points in a cluster."
+        None, whole(1, MAX_POINTS), "N", "At least this many points in a cluster."
     )
     max_size: int | None = option(
-        None, whole(1, MAX_POINTS), "N", "k-means: at most this many points in a cluster."
+        None, whole(1, MAX_POINTS), "N", "At most this many points in a cluster."
+    )
+    min_weight: float | None = option(
+        None, positive, "X", "At least this much --weight in a cluster.", of_source=True
     )
     max_weight: float | None = option(
-        None, positive, "X", "k-means: at most this much --weight in a cluster.", of_source=True
+        None, positive, "X", "At most this much --weight in a cluster.", of_source=True
+    )
+    balance: Share | None = option(
+        None, share, "SHARE", "Each cluster's --weight, or else size, this near the mean, as in 5%."
     )
     max_radius: Length | None = option(
         None,
@@ -55,22 +72,34 @@ class Limits(Algorithm):
                 f"No cluster has at least {self.min_size:,} points and at most {self.max_size:,}.",
                 "Lower the minimum size, or raise the maximum.",
             )
-        if self.max_weight and not weighted:
+        if self.min_weight and self.max_weight and self.min_weight > self.max_weight:
             raise OptionError(
-                "A maximum weight needs weights: --weight COLUMN, or for arrays `weights`.",
-                "To limit the number of points, give a maximum size.",
+                f"No cluster weighs at least {self.min_weight:,.10g} "
+                f"and at most {self.max_weight:,.10g}.",
+                "Lower the minimum weight, or raise the maximum.",
+            )
+        if (self.min_weight or self.max_weight) and not weighted:
+            side = "minimum" if self.min_weight else "maximum"
+            raise OptionError(
+                f"A {side} weight needs weights: --weight COLUMN, or for arrays `weights`.",
+                f"To limit the number of points, give a {side} size.",
             )
 
+    def constraints(self, inputs: Inputs) -> Constraints:
+        """The limits as numbers. Ask them for the `feasible_k`, and for the `bounds` of a k."""
+        return compute.constraints.Constraints(**self.measured_limits(inputs))
+
     def measured_limits(self, inputs: Inputs) -> dict[str, Any]:
-        """The limits, with the radius in the unit of the space."""
+        """The limits, with the balance as a fraction and the radius in the unit of the space."""
+        limits = self.limits | ({"balance": self.balance.value} if self.balance else {})
         if not self.max_radius:
-            return self.limits
+            return limits
         if not inputs.transform.locates:
             raise OptionError(
                 "--max-radius is a distance on the map, but location has no part here.",
                 "Raise --location-share, or leave --max-radius out.",
             )
-        return self.limits | {"max_radius": inputs.measure(self.max_radius)}
+        return limits | {"max_radius": inputs.measure(self.max_radius)}
 
     def may_lack_unit(self, inputs: Inputs) -> bool:
         return bool(self.max_radius and not self.max_radius.unit and inputs.metres_per_unit)

@@ -1,6 +1,6 @@
 """Constrained k-means from end to end. A fit that breaks a constraint is never returned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -62,14 +62,14 @@ class ConstrainedKMeans(KMeans):
             manhattan=options.metric == "manhattan",
             min_size=int(constraints.min_size or 1),
             max_size=int(min(constraints.max_size or len(rows), len(rows))),
-            max_weight=constraints.capacity,
+            max_weight=constraints.bounds(len(rows), index.weights).max_weight,
             map_axes=map_axes,
             radius=radius,
         )
         if strict and map_axes and self.problem.min_size > 1:
             self._refuse_isolated_rows(ids)
 
-    def feasible_k(self, low: int = 1, high: int | None = None) -> range:
+    def feasible_k(self, low: int = 1, high: int | None = None) -> Sequence[int]:
         return self.constraints.feasible_k(len(self.problem), self.problem.weights, low, high)
 
     def _refuse_isolated_rows(self, ids: Texts | None) -> None:
@@ -90,7 +90,7 @@ class ConstrainedKMeans(KMeans):
             )
 
     def refitter(self, k: int) -> Callable[[Index, int], Ints]:
-        whole = len(self.problem), float(self.problem.weights.sum())
+        whole = len(self.problem), float(self.problem.weights.sum()), k
         space: Any = {"surface": self.problem.surface, "n_features": self.n_features}
         return partial(refit, partial(_scaled, self.constraints, whole, **space), self.options, k)
 
@@ -160,7 +160,11 @@ class ConstrainedKMeans(KMeans):
 
 
 def _scaled(
-    given: Constraints, whole: tuple[int, float], rows: Index, options: FitOptions, **space: Any
+    given: Constraints,
+    whole: tuple[int, float, int],
+    rows: Index,
+    options: FitOptions,
+    **space: Any,
 ) -> KMeans:
     scaled = given.for_subset(len(rows.points), rows.weights, *whole)
     return ConstrainedKMeans(rows, options, scaled, strict=False, **space)

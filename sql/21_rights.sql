@@ -55,7 +55,7 @@ DECLARE
 BEGIN
     FOR relation IN SELECT kmeans_store.published_tables()
                     UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules'),
-                                 ('kmeans_store.pools') LOOP
+                                 ('kmeans_store.pools'), ('kmeans_store.names') LOOP
         CALL kmeans_store.set_policy(relation, 'readers', format('FOR SELECT USING (%s)', visible));
         CALL kmeans_store.set_policy(relation, 'inserts', format('FOR INSERT WITH CHECK (%s)', owned));
         CALL kmeans_store.set_policy(relation, 'updates', format('FOR UPDATE USING (%s)', owned));
@@ -88,8 +88,8 @@ BEGIN
         GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
             kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.job_details,
-            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds, kmeans_store.pools
-            TO %1$I;
+            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds, kmeans_store.pools,
+            kmeans_store.names TO %1$I;
         GRANT SELECT (id, analysis, spec, fresh, settings, scheduled, submitted_by, submitter, run_as,
                       state, attempts, failures, submitted_at, run_at, started_at, finished_at,
                       worker, version),
@@ -109,7 +109,8 @@ BEGIN
             GRANT INSERT (analysis, pool, n_sorted, key_names, key_types), UPDATE (compacted_at)
                 ON kmeans_store.pools TO %1$I;
             GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins TO %1$I;
-            GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.workers TO %1$I;
+            GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.workers,
+                kmeans_store.names TO %1$I;
             GRANT INSERT (scheduled), UPDATE (attempts, failures, run_at, started_at, worker,
                                               progress, error, version) ON kmeans_store.jobs TO %1$I
         $sql$, role, published);

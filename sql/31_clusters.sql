@@ -2,18 +2,19 @@
 
 CREATE OR REPLACE VIEW kmeans.clusters WITH (security_invoker) AS
 SELECT analysis, version, algorithm, c.cluster_id, c.size, c.radius, c.color, c.geom,
-       c.name, c.weight, c.wcss, c.silhouette, c.jaccard, c.drift,
+       coalesce(n.name, c.name) AS name, c.weight, c.wcss, c.silhouette, c.jaccard, c.drift,
        kmeans_store.named(r.spec, c.features) AS features, c.group_name, r.is_current,
        c.persistence, c.first_time, c.last_time
 FROM kmeans_store.runs AS r
-JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm);
+JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm)
+LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id);
 
 CALL kmeans_store.describe('kmeans.clusters', 'The clusters of every version.', ARRAY[
     'size', 'How many points it has.',
     'radius', 'From the centroid to its farthest point: metres on the ground, or the plane''s unit.',
     'color', 'Its colour on maps, as #rrggbb. It stays with the id.',
     'geom', 'The centroid.',
-    'name', 'For column:NAME, the column''s value. With --by, the group comes first, as in "TX #3".',
+    'name', 'What its owner named it. Else for column:NAME the column''s value, and with --by such as "TX #3".',
     'weight', 'The sum of its points'' weights.',
     'wcss', 'The weighted sum of its points'' squared distances to the centroid.',
     'silhouette', 'The mean silhouette of its points.',

@@ -6,8 +6,9 @@ CREATE OR REPLACE FUNCTION kmeans_store.legend(
     run kmeans_store.runs, OUT colors jsonb, OUT names jsonb
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
-    SELECT jsonb_object_agg(cluster_id, color), jsonb_object_agg(cluster_id, name)
-    INTO colors, names FROM kmeans_store.clusters
+    SELECT jsonb_object_agg(cluster_id, color), jsonb_object_agg(cluster_id, coalesce(n.name, c.name))
+    INTO colors, names FROM kmeans_store.clusters AS c
+    LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id)
     WHERE (analysis, version, algorithm) = (run.analysis, run.version, run.algorithm);
 END $$;
 
@@ -50,13 +51,14 @@ BEGIN
          'The way that each centroid took.')
     ) AS shapes(kind, stored_as, geometry_type, condition, summary) LOOP
         CALL kmeans_store.define_layer(shape.kind, shape.geometry_type, shape.summary, format($query$
-            SELECT c.cluster_id AS fid, c.cluster_id, c.name, c.color, c.size, c.weight, c.radius,
-                   c.wcss, c.silhouette, c.jaccard, c.drift,
+            SELECT c.cluster_id AS fid, c.cluster_id, coalesce(n.name, c.name) AS name, c.color,
+                   c.size, c.weight, c.radius, c.wcss, c.silhouette, c.jaccard, c.drift,
                    kmeans_store.named(run.spec, c.features) AS features, c.group_name,
                    CASE run.srid WHEN 4326 THEN ST_Segmentize(c.%1$I, 1::float8)
                                  ELSE c.%1$I END AS geom,
                    c.persistence, c.first_time, c.last_time
             FROM kmeans_store.clusters AS c
+            LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id)
             WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
               AND NOT ST_IsEmpty(c.%1$I)
         $query$, shape.stored_as), shape.condition, ARRAY['geom', shape.summary], 'kmeans.clusters');

@@ -19,6 +19,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         cluster.run,
         cluster.list_,
         cluster.show,
+        version_admin.name_cluster,
         cluster.compare,
         cluster.diff,
         cluster.predict,

@@ -116,7 +116,7 @@ def compare(db: Database, first: str, second: str, limit: int | None) -> None:
     from kmeans_pg.outputs import text
 
     found = db.compare(first, second, limit if wants_json() else None)
-    emit(found, text.comparison(found, 20 if limit is None else limit))
+    emit(found, text.comparison(found, _names(db, found), 20 if limit is None else limit))
 
 
 @click.command()
@@ -130,7 +130,13 @@ def diff(db: Database, first: str, second: str, limit: int | None) -> None:
 
     most = 20 if limit is None else limit
     found = db.diff(first, second, limit if wants_json() else most)
-    emit(found, text.difference(db.show(found["to"]), found, most))
+    emit(found, text.difference(db.show(found["to"]), found, _names(db, found), most))
+
+
+def _names(db: Database, found: dict[str, Any]) -> dict[str, dict[int, str]]:
+    """The names of the clusters on both sides of a comparison."""
+    sides = {f"{side}_cluster": db.show(found[side]) for side in ("from", "to")}
+    return {side: one.names.get(one.algorithm or "", {}) for side, one in sides.items()}
 
 
 @click.command()

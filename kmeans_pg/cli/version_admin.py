@@ -1,9 +1,33 @@
-"""Commands that keep, remove and share versions."""
+"""Commands that name clusters, and keep, remove and share versions."""
 
 import click
 
 from kmeans_pg.cli.common import Database, emit, uses_database
-from kmeans_pg.words import count
+from kmeans_pg.words import count, printable
+
+
+@click.command("name")
+@click.argument("ref")
+@click.argument("cluster_id", metavar="ID", type=int)
+@click.argument("text", required=False)
+@click.option("--remove", is_flag=True, help="Remove its name.")
+@uses_database
+def name_cluster(db: Database, ref: str, cluster_id: int, text: str | None, remove: bool) -> None:
+    """Name a cluster, in every version that has its id.
+
+    REF is NAME for a cluster of k-means, or such as NAME:dbscan.
+    """
+    if remove == (text is not None):
+        raise click.UsageError("Give either the name, in quotes, or --remove.")
+    version = db.name(ref, cluster_id, text)
+    analysis, algorithm = version.analysis, version.algorithm or ""
+    name = version.names.get(algorithm, {}).get(cluster_id)
+    now = f'is now "{name}"' if name else "has no name of yours now"
+    said = f"Cluster {cluster_id} of {analysis}:{algorithm} {now}."
+    if ":" not in ref and version.featured != algorithm:
+        said += f" To name those that `show` lists, write {analysis}:{version.featured}."
+    named = {"analysis": analysis, "algorithm": algorithm, "cluster_id": cluster_id, "name": name}
+    emit(named, printable(said))
 
 
 @click.command()

@@ -9,13 +9,15 @@ from typing import Any
 from kmeans_pg import algorithms
 from kmeans_pg.algorithms import title_of
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.glossary import Groups, Metrics, degrees, name_of
+from kmeans_pg.outputs.glossary import Groups, Metrics, degrees
 from kmeans_pg.records import Header
 from kmeans_pg.words import count, group_title, printable
 
 MOST_GROUPS = 20
 MOST_CLUSTERS = 12
 WIDTH = 88
+
+Names = dict[str, dict[int, str]]  # Of the clusters in "from_cluster", and in "to_cluster".
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -> str:
@@ -65,7 +67,8 @@ def version(
         left_out = int(metrics[header.featured]["n_clusters"] or 0) - len(clusters)
         more = f"\n... and {left_out:,} smaller clusters; see kmeans.clusters." * (left_out > 0)
         caption = printable(f"The clusters of {title_of(header.featured)}:")
-        parts.append(f"{caption}\n{table(*cluster_table(header, clusters), '<')}{more}")
+        head, shown = cluster_table(header, clusters)
+        parts.append(f"{caption}\n{table(head, shown, '<<' if 'Name' in head else '<')}{more}")
     metrics, terms = glossary.with_group_scores(metrics, groups), glossary.terms_of(header)
     rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, terms)]
     if drift := glossary.side_by_side(header, metrics, glossary.DRIFT_TERMS):
@@ -92,11 +95,13 @@ def cluster_table(
     header: Header, clusters: list[dict[str, Any]]
 ) -> tuple[list[str], list[list[str]]]:
     """The head and the rows of a table of one or more clusters."""
-    spec = header.spec
+    spec, has_names = header.spec, any(cluster["name"] for cluster in clusters)
 
     def describe(cluster: dict[str, Any]) -> list[tuple[str, str]]:
         x, y = cluster["x"], cluster["y"]
-        cells = [("Cluster", printable(name_of(cluster), 40)), ("Points", f"{cluster['size']:,}")]
+        cells = [("Cluster", str(cluster["cluster_id"]))]
+        cells += [("Name", printable(cluster["name"] or "", 40))] * has_names
+        cells.append(("Points", f"{cluster['size']:,}"))
         if spec["weight"]:
             cells.append(("Weight", glossary.number(cluster["weight"])))
         if header.frame["geodesic"]:
@@ -162,12 +167,14 @@ def versions(headers: Sequence[Header]) -> str:
     return table(["Version", "", "Made", "Points", "k", "eps", "Rows"], rows, "<<<>>><")
 
 
-def comparison(found: dict[str, Any], most: int) -> str:
+def comparison(found: dict[str, Any], names: Names, most: int) -> str:
     first, second = found["from"], found["to"]
     if not found["n_points"]:
         return f"{first} and {second} have no source id in common."
     cells = sorted(found["cross_table"], key=lambda cell: -cell["n_points"])
-    rows = [(_id(c["from_cluster"]), _id(c["to_cluster"]), c["n_points"]) for c in cells[:most]]
+    rows = [
+        (*(_id(cell, side, names) for side in names), cell["n_points"]) for cell in cells[:most]
+    ]
     return "\n\n".join(
         [
             f"{first} and {second} share {count(found['n_points'], 'point')}: {_agreement(found)}",
@@ -176,9 +183,9 @@ def comparison(found: dict[str, Any], most: int) -> str:
     )
 
 
-def difference(second: Header, found: dict[str, Any], most: int) -> str:
+def difference(second: Header, found: dict[str, Any], names: Names, most: int) -> str:
     def side(point: dict[str, Any], name: str, absent: str) -> str:
-        return "" if point["change"] == absent else _id(point[name])
+        return "" if point["change"] == absent else _id(point, name, names)
 
     parts = [
         f"From {found['from']} to {found['to']}: {found['added']:,} added, "
@@ -197,9 +204,13 @@ def difference(second: Header, found: dict[str, Any], most: int) -> str:
         total = found["added"] + found["removed"] + found["changed"]
         parts.append(table(["Point", "Change", "From", "To"], rows, "<<") + _more(total, most))
     if shifts := sorted(found["centroids"], key=lambda c: -(c["shift"] or 0)):
-        names = "from_cluster", "to_cluster", "from_size", "to_size"
         moves = [
-            (*(c[name] for name in names), c["shift"] and glossary.length(c["shift"], second))
+            (
+                *(None if c[name] is None else _id(c, name, names) for name in names),
+                c["from_size"],
+                c["to_size"],
+                c["shift"] and glossary.length(c["shift"], second),
+            )
             for c in shifts[:most]
         ]
         head = ["Cluster", "Now", "Size", "Now", "Centroid moved"]
@@ -240,8 +251,10 @@ def _agreement(pair: dict[str, Any]) -> str:
     return f"adjusted Rand index {rand}, normalised mutual information {information}"
 
 
-def _id(cluster: int | None) -> str:
-    return "noise" if cluster is None else str(cluster)
+def _id(row: dict[str, Any], side: str, names: Names) -> str:
+    if (cluster := row[side]) is None:
+        return "noise"
+    return printable(f"{cluster} {names[side].get(cluster, '')}".rstrip(), 40)
 
 
 def _more(total: int, shown: int) -> str:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table
 
 from kmeans_pg.rainfall import region_tables
 from kmeans_pg.records import Header
-from kmeans_pg.store import stored, tables
+from kmeans_pg.store import reporting, stored, tables
 from kmeans_pg.store.connection import driver
 
 Row = dict[str, Any]
@@ -72,13 +72,14 @@ def read(connection: Connection, version: Header) -> list[Row]:
     regions = stored.rows(connection, version, region_tables.regions)
     clusters = stored.rows(connection, version, tables.clusters, "algorithm", "cluster_id", "name")
     names = {(row["algorithm"], row["cluster_id"]): row["name"] for row in clusters}
+    given = reporting.names(connection, version)
     fits = grouped(region_tables.region_fits, "cluster_id")
     curves = grouped(region_tables.growth_curves, "cluster_id")
     stations = grouped(region_tables.region_stations, "cluster_id")
     levels = grouped(region_tables.return_levels, "station")
     for region in regions:
         key = region["algorithm"], region["cluster_id"]
-        region["name"] = names[key]
+        region["name"] = given.get(region["algorithm"], {}).get(region["cluster_id"], names[key])
         region |= {"fits": fits[key], "growth_curve": curves[key], "stations": stations[key]}
         for station in stations[key]:
             station["return_levels"] = levels[region["algorithm"], station.pop("station")]

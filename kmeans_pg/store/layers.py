@@ -11,7 +11,7 @@ from kmeans_pg.algorithms import Capability
 from kmeans_pg.errors import DataError
 from kmeans_pg.options import duration
 from kmeans_pg.records import Floats, Header, Layer, LegendEntry
-from kmeans_pg.store import packed_fetch, stored, tables
+from kmeans_pg.store import packed_fetch, reporting, stored, tables
 from kmeans_pg.store.connection import driver
 from kmeans_pg.store.user_queries import directly
 
@@ -50,7 +50,7 @@ def of_result(
     rows = stored.rows(
         connection, version, tables.clusters, *LegendEntry._fields, algorithm=algorithm
     )
-    clusters = [LegendEntry(**row) for row in rows]
+    clusters = [LegendEntry(**row) for row in reporting.named(connection, version, algorithm, rows)]
     this_result = SQL("analysis = {} AND version = {} AND algorithm = {}").format(
         version.analysis, version.number, algorithm
     )

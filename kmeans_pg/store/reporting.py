@@ -23,16 +23,34 @@ def clusters(
     """One algorithm's clusters, the largest first, with each centroid as `x` and `y`."""
     c, geom = tables.clusters.c, column("geom", LargeBinary)
     query = (
-        select(c.cluster_id, c.name, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
+        select(c.cluster_id, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
         .add_columns(c.features, func.ST_X(geom).label("x"), func.ST_Y(geom).label("y"))
-        .add_columns(c.persistence, c.first_time, c.last_time)
+        .add_columns(c.name, c.persistence, c.first_time, c.last_time)
         .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
         .order_by(c.size.desc(), c.cluster_id)
         .limit(most)
     )
     rows = connection.execute(query)
-    names = list(rows.keys())
-    return [dict(zip(names, row, strict=True)) for row in rows.all()]
+    keys = list(rows.keys())
+    found = [dict(zip(keys, row, strict=True)) for row in rows.all()]
+    return named(connection, version, algorithm, found)
+
+
+def names(connection: Connection, version: Header) -> dict[str, dict[int, str]]:
+    """{algorithm: {cluster id: name}}: the names that the owner gave, in any version."""
+    given = select(tables.names).filter_by(analysis=version.analysis)
+    found: dict[str, dict[int, str]] = {}
+    for row in connection.execute(given.order_by(*tables.names.primary_key)):
+        found.setdefault(row.algorithm, {})[row.cluster_id] = row.name
+    return found
+
+
+def named(
+    connection: Connection, version: Header, algorithm: str, rows: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """Rows of the table `clusters`, with the owner's names in place of those that a run gave."""
+    given = names(connection, version).get(algorithm, {})
+    return [row | {"name": given.get(row["cluster_id"], row["name"])} for row in rows]
 
 
 def history(

@@ -1,10 +1,16 @@
-"""Pinning, rolling back, pruning, dropping and sharing. The caller holds the analysis's lock."""
+"""Naming, pinning, rolling back, pruning, dropping and sharing, under the analysis's lock."""
 
 from sqlalchemy import Connection, delete, func, insert, select, text, update
 from sqlalchemy.dialects.postgresql import insert as upsert
 
 from kmeans_pg.records import Header
 from kmeans_pg.store.tables import analyses, grants, jobs, pins, pools, versions
+
+
+def name(
+    connection: Connection, analysis: str, algorithm: str, cluster_id: int, given: str | None
+) -> None:
+    connection.execute(select(func.kmeans.name(analysis, cluster_id, given, algorithm)))
 
 
 def pin(connection: Connection, version: Header, pinned: bool) -> None:

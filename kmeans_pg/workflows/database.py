@@ -100,6 +100,11 @@ class Database:
         """The versions of an analysis, or of all that this role may see, oldest first."""
         return workflows.version.every(self.engine, name and check_name(name))
 
+    def name(self, ref: Reference, cluster_id: int, text: str | None) -> Version:
+        """Name a cluster, in every version that has its id. None removes the name."""
+        named = workflows.version_admin.name_cluster(self.engine, Ref.parse(ref), cluster_id, text)
+        return self.show(named)
+
     def compare(
         self, first: Reference, second: Reference, limit: int | None = None
     ) -> dict[str, Any]:

@@ -71,6 +71,12 @@ class Version(Header):
         with self.reading() as connection:
             return self.one_way(stored.rows(connection, self, tables.agreements, *columns))
 
+    @property
+    def names(self) -> dict[str, dict[int, str]]:
+        """{algorithm: {cluster id: name}}: the names that the owner has given, as they are now."""
+        with self.reading() as connection:
+            return reporting.names(connection, self)
+
     def report(self) -> "Report":
         """Its report, with `.summary`, `.figures` and `.html`. In a notebook it shows itself."""
         from kmeans_pg.workflows.report import compose
@@ -95,7 +101,7 @@ class Version(Header):
     def details(self) -> dict[str, Any]:
         """What `kmeans-pg show --json` prints of it."""
         names = "recommended", "verdict", "srid", "software", "notes", "metrics", "agreement"
-        lists = "candidates", "eps_candidates", "groups"
+        lists = "candidates", "eps_candidates", "groups", "names"
         return self.summary() | {name: getattr(self, name) for name in (*names, *lists)}
 
     def text(self, in_full: bool = False) -> str:

@@ -1,7 +1,9 @@
 """What an owner does with the versions that there are."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 
 from sqlalchemy import Connection, Engine
 
@@ -19,6 +21,19 @@ def changing(engine: Engine, name: str) -> Iterator[Connection]:
         catalog.owned(connection, check_name(name))
         lock(connection, f"analysis {name}")
         yield connection
+
+
+def name_cluster(engine: Engine, ref: Ref, cluster_id: int, text: str | None) -> str:
+    """Returns the reference in full, with the algorithm whose cluster that is."""
+    if not isinstance(cluster_id, Integral) or not 0 <= cluster_id < 2**31:
+        raise OptionError(f"{cluster_id!r} is not a cluster's id.", "Ids count from 0.")
+    if text is not None and (not isinstance(text, str) or re.search("[\0\ud800-\udfff]", text)):
+        raise OptionError(f"A name must be text, which {text!r} is not.")
+    with changing(engine, ref.analysis) as connection:
+        version = catalog.header(connection, ref)
+        algorithm = ref.algorithm or version.main_algorithm
+        version_admin.name(connection, ref.analysis, algorithm, int(cluster_id), text)
+    return f"{version.ref}:{algorithm}"
 
 
 def pin(engine: Engine, ref: Ref, pinned: bool) -> str:

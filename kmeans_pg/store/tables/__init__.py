@@ -104,6 +104,15 @@ grants = Table(
     required("may_run", Boolean),
     belongs_to("analyses", "analysis"),
 )
+names = Table(
+    "names",
+    metadata,
+    key("analysis", Text),
+    key("algorithm", Text),
+    key("cluster_id"),
+    required("name", Text),
+    belongs_to("analyses", "analysis"),
+)
 schedules = Table(
     "schedules",
     metadata,

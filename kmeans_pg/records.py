@@ -68,6 +68,10 @@ class Snapshot:
     weights: Floats | None = None
     features: Floats | None = None  # (n, f)
     times: Times | None = None
+    # None if every row is a point. They are valid, in 2D, and in the coordinates of `locations`.
+    # On the globe they are cut at the antimeridian, and their edges are straight in degrees.
+    shapes: Shapes | None = None
+    shape_hashes: NDArray[np.int64] | None = None  # Equal where shapes are.
     columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
     origins: tuple[tuple[float, float], ...] = ()  # The locations that a stored (0 0) comes to.

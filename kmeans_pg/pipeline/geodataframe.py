@@ -12,6 +12,7 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from kmeans_pg import progress
+from kmeans_pg.compute.shapes.cleaning import attach, clean, repaired, transformed
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.records import Floats, Shapes, Snapshot, Texts, Times, is_finite
 from kmeans_pg.spec import Spec
@@ -39,7 +40,9 @@ def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None
         shapely.get_type_id(geometries) > 0,
     )
     locations = to_target(locations)
-    locations[is_shape] = _centroids(shapely.transform(geometries[is_shape], to_target), geodesic)
+    moved = np.empty(len(frame), object)
+    moved[is_shape] = transformed(geometries[is_shape], to_target)
+    locations[is_shape] = _centroids(moved[is_shape], geodesic)
     faults = {
         "no geometry": shapely.is_missing(geometries),
         "empty geometry": shapely.is_empty(geometries),
@@ -56,11 +59,12 @@ def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None
         weights=_numbers(frame, spec.weight) if spec.weight else None,
         features=np.column_stack(features) if features else None,
         times=_times(frame, spec.time) if spec.time else None,
+        shapes=clean(moved, shapely.is_valid(moved), geodesic) if is_shape.any() else None,
         columns={name: _texts(_column(frame, name)) for name in spec.texts},
     )
     rows = replace(rows, origins=tuple(sorted(o for o in origins if np.isfinite(o).all())))
     unit = crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else None
-    return rows.usable(spec, faults), rows.ids, 1.0 if geodesic else unit
+    return attach(rows.usable(spec, faults), geodesic), rows.ids, 1.0 if geodesic else unit
 
 
 def _say_if_height_varies(geometries: Shapes) -> None:
@@ -134,8 +138,6 @@ def _times(frame: GeoDataFrame, name: str) -> Times:
 
 
 def _centroids(shapes: Shapes, on_globe: bool) -> Floats:
-    """NaN for a shape that could not be transformed."""
-    shapes[~is_finite(shapely.bounds(shapes)).all(axis=1)] = None
     west, south, east, north = shapely.bounds(shapes).T
     found = _repaired_centroids(shapes)
     for i in np.flatnonzero(on_globe & (east - west > 180) & (east - west <= 360)):
@@ -161,7 +163,7 @@ def _has_wide_edge(shape: shapely.Geometry) -> bool:
 
 def _repaired_centroids(shapes: Shapes) -> Floats:
     shapes, invalid = shapes.copy(), ~shapely.is_valid(shapes)
-    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure")
+    shapes[invalid] = repaired(shapes[invalid])
     return shapely.bounds(shapely.centroid(shapes))[:, :2]
 
 

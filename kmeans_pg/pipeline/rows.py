@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,8 +62,7 @@ def check_unique(ids: Texts, spec: Spec) -> Hashes:
 
 def digest(rows: Snapshot) -> str:
     """A hash of all that is in arranged rows."""
-    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
-    arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
+    arrays = _content(rows)
     layout = {name: (values.dtype.str, values.shape) for name, values in arrays.items()}
     total = hashlib.sha256(json.dumps([layout, rows.srid, rows.skipped]).encode())
     for values in arrays.values():
@@ -72,8 +72,7 @@ def digest(rows: Snapshot) -> str:
 
 def unordered_digest(rows: Snapshot) -> str:
     """A hash of all that is in the rows, whatever their order: far quicker than arranging them."""
-    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
-    arrays |= {f"column:{name}": values for name, values in rows.columns.items()}
+    arrays = _content(rows)
     hashes = np.zeros(len(rows), np.uint64)
     for values in arrays.values():
         if values.dtype.kind == "S":
@@ -81,6 +80,13 @@ def unordered_digest(rows: Snapshot) -> str:
         _mix(hashes, np.ascontiguousarray(values).view(np.uint64).reshape(len(rows), -1))
     summary = [list(arrays), len(rows), int(hashes.sum()), rows.srid, rows.skipped]
     return hashlib.sha256(json.dumps(summary).encode()).hexdigest()
+
+
+def _content(rows: Snapshot) -> dict[str, NDArray[Any]]:
+    """Every array. Shapes count by their hashes."""
+    arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
+    arrays.pop("shapes", None)
+    return arrays | {f"column:{name}": values for name, values in rows.columns.items()}
 
 
 @kernel

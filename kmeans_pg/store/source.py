@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import psycopg
 from numpy.typing import NDArray
-from psycopg.sql import SQL, Composable, Identifier, Literal
+from psycopg.sql import SQL, Identifier
 from sqlalchemy import Connection
 
 from kmeans_pg import progress
@@ -25,24 +25,21 @@ _SMALLEST_ROW = 40  # Bytes.
 _NO_ID = b"\xff"  # No text is this in UTF-8.
 _NOWHERE = -1.234e300  # The x of a NULL geometry. A column for that would slow reading by a sixth.
 _UNPLACED = -1.235e300  # The x of a geometry that cannot be transformed.
+_SHAPE = -1.236e300  # The x of a line or polygon, until it is placed.
 
 # The filter ends its own line, so that a comment in it ends there too.
 _ROWS = SQL("FROM {table} WHERE ({where}\n)")
 _COUNT = SQL("SELECT int8send(count(*)) FROM (SELECT {rows} LIMIT {limit}) AS source")
 # With nothing to do but pack, parallel workers spend as long on handing over as they save.
 _ALONE = SQL("SELECT textsend(set_config('max_parallel_workers_per_gather', '0', true))")
-# Points come as they are stored, and are transformed afterwards.
-_PLACE = SQL("CASE WHEN GeometryType({shape}) = 'POINT' THEN {shape} ELSE {other} END")
-_OF_SHAPE = SQL("kmeans_store.place({shape}, {geodesic}, {spherical})")
-_OF_ANY_SHAPE = SQL("kmeans_store.try_place({shape}, {geodesic}, {spherical}, 0)")
-_NO_PLACE = SQL("""
+# Geometries come as they are stored, and are transformed afterwards.
+_IF_POINT = SQL("CASE WHEN GeometryType({shape}) = 'POINT' THEN {shape} END")
+_NO_POINT = SQL("""
     CASE WHEN {shape} IS NULL THEN point({nowhere}, 0)
-         WHEN ST_IsEmpty({shape}) THEN point '(NaN,NaN)' ELSE point({unplaced}, 0) END""")
-# The SRID in which a place comes. If that is EPSG:4326 and not the row's own, the own is negated.
-_SRID = SQL("""
-    CASE ST_SRID({shape}) WHEN 4326 THEN 4326 WHEN 0 THEN 0
-    ELSE CASE WHEN GeometryType({shape}) <> 'POINT' AND {geodesic}
-              THEN -ST_SRID({shape}) ELSE ST_SRID({shape}) END END""")
+         WHEN ST_IsEmpty({shape}) THEN point '(NaN,NaN)' ELSE point({is_shape}, 0) END""")
+_IF_SHAPE = SQL("""
+    CASE WHEN GeometryType({shape}) <> 'POINT' AND NOT ST_IsEmpty({shape})
+         THEN array_send(ARRAY[ST_AsBinary(ST_ForceSFS(ST_Force2D({shape})))]) END""")
 _POINT_Z = "ST_Z({})"
 _MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 
@@ -61,13 +58,16 @@ def read(
     """
     progress.step(f"Reading {spec.source}")
     try:
-        try:
-            with under(connection, settings):
-                found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_SHAPE))
-        except psycopg.errors.InternalError_:  # PostGIS failed on a shape. Find which, more slowly.
-            with under(connection, settings):
-                found = _fetch(ask, relation, spec, _fields(relation, spec, _OF_ANY_SHAPE))
+        with under(connection, settings):
+            found = _fetch(ask, relation, spec, _fields(relation, spec))
         return _snapshot(connection, found, relation, spec, srid)
+    except psycopg.errors.ProgramLimitExceeded as error:
+        if _holds_points(relation, spec):
+            raise
+        raise DataError(
+            f"The shapes of {spec.source} pass the limit of 1 GB, or 60 million vertices.",
+            "Take a part with --where, or cluster a view that has ST_Simplify or ST_Centroid.",
+        ) from error
     except (psycopg.ProgrammingError, psycopg.DataError, psycopg.InternalError) as error:
         raise _unreadable(error, spec) from error
 
@@ -88,17 +88,32 @@ def _snapshot(
         _check_texts(found, spec)
     locations = found["place"]
     x, y = locations.T
-    finite = is_finite(x) & is_finite(y)
+    finite, is_shape = is_finite(x) & is_finite(y), x == _SHAPE
     srids = found["srid"] if "srid" in found else np.full(1, _declared_srid(relation, spec))
-    used = np.unique(srids[finite] if "srid" in found else srids).astype(int).tolist()
-    stored = sorted({abs(srid) for srid in used})
+    stored = np.unique(srids[finite | is_shape] if "srid" in found else srids).astype(int).tolist()
     target = _one_srid(stored, spec, wanted)
-    for srid in used:
-        if srid > 0 and srid != target:
+    for srid in stored:
+        if srid not in (0, target):
             own = finite & (srids == srid)
             rows = slice(None) if own.all() else own
             locations[rows] = reprojection.points(connection, locations[rows], srid, target)
             x[own & ~(is_finite(x) & is_finite(y))] = _UNPLACED
+    shapes = None
+    if is_shape.any():
+        from kmeans_pg.compute.shapes.cleaning import attach  # Points do not wait for shapely.
+        from kmeans_pg.store import source_shapes
+
+        spherical = relation.columns[spec.geometry or ""].base == "geography"
+        geodesic = spec.in_space_of(target).space == "geodesic"
+        shapes = np.empty(len(x), object)
+        shapes[is_shape], locations[is_shape] = source_shapes.read(
+            connection,
+            found.pop("shape"),
+            np.broadcast_to(srids, len(x))[is_shape],
+            source_shapes.Space(target, geodesic, spherical),
+        )
+        x[is_shape & np.isnan(x)] = _UNPLACED
+        finite |= is_shape & is_finite(x)
     faults = {
         "no geometry": x == _NOWHERE,
         "coordinates cannot be transformed": x == _UNPLACED,
@@ -114,6 +129,7 @@ def _snapshot(
         weights=found[f"number:{spec.weight}"] if spec.weight else None,
         features=np.column_stack(features) if features else None,
         times=found.get("time"),
+        shapes=shapes,
         columns={name: found[f"text:{name}"] for name in spec.texts},
         origins=_origins(
             connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
@@ -121,15 +137,16 @@ def _snapshot(
         height=_height(found["z"], features, relation, spec) if "z" in found else None,
     )
     hint = "Check their SRID." if (x == _UNPLACED).any() else ""
-    return snapshot.usable(spec, faults, hint)
+    snapshot = snapshot.usable(spec, faults, hint)
+    return snapshot if shapes is None else attach(snapshot, geodesic)
 
 
-def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packed_fetch.Field]:
+def _fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.Field]:
     key = [Identifier(name) for name in relation.key_columns(spec.id)]
     id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
     raw = relation.unchecked_text
     fields = {"id": packed_fetch.text(id_, f'The key "{spec.id}"', _NO_ID, raw)}
-    fields |= _geometry_fields(relation, spec, of_shape)
+    fields |= _geometry_fields(relation, spec)
     if spec.label:
         length = _LABEL_LENGTH * (4 if raw else 1)  # Unchecked text is cut by the byte.
         label = SQL("left({}::text, {})").format(Identifier(spec.label), length)
@@ -146,25 +163,30 @@ def _fields(relation: Relation, spec: Spec, of_shape: SQL) -> dict[str, packed_f
     return fields
 
 
-def _geometry_fields(
-    relation: Relation, spec: Spec, of_shape: SQL
-) -> dict[str, packed_fetch.Field]:
-    kind = relation.columns[spec.geometry or ""]
+def _geometry_fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.Field]:
+    kind, holds_points = relation.columns[spec.geometry or ""], _holds_points(relation, spec)
     shape = SQL("{}::geometry").format(Identifier(spec.geometry or ""))
-    has_srid = SQL("ST_SRID({}) <> 0").format(shape)
-    geodesic = Literal(spec.space == "geodesic") if spec.space else has_srid
-    place: Composable = shape
-    if not _holds_points(relation, spec):
-        other = of_shape.format(shape=shape, geodesic=geodesic, spherical=kind.base == "geography")
-        place = _PLACE.format(shape=shape, other=other)
-    otherwise = _NO_PLACE.format(shape=shape, nowhere=_NOWHERE, unplaced=_UNPLACED)
-    fields = {"place": packed_fetch.point(place, otherwise)}
-    if not (_holds_points(relation, spec) and _declared_srid(relation, spec)):
-        fields["srid"] = packed_fetch.number(_SRID.format(shape=shape, geodesic=geodesic))
+    point = shape if holds_points else _IF_POINT.format(shape=shape)
+    otherwise = _NO_POINT.format(shape=shape, nowhere=_NOWHERE, is_shape=_SHAPE)
+    fields = {"place": packed_fetch.point(point, otherwise)}
+    if not holds_points:
+        fields["shape"] = packed_fetch.Field(_IF_SHAPE.format(shape=shape), _blobs, 0)
+    if not _declared_srid(relation, spec):
+        fields["srid"] = packed_fetch.number(SQL("ST_SRID({})").format(shape))
     if not re.search(r"\((?!\w+ZM?\b)", kind.spelling):  # Unless its type rules Z out.
         z = SQL(f"CASE WHEN ST_Zmflag({{0}}) > 1 THEN {_MIDDLE_Z} END").format(shape)
         fields["z"] = packed_fetch.present_numbers(z)
     return fields
+
+
+def _blobs(packed: bytes | None) -> NDArray[np.object_]:
+    """The values of arrays that have one each: 20 bytes of header, the length, and the value."""
+    blobs, end = [], 0
+    while packed and end < len(packed):
+        start = end + 24
+        end = start + int.from_bytes(packed[start - 4 : start])
+        blobs.append(packed[start:end])
+    return np.array(blobs, object)
 
 
 def _holds_points(relation: Relation, spec: Spec) -> bool:

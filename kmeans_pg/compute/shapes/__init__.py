@@ -1,0 +1,1 @@
+"""Lines, polygons and multipoints, as shapely geometries."""

@@ -135,6 +135,7 @@ class Assignments:
     strength: Floats | None = None
     group_cluster_id: Ints | None = None  # A cluster of its group, which tells the group of noise.
     previous_cluster_id: Ints | None = None  # or NOISE, or ABSENT
+    stands_alone: Flags | None = None  # Its shape is not in `Clusters.zone`.
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,7 @@ class Clusters:
     outline: Shapes | None = None
     territory: Shapes | None = None
     path: Shapes | None = None
+    zone: Shapes | None = None  # Its shapes, dissolved. Those that stand alone are not repeated.
 
 
 @dataclass(frozen=True)
@@ -225,6 +227,10 @@ class Header:
     @property
     def algorithms(self) -> list[str]:
         return list(self.spec["algorithms"])
+
+    @property
+    def has_shapes(self) -> bool:
+        return bool(self.having("shapes"))
 
     @property
     def main_algorithm(self) -> str:

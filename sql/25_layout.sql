@@ -27,7 +27,8 @@ LANGUAGE sql STABLE RETURN format($sql$
            l.group_cluster_id[slot] AS group_cluster_id,
            nullif(l.previous_cluster_id[slot], -1) AS previous_cluster_id,
            l.previous_cluster_id IS NOT NULL
-               AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2) AS has_changed
+               AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2) AS has_changed,
+           p.shape, l.stands_alone[slot] AS stands_alone
     FROM %s AS r
     JOIN %s AS p ON (p.analysis, p.pool) = (r.analysis, r.pool)
     LEFT JOIN LATERAL (

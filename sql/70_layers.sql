@@ -7,14 +7,15 @@ CALL kmeans_store.set_policy('kmeans_store.layers', 'readers',
     'FOR SELECT USING (analysis IN (SELECT analysis FROM kmeans_store.analyses))');
 
 CREATE OR REPLACE VIEW kmeans.layers WITH (security_invoker) AS
-SELECT analysis, algorithm, kind, name, k.geometry_type, l.srid, k.summary
+SELECT analysis, algorithm, kind, name, coalesce(l.geometry_type, k.geometry_type) AS geometry_type,
+       l.srid, k.summary
 FROM kmeans_store.layers AS l
 JOIN kmeans_store.layer_kinds AS k USING (kind);
 
 CALL kmeans_store.describe('kmeans.layers', 'The views in schema kmeans_layers.', ARRAY[
     'kind', 'Such as points or outlines. kmeans.map_KIND has the same for every version.',
     'name', 'The view''s name.',
-    'geometry_type', 'Point, MultiLineString or MultiPolygon.',
+    'geometry_type', 'Point, MultiPoint, MultiLineString or MultiPolygon; or Geometry for mixed shapes.',
     'srid', 'The SRID of its geometries.',
     'summary', 'What it shows.']);
 
@@ -54,6 +55,42 @@ BEGIN
     RETURN candidate;
 END $$;
 
+-- The type of a result's shapes, which is that of its layers whose kind has the type Geometry.
+CREATE OR REPLACE FUNCTION kmeans_store.shape_type(capabilities text[]) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN (
+    SELECT CASE WHEN count(*) > 1 THEN 'Geometry' ELSE coalesce(min(type), 'MultiPolygon') END
+    FROM (VALUES ('multipoints', 'MultiPoint'), ('lines', 'MultiLineString'),
+                 ('polygons', 'MultiPolygon')) AS types(capability, type)
+    WHERE capability = ANY (capabilities));
+
+-- A multi-part geometry as such a layer has it. The index of shapes is on this expression, so it
+-- must not fail on the shapes of a version that has another type.
+CREATE OR REPLACE FUNCTION kmeans_store.typed_shape(layer kmeans_store.layers, shape text)
+RETURNS text LANGUAGE sql STABLE RETURN kmeans_store.qualified(format(
+    CASE layer.geometry_type WHEN 'Geometry' THEN 'ST_SetSRID(%1$s, %3$s)::geometry(%2$s, %3$s)'
+    ELSE 'ST_SetSRID(ST_CollectionExtract(%1$s, %4$s), %3$s)::geometry(%2$s, %3$s)' END,
+    shape, layer.geometry_type, layer.srid,
+    array_position(ARRAY['MultiPoint', 'MultiLineString', 'MultiPolygon'], layer.geometry_type)));
+
+-- As `index_points`, for the layers of shapes.
+CREATE OR REPLACE PROCEDURE kmeans_store.index_shapes(name text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET max_parallel_maintenance_workers = 0 AS $$
+DECLARE
+    typed text;
+    brin text;
+BEGIN
+    FOR typed IN SELECT DISTINCT kmeans_store.typed_shape(l, 'ST_Multi(shape)')
+                 FROM kmeans_store.layers AS l WHERE (l.analysis, l.kind) = (index_shapes.name, 'shapes') LOOP
+        brin := format('%s_shapes_%s_idx', name, left(encode(sha256(textsend(typed)), 'hex'), 8));
+        IF to_regclass(format('kmeans_store.%I', brin)) IS NULL THEN
+            EXECUTE format('CREATE INDEX %I ON %s USING brin (pool, point, (%s)) WITH (pages_per_range = 8)',
+                           brin, kmeans_store.part(name, 'points'), typed);
+        ELSE
+            PERFORM brin_summarize_new_values(format('kmeans_store.%I', brin)::regclass);
+        END IF;
+    END LOOP;
+END $$;
+
 -- QGIS takes the first column as the key, and the geometry's type and SRID from its typmod.
 -- Points and labels come from the analysis's own parts, since row security would rule out the index.
 -- A layer with no algorithm holds every result that is in its SRID.
@@ -65,8 +102,9 @@ DECLARE
     follows CONSTANT boolean := layer.algorithm IS NOT NULL;
     view CONSTANT text := format('kmeans_layers.%I', layer.name);
     model CONSTANT regclass := format('kmeans.%I', 'map_' || layer.kind);
-    geom CONSTANT text := replace(kmeans_store.typed_point(layer.srid), '(Point',
-                                  '(' || kind.geometry_type);
+    geom CONSTANT text := CASE WHEN layer.geometry_type IS NULL
+        THEN replace(kmeans_store.typed_point(layer.srid), '(Point', '(' || kind.geometry_type)
+        ELSE kmeans_store.typed_shape(layer, 'geom') END;
     columns CONSTANT text := (
         SELECT string_agg(CASE attname
                           WHEN 'fid' THEN 'layer.fid, run.version' || CASE WHEN follows THEN ''
@@ -94,7 +132,7 @@ END $$;
 -- What kmeans.map_points has of one analysis, but with a spatial index: for maps of a fixed version.
 CREATE OR REPLACE FUNCTION kmeans_store.point_versions(analysis text, srid integer)
 RETURNS kmeans_store.layers LANGUAGE sql STABLE
-RETURN ROW(analysis, NULL, 'points', analysis || '_point_versions', srid)::kmeans_store.layers;
+RETURN ROW(analysis, NULL, 'points', analysis || '_point_versions', srid, NULL)::kmeans_store.layers;
 
 CREATE OR REPLACE PROCEDURE kmeans_store.drop_layer(layer kmeans_store.layers, purpose text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '3s' AS $$
@@ -112,7 +150,8 @@ EXCEPTION
         USING ERRCODE = SQLSTATE, HINT = 'Drop that first.';
 END $$;
 
--- Makes the layers that these versions lack. Those not of the current version's SRID are made anew.
+-- Makes the layers that these versions lack. Those not of the current version's SRID are made anew,
+-- as are those whose type cannot hold its shapes.
 CREATE OR REPLACE PROCEDURE kmeans_store.complete_layers(analysis text, numbers integer[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
@@ -124,7 +163,7 @@ DECLARE
         WHERE v.analysis = analysis AND v.version = (
             SELECT current_version FROM kmeans_store.analyses AS a WHERE a.analysis = analysis));
     wanted record;
-    applies boolean;
+    capabilities text[];
     layer kmeans_store.layers;
 BEGIN
     FOR layer IN UPDATE kmeans_store.layers AS l SET srid = srid
@@ -139,19 +178,29 @@ BEGIN
     IF to_regclass(format('kmeans_layers.%I', layer.name)) IS NULL THEN
         CALL kmeans_store.create_layer(layer);
     END IF;
+    FOR layer IN UPDATE kmeans_store.layers AS l SET geometry_type = kmeans_store.shape_type(r.capabilities)
+                 FROM unnest(runs) AS r
+                 WHERE (l.analysis, l.algorithm) = (analysis, r.algorithm) AND r.is_current
+                   AND r.capabilities && ARRAY['shapes', l.kind]
+                   AND l.geometry_type NOT IN ('Geometry', kmeans_store.shape_type(r.capabilities))
+                 RETURNING l.* LOOP
+        CALL kmeans_store.drop_layer(layer, format('change %s to the type %s', analysis, layer.geometry_type));
+        CALL kmeans_store.create_layer(layer);
+    END LOOP;
     FOR wanted IN
-        SELECT DISTINCT r.algorithm, k.kind, k.condition
+        SELECT DISTINCT r.algorithm, k.kind, k.condition, k.geometry_type
         FROM unnest(runs) AS r, kmeans_store.layer_kinds AS k
         WHERE NOT EXISTS (SELECT FROM kmeans_store.layers AS l
                           WHERE (l.analysis, l.algorithm, l.kind) = (analysis, r.algorithm, k.kind))
         ORDER BY r.algorithm, k.kind
     LOOP
-        EXECUTE format('SELECT bool_or(%s) FROM unnest($1) AS run WHERE algorithm = $2',
-                       wanted.condition)
-        INTO applies USING runs, wanted.algorithm;
-        CONTINUE WHEN applies IS NOT TRUE;
+        EXECUTE format('SELECT capabilities FROM unnest($1) AS run WHERE algorithm = $2 AND (%s)
+                        ORDER BY is_current DESC LIMIT 1', wanted.condition)
+        INTO capabilities USING runs, wanted.algorithm;
+        CONTINUE WHEN capabilities IS NULL;
         INSERT INTO kmeans_store.layers VALUES (analysis, wanted.algorithm, wanted.kind,
-            kmeans_store.free_layer_name(analysis, wanted.algorithm, wanted.kind), srid)
+            kmeans_store.free_layer_name(analysis, wanted.algorithm, wanted.kind), srid,
+            CASE wanted.geometry_type WHEN 'Geometry' THEN kmeans_store.shape_type(capabilities) END)
         RETURNING * INTO layer;
         CALL kmeans_store.create_layer(layer);
     END LOOP;
@@ -167,6 +216,7 @@ BEGIN
     CALL kmeans_store.complete_layers(NEW.analysis, ARRAY[version]);
     IF TG_TABLE_NAME = 'analyses' THEN
         CALL kmeans_store.index_current(NEW.analysis);
+        CALL kmeans_store.index_shapes(NEW.analysis);
         CALL kmeans_store.complete_assignments(NEW.analysis);
     END IF;
     NOTIFY qgis;
@@ -188,7 +238,7 @@ DECLARE
     layer kmeans_store.layers;
 BEGIN
     FOR layer IN SELECT * FROM kmeans_store.layers WHERE analysis = OLD.analysis
-                 UNION ALL SELECT OLD.analysis, NULL, NULL, OLD.analysis || suffix, NULL
+                 UNION ALL SELECT OLD.analysis, NULL, NULL, OLD.analysis || suffix, NULL, NULL
                  FROM unnest(ARRAY['_assignments', '_point_versions']) AS suffix LOOP
         CALL kmeans_store.drop_layer(layer, 'drop ' || OLD.analysis);
     END LOOP;
@@ -204,6 +254,7 @@ FOR EACH ROW EXECUTE FUNCTION kmeans_store.drop_layers();
 -- `query` gives the features of one result, which it knows as `run`, a row of kmeans_store.runs. It
 -- may read `points`, as `assigned` gives them.
 -- Its first column is a unique integer `fid`, and one is `geom`.
+-- A `geometry_type` of Geometry stands for that of the result's shapes.
 -- A result gets the layer if it meets `condition`. `columns` and `model` are as in `describe`.
 CREATE OR REPLACE PROCEDURE kmeans_store.define_layer(
     kind text, geometry_type text, summary text, query text,

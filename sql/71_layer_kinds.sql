@@ -12,19 +12,32 @@ BEGIN
     WHERE (analysis, version, algorithm) = (run.analysis, run.version, run.algorithm);
 END $$;
 
-CALL kmeans_store.define_layer('points', 'Point', 'Each point, with its cluster.', $$
-    SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
-           p.cluster_id,
-           (SELECT names FROM kmeans_store.legend(run)) ->> p.cluster_id::text AS cluster_name,
-           coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> p.cluster_id::text,
-                    '#9e9e9e') AS color,
-           p.distance, p.silhouette, p.role, p.confidence, p.weight,
-           kmeans_store.named(run.spec, p.features) AS features, p.geom, p.strength, p.time
-    FROM points AS p
-$$, model => 'kmeans.assignments', columns => ARRAY[
-    'label', 'What maps call it: its --label, such as the station''s name, or else its id.',
-    'cluster_name', 'Its cluster''s name, if that has one.',
-    'color', 'Its cluster''s colour, as #rrggbb. Noise is grey.']);
+-- Two kinds are the rows themselves.
+DO $$
+DECLARE
+    rows record;
+BEGIN
+    FOR rows IN SELECT * FROM (VALUES
+        ('points', 'p.geom', 'Point', 'true', 'Each point, with its cluster.', '{}'::text[]),
+        ('shapes', 'ST_Multi(p.shape)', 'Geometry', '''shapes'' = ANY (run.capabilities)',
+         'Each line or polygon, with its cluster.',
+         ARRAY['geom', 'Its shape in the version''s SRID, repaired if it was invalid.'])
+    ) AS kinds(kind, geom, geometry_type, condition, summary, columns) LOOP
+        CALL kmeans_store.define_layer(rows.kind, rows.geometry_type, rows.summary, format($query$
+            SELECT p.point AS fid, p.source_id, coalesce(p.label, p.source_id) AS label,
+                   p.cluster_id,
+                   (SELECT names FROM kmeans_store.legend(run)) ->> p.cluster_id::text AS cluster_name,
+                   coalesce((SELECT colors FROM kmeans_store.legend(run)) ->> p.cluster_id::text,
+                            '#9e9e9e') AS color,
+                   p.distance, p.silhouette, p.role, p.confidence, p.weight,
+                   kmeans_store.named(run.spec, p.features) AS features, %s AS geom, p.strength, p.time
+            FROM points AS p WHERE %s
+        $query$, rows.geom, rows.condition), rows.condition, rows.columns || ARRAY[
+            'label', 'What maps call it: its --label, such as the station''s name, or else its id.',
+            'cluster_name', 'Its cluster''s name, if that has one.',
+            'color', 'Its cluster''s colour, as #rrggbb. Noise is grey.'], 'kmeans.assignments');
+    END LOOP;
+END $$;
 
 CALL kmeans_store.define_layer('changes', 'Point',
     'The points that changed cluster since the previous version.', $$
@@ -64,6 +77,27 @@ BEGIN
         $query$, shape.stored_as), shape.condition, ARRAY['geom', shape.summary], 'kmeans.clusters');
     END LOOP;
 END $$;
+
+-- A shape that meets no other of its cluster is not stored again in the cluster's `zone`.
+-- OFFSET keeps the planner from collecting the shapes once for each cluster.
+CALL kmeans_store.define_layer('zones', 'Geometry', 'Each cluster''s shapes, dissolved into one.', $$
+    SELECT c.cluster_id AS fid, c.cluster_id, coalesce(c.given_name, c.name) AS name, c.color,
+           c.size, c.weight, c.radius, c.wcss, c.silhouette, c.jaccard, c.drift,
+           kmeans_store.named(run.spec, c.features) AS features, c.group_name,
+           ST_Multi(ST_CollectionExtract(z.shape)) AS geom, c.persistence, c.first_time, c.last_time
+    FROM (SELECT cluster_id, ST_Collect(shape) AS shape
+          FROM (SELECT cluster_id, zone FROM kmeans_store.clusters AS c
+                WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
+                  AND NOT ST_IsEmpty(zone)
+                UNION ALL SELECT cluster_id, shape FROM points
+                WHERE stands_alone AND 'shapes' = ANY (run.capabilities)) AS parts(cluster_id, shape)
+          GROUP BY cluster_id) AS z,
+    LATERAL (SELECT c.*, n.name AS given_name FROM kmeans_store.clusters AS c
+             LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id)
+             WHERE (c.analysis, c.version, c.algorithm, c.cluster_id)
+                 = (run.analysis, run.version, run.algorithm, z.cluster_id) OFFSET 0) AS c
+$$, 'run.capabilities && ARRAY[''shapes'', ''zones'']', model => 'kmeans.clusters', columns => ARRAY[
+    'geom', 'Its shapes, dissolved. For a contiguous zone of points, the area nearest to them.']);
 
 -- QGIS animates by time alone, so each iteration is given a second.
 CALL kmeans_store.define_layer('history', 'Point', 'Each centroid at each iteration.', $$

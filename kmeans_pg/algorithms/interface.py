@@ -32,6 +32,11 @@ class Capability(StrEnum):
     CORE_POINTS = auto()  # Core points within eps define the clusters, and label new points.
     HIERARCHY = auto()  # Points have a strength, clusters a persistence. The nearest point labels.
     TIME = auto()  # With --time, the rows of a cluster are also close in time.
+    # These follow from the rows, whatever the algorithm.
+    SHAPES = auto()  # The rows are not all points, and their shapes are stored. Among them are:
+    POLYGONS = auto()
+    LINES = auto()
+    MULTIPOINTS = auto()  # or points.
 
 
 @dataclass(frozen=True)

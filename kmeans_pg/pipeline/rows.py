@@ -20,7 +20,7 @@ from kmeans_pg.spec import Spec
 Hashes = NDArray[np.uint64]
 Ranks = NDArray[np.int64]
 
-STORED_FIELDS = "locations", "labels", "weights", "features", "times"  # Besides the ids.
+STORED_FIELDS = "locations", "labels", "weights", "features", "times", "shape_hashes"  # And ids.
 _DEPTH = CELL_BITS // 2  # How often the curve halves each axis.
 
 

@@ -12,7 +12,7 @@ from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.runtime.threads import in_chunks, side_by_side
 from kmeans_pg.compute.scores.stability import Stability, stability
-from kmeans_pg.pipeline import groups, lineage, validity
+from kmeans_pg.pipeline import groups, lineage, validity, zone_shapes
 from kmeans_pg.pipeline.comparison import compare, scores_of
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
@@ -98,7 +98,8 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     if before:
         metrics |= lineage.drift_metrics(assignments.cluster_id, drift, before)
     tables = found.tables | {"groups": [group.row for group in of_groups if group.row]}
-    return Result(list(fit.algorithm.capabilities), assignments, clusters, metrics, history, tables)
+    capabilities: list[str] = [*fit.algorithm.capabilities, *zone_shapes.capabilities(inputs)]
+    return Result(capabilities, assignments, clusters, metrics, history, tables)
 
 
 def _score_group(

@@ -2,7 +2,8 @@
 
 A column's dtype must be the table's type: int16, int32, int64, float32, float64, bool, bytes
 ("S", UTF-8) for text, or what `geometry_points` returns. Two dimensions make an array in each row.
-NaN and a masked entry are NULL, as is an array of only those. A scalar fills its column.
+NaN and a masked entry are NULL, as is an array of only those. A scalar fills its column. A column
+may also be `Blobs`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -14,7 +15,7 @@ from psycopg import pq, sql
 from psycopg.adapt import Dumper
 from sqlalchemy import Connection
 
-from kmeans_pg.records import Floats
+from kmeans_pg.records import Floats, Shapes
 from kmeans_pg.store.connection import driver
 from kmeans_pg.tabular import Blobs, Column, at_every_byte
 
@@ -34,14 +35,23 @@ def geometry_points(locations: Floats, srid: int) -> NDArray[np.void]:
     return points.view(f"V{points.itemsize}")
 
 
+def geometries(shapes: Shapes, srid: int) -> Blobs:
+    """A column of any PostGIS geometries."""
+    import shapely  # A source of points does not wait for it.
+
+    return Blobs.of(shapely.to_wkb(shapely.set_srid(shapes, srid), include_srid=True).tolist())
+
+
 def copy(connection: Connection, table: sql.Identifier, columns: Mapping[str, Any]) -> None:
     """Append rows with COPY. Columns that are None are left to their defaults."""
     columns = {name: values for name, values in columns.items() if values is not None}
-    n = max(len(values) for values in columns.values() if np.ndim(values))
-    arrays = [v if np.ndim(v) else np.broadcast_to(v, n) for v in columns.values()]
-    size = 1 + _CHUNK // sum(4 + _values(values[:0]).itemsize for values in arrays)
-    starts = range(0, n, size)
-    chunks = (_rows([values[start : start + size] for values in arrays]) for start in starts)
+    whole = {name: v for name, v in columns.items() if isinstance(v, Blobs) or np.ndim(v)}
+    n = max(map(len, whole.values()))
+    arrays = [v if name in whole else np.broadcast_to(v, n) for name, v in columns.items()]
+    widths = (v.nbytes // n if isinstance(v, Blobs) else _values(v[:0]).itemsize for v in arrays)
+    size = 1 + _CHUNK // sum(4 + width for width in widths)
+    rows = encode if any(isinstance(values, Blobs) for values in arrays) else _rows
+    chunks = (rows([values[at : at + size] for values in arrays]) for at in range(0, n, size))
     copy_encoded(connection, table, columns, chunks)
 
 

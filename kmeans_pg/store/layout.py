@@ -107,6 +107,8 @@ def _copy_points(
         "weight": rows.weights,
         "features": rows.features,
         "time": None if rows.times is None else rows.times - bulk.EPOCH,
+        "shape": None if rows.shapes is None else bulk.geometries(rows.shapes, rows.srid),
+        "shape_hash": rows.shape_hashes,
     }
     bulk.copy(connection, _part(analysis, "points"), columns)
 

@@ -58,6 +58,25 @@ def array(value: Composable, dtype: str, width: int) -> Field:
     return Field(packed, lambda piece: bulk.arrays(piece, dtype, width), 20 + 12 * width)
 
 
+def integer(value: Composable) -> Field:
+    return Field(SQL("int8send({})").format(value), lambda piece: bulk.numbers(piece, "i8"), 8)
+
+
+def present_bytes(value: Composable, is_present: Composable, width: int = 0) -> Field:
+    """Values of any length, as objects. Those that are not present are left out."""
+
+    def unpack(piece: bytes | None) -> NDArray[Any]:
+        values, end = [], 0
+        while piece and end < len(piece):
+            start = end + 24  # After an array's header and its entry's length.
+            end = start + int.from_bytes(piece[start - 4 : start])
+            values.append(piece[start:end])
+        return np.array(values, object)
+
+    packed = SQL("CASE WHEN {} THEN array_send(ARRAY[{}]) END").format(is_present, value)
+    return Field(packed, unpack, width)
+
+
 def text(value: Composable, what: str, null: bytes = b"", raw: bool = False) -> Field:
     """UTF-8, or if `raw` the stored bytes. `what` names it in the error for too long a value."""
 

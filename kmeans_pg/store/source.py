@@ -37,9 +37,8 @@ _IF_POINT = SQL("CASE WHEN GeometryType({shape}) = 'POINT' THEN {shape} END")
 _NO_POINT = SQL("""
     CASE WHEN {shape} IS NULL THEN point({nowhere}, 0)
          WHEN ST_IsEmpty({shape}) THEN point '(NaN,NaN)' ELSE point({is_shape}, 0) END""")
-_IF_SHAPE = SQL("""
-    CASE WHEN GeometryType({shape}) <> 'POINT' AND NOT ST_IsEmpty({shape})
-         THEN array_send(ARRAY[ST_AsBinary(ST_ForceSFS(ST_Force2D({shape})))]) END""")
+_IS_SHAPE = SQL("GeometryType({0}) <> 'POINT' AND NOT ST_IsEmpty({0})")
+_PLAIN = SQL("ST_AsBinary(ST_ForceSFS(ST_Force2D({})))")  # Curves become lines.
 _POINT_Z = "ST_Z({})"
 _MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 
@@ -170,23 +169,13 @@ def _geometry_fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.F
     otherwise = _NO_POINT.format(shape=shape, nowhere=_NOWHERE, is_shape=_SHAPE)
     fields = {"place": packed_fetch.point(point, otherwise)}
     if not holds_points:
-        fields["shape"] = packed_fetch.Field(_IF_SHAPE.format(shape=shape), _blobs, 0)
+        fields["shape"] = packed_fetch.present_bytes(_PLAIN.format(shape), _IS_SHAPE.format(shape))
     if not _declared_srid(relation, spec):
         fields["srid"] = packed_fetch.number(SQL("ST_SRID({})").format(shape))
     if not re.search(r"\((?!\w+ZM?\b)", kind.spelling):  # Unless its type rules Z out.
         z = SQL(f"CASE WHEN ST_Zmflag({{0}}) > 1 THEN {_MIDDLE_Z} END").format(shape)
         fields["z"] = packed_fetch.present_numbers(z)
     return fields
-
-
-def _blobs(packed: bytes | None) -> NDArray[np.object_]:
-    """The values of arrays that have one each: 20 bytes of header, the length, and the value."""
-    blobs, end = [], 0
-    while packed and end < len(packed):
-        start = end + 24
-        end = start + int.from_bytes(packed[start - 4 : start])
-        blobs.append(packed[start:end])
-    return np.array(blobs, object)
 
 
 def _holds_points(relation: Relation, spec: Spec) -> bool:

@@ -10,6 +10,8 @@ from sqlalchemy import Connection, Table, select
 from kmeans_pg.records import Floats, Header, Ints, Snapshot
 from kmeans_pg.store import layout, packed_fetch, tables
 
+_WKB = SQL("ST_AsBinary(shape)")
+
 
 class Centroids(NamedTuple):
     """A result's m clusters, in fitted order."""
@@ -39,9 +41,15 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
         "weights": version.spec["weight"] and packed_fetch.number(SQL("weight")),
         "times": version.spec["time"] and packed_fetch.time(SQL("time")),
         "features": width and packed_fetch.array(SQL("features"), "f8", width),
+        "shape_hashes": version.has_shapes and packed_fetch.integer(SQL("shape_hash")),
+        "shapes": version.has_shapes and packed_fetch.present_bytes(_WKB, SQL("true"), 10_000),
     }
     fields = {name: field for name in names if (field := stored[name])}
     found = layout.read_points(connection, version, fields)
+    if "shapes" in found:
+        import shapely  # Points do not wait for it.
+
+        found["shapes"] = shapely.from_wkb(found["shapes"])
     return {name: found.get(name) for name in names}
 
 

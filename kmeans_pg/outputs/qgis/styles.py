@@ -72,11 +72,12 @@ def look(layer: Layer) -> Look:
     }
     plain = {
         "Point": symbols.marker("circle", 2),
+        "MultiPoint": symbols.marker("circle", 2),
         "MultiLineString": symbols.line(0.4),
         "MultiPolygon": symbols.area(0.15, symbols.line(0.25)),
     }
     title = layer.kind.replace("_", " ").capitalize()
-    return looks.get(layer.kind, Look(title, plain[layer.geometry_type]))
+    return looks.get(layer.kind, Look(title, plain.get(layer.geometry_type, plain["MultiPolygon"])))
 
 
 def style(layer: Layer) -> list[Element]:

@@ -184,6 +184,7 @@ layers = Table(
     *(key(name, Text) for name in ("analysis", "algorithm", "kind")),
     required("name", Text),
     required("srid", Integer),
+    Column("geometry_type", Text),  # NULL if it is that of its kind.
     belongs_to("analyses", "analysis"),
 )
 skipped = of_version("skipped", key("reason", Text), required("source_ids", ARRAY(Text)))
@@ -206,6 +207,7 @@ labels = Table(
     Column("previous_cluster_id", ARRAY(Integer)),  # NULL if no point of the block changed.
     Column("strength", ARRAY(Double)),
     Column("group_cluster_id", ARRAY(Integer)),
+    Column("stands_alone", ARRAY(Boolean)),
     postgresql_partition_by="LIST (analysis)",
 )
 

@@ -3,7 +3,17 @@
 from typing import Any
 
 from geoalchemy2 import Geometry
-from sqlalchemy import ARRAY, Column, DateTime, Double, Integer, SmallInteger, Table, Text
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Column,
+    DateTime,
+    Double,
+    Integer,
+    SmallInteger,
+    Table,
+    Text,
+)
 
 from kmeans_pg.store.tables import clusters
 from kmeans_pg.store.tables.parts import metadata, required
@@ -29,9 +39,11 @@ points = Table(
     Column("time", DateTime),
     required("block", Integer),
     required("slot", SmallInteger),
+    shape("shape"),  # NULL in a pool of points alone.
+    Column("shape_hash", BigInteger),
     postgresql_partition_by="LIST (analysis)",
 )
 
 clusters.append_column(shape("geom", nullable=False))
-for name in ("outline", "territory", "path"):
+for name in ("outline", "territory", "path", "zone"):
     clusters.append_column(shape(name))

@@ -13,7 +13,8 @@ RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT cor
 -- rows of kmeans_store.runs. With an `analysis` it reads that one's parts, free of row security.
 --
 -- Where the results are not known before the query starts, a plain join would read the labels of
--- every version. There WITH keeps it a lookup by index, which the server reuses within a block.
+-- every version. For current results it is told their numbers. For others, WITH keeps it a lookup
+-- by index, which the server reuses within a block, but does not share among parallel workers.
 -- ON lets the planner leave out the other analyses' parts, unlocked. The join is LEFT and its filter
 -- is not strict, so that the planner never expects fewer rows than there are points.
 CREATE OR REPLACE FUNCTION kmeans_store.assigned(runs text, analysis text DEFAULT NULL) RETURNS text
@@ -33,13 +34,21 @@ LANGUAGE sql STABLE RETURN format($sql$
     JOIN %s AS p ON (p.analysis, p.pool) = (r.analysis, r.pool)
     LEFT JOIN LATERAL (
         %s SELECT * FROM %s
-        WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block)
+        WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block) %s
     ) AS l ON l.analysis = r.analysis
     WHERE coalesce(l.cluster_id[slot], -2) <> -2
 $sql$, runs,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.points' ELSE kmeans_store.part(analysis, 'points') END,
     CASE runs WHEN 'kmeans_store.runs' THEN 'WITH fence AS (SELECT)' END,
-    CASE WHEN analysis IS NULL THEN 'kmeans_store.labels' ELSE kmeans_store.part(analysis, 'labels') END);
+    CASE WHEN analysis IS NULL THEN 'kmeans_store.labels' ELSE kmeans_store.part(analysis, 'labels') END,
+    CASE runs WHEN '(SELECT * FROM kmeans_store.runs WHERE is_current)'
+              THEN 'AND version = ANY ((SELECT kmeans_store.current_numbers())::integer[])' END);
+
+CREATE OR REPLACE FUNCTION kmeans_store.current_numbers() RETURNS integer[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(SELECT DISTINCT current_version FROM kmeans_store.analyses);
+END $$;
 
 -- An analysis's current version. `members` has a bit for each point of the pool, or is NULL for
 -- the first `n_points`. It is read whole here, so that a query does not read it for each point.

@@ -50,13 +50,17 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE BEGIN ATOMIC
 END;
 
 DO $$
-BEGIN
-    EXECUTE format('
-        CREATE OR REPLACE VIEW kmeans.assignments WITH (security_invoker) AS
+DECLARE
+    view CONSTANT text := '
+        CREATE OR REPLACE VIEW kmeans.%s WITH (security_invoker) AS
         SELECT analysis, version, algorithm, source_id, cluster_id, distance, geom, silhouette, role,
                confidence, label, weight, kmeans_store.named(spec, features) AS features,
                is_current, strength, time
-        FROM (%s) AS assigned', kmeans_store.assigned('kmeans_store.runs'));
+        FROM (%s) AS assigned';
+BEGIN
+    EXECUTE format(view, 'assignments', kmeans_store.assigned('kmeans_store.runs'));
+    EXECUTE format(view, 'current_assignments',
+                   kmeans_store.assigned('(SELECT * FROM kmeans_store.runs WHERE is_current)'));
 END $$;
 
 CALL kmeans_store.describe('kmeans.assignments', 'Each point''s cluster, in every version.', ARRAY[
@@ -70,9 +74,6 @@ CALL kmeans_store.describe('kmeans.assignments', 'Each point''s cluster, in ever
     'features', 'Its --features, by name.',
     'strength', 'For HDBSCAN: how firmly it belongs to its cluster, from 0 (noise) to 1.',
     'time', 'Its --time: in UTC, if the source''s has a zone.']);
-
-CREATE OR REPLACE VIEW kmeans.current_assignments WITH (security_invoker) AS
-SELECT * FROM kmeans.assignments WHERE is_current;
 
 CALL kmeans_store.describe('kmeans.current_assignments',
     'Each point''s cluster, in current versions.', model => 'kmeans.assignments');

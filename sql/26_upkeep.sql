@@ -96,8 +96,9 @@ BEGIN
 END $$;
 
 -- Copies the keys of a pool's new points into its table of keys. Returns how many there were.
+-- They keep the points' order, in which a scan finds each block of labels once.
 CREATE OR REPLACE FUNCTION kmeans_store.copy_keys(pool kmeans_store.pools) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET work_mem = '128MB'
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off
 SET max_parallel_maintenance_workers = 2 AS $$
 DECLARE
     keys CONSTANT text := kmeans_store.keys_of(pool);
@@ -124,11 +125,10 @@ BEGIN
     -- The id of a key of several columns is the text of a row. OFFSET has it parsed only once.
     EXECUTE format(CASE WHEN cardinality(pool.key_types) = 1
         THEN 'INSERT INTO %1$s SELECT source_id::%3$s, pool, point, block, slot
-              FROM %2$s WHERE pool = $1 AND point >= $2 ORDER BY 1'
+              FROM %2$s WHERE pool = $1 AND point >= $2'
         ELSE $sql$INSERT INTO %1$s SELECT (key).*
                   FROM (SELECT (concat_ws(',', left(source_id, -1), pool, point, block, slot) || ')')::%1$s
-                        FROM %2$s WHERE pool = $1 AND point >= $2 OFFSET 0) AS parsed(key)
-                  ORDER BY 1, 2$sql$ END,
+                        FROM %2$s WHERE pool = $1 AND point >= $2 OFFSET 0) AS parsed(key)$sql$ END,
         keys, kmeans_store.part(pool.analysis, 'points'), pool.key_types[1])
     USING pool.pool, pool.n_indexed;
     GET DIAGNOSTICS n = ROW_COUNT;

@@ -1,13 +1,16 @@
 -- Making, indexing, compacting and removing the tables that belong to one analysis.
 
--- Joins are sized by the statistics of `points` as a whole. Only an ANALYZE of all analyses gathers
--- those, so they are stated here in a form that holds for any of them. A pool counts as all the
--- points: planning for too many rows costs far less than planning for too few.
+-- Joins are sized by the statistics of `points` and `labels` as a whole. Only an ANALYZE of all
+-- analyses gathers those, so they are stated here in a form that holds for any of them. A pool or a
+-- result counts as all the rows: planning for too many costs far less than planning for too few.
 CALL kmeans_store.limit_statistics('kmeans_store.points', 'analysis', 'pool', 'block', 'source_id');
 ALTER TABLE ONLY kmeans_store.points
     ALTER analysis SET (n_distinct_inherited = 1), ALTER pool SET (n_distinct_inherited = 1),
     ALTER block SET (n_distinct_inherited = -0.03),
     ALTER source_id SET (n_distinct_inherited = -1), ALTER source_id SET STATISTICS 1;
+ALTER TABLE ONLY kmeans_store.labels
+    ALTER analysis SET (n_distinct_inherited = 1), ALTER version SET (n_distinct_inherited = 1),
+    ALTER algorithm SET (n_distinct_inherited = 1);
 
 -- For each table of one analysis. A publication of all tables would refuse a DELETE from one that
 -- has no replica identity.
@@ -187,7 +190,7 @@ BEGIN
     END LOOP;
     IF NOT EXISTS (SELECT FROM pg_stats WHERE (schemaname, tablename, attname)
                                             = ('kmeans_store', 'points', 'block')) THEN
-        ANALYZE (SKIP_LOCKED) kmeans_store.points;
+        ANALYZE (SKIP_LOCKED) kmeans_store.points, kmeans_store.labels;
     END IF;
 END $$;
 

@@ -29,8 +29,9 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
 -- One row for each algorithm of each version: what the views below start from. DISTINCT removes
 -- nothing. It has the planner size this by itself, as at least one row: merged into a user's query,
 -- each of these joins would divide the estimate, and a million points would be planned as one.
+-- Its first column is in no join: a merge join on the others alone would compare all pairs of rows.
 CREATE OR REPLACE VIEW kmeans_store.runs WITH (security_invoker) AS
-SELECT DISTINCT ON (1, 2, 3, 4)
+SELECT DISTINCT ON (v.snapshot, 1, 2, 3, 4)
        r.analysis, r.version, r.algorithm, r.version = a.current_version AS is_current,
        v.snapshot, v.srid, v.spec, v.frame, r.capabilities, v.pool
 FROM kmeans_store.results AS r

@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from kmeans_pg import __version__
+from kmeans_pg import __version__, lazy
 from kmeans_pg.cli import cluster, db, load, outputs, regions, scheduling, setup, version_admin
 from kmeans_pg.cli.common import Sections, remember_database
 
@@ -60,6 +60,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # While one thread imports, another that receives rows would wait 5 ms for each packet.
     sys.setswitchinterval(0.0005)
+    lazy.owns_process = True
     try:
         cli(sys.argv[1:], prog_name="kmeans-pg")
     finally:

@@ -81,7 +81,8 @@ class Previous:
         """The same, for other rows than those `before`, which it was made of."""
         stood = positions(rows.ids, before.ids)
         stayed = stood >= 0
-        shifts = np.abs(rows.locations[stayed] - before.locations[stood[stayed]]).max(axis=1)
+        steps = np.abs(rows.locations - before.locations.take(stood, axis=0))
+        shifts = np.maximum(*steps.T)[stayed]
         # A row that moves as far as the rows are spread is, for a choice, another row.
         near = stayed.copy()
         near[stayed] = shifts <= before.locations[:: 1 + len(before) // 50_000].std(axis=0).max()

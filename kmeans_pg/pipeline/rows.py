@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kmeans_pg.compute.coordinates.validation import check_weights
 from kmeans_pg.compute.index.unique_points import CELL_BITS, MOST_ROWS, ROW_BITS, extent
 from kmeans_pg.compute.runtime.compiling import kernel
-from kmeans_pg.compute.runtime.threads import in_chunks
+from kmeans_pg.compute.runtime.threads import in_chunks, in_threads
 from kmeans_pg.errors import DataError
 from kmeans_pg.pipeline import bad_locations
 from kmeans_pg.records import Floats, Ints, Snapshot, Texts
@@ -104,12 +104,19 @@ def _mix(hashes: Hashes, words: Hashes) -> None:
 
 def positions(ids: Texts, among: Texts) -> NDArray[np.intp]:
     """Where each id stands among the others, or -1."""
-    keys, other_keys = _keys(ids), _keys(among)
-    order, other_order = np.argsort(keys), np.argsort(other_keys)
+    (keys, order), (other_keys, other_order) = in_threads(_sorted_keys, (ids, among))
     found = np.empty(len(ids), np.intp)
-    nearest = np.searchsorted(other_keys[other_order], keys[order])
-    found[order] = other_order[np.minimum(nearest, len(among) - 1)]
-    return np.where(among[found] == ids, found, -1)
+
+    def match(part: slice) -> NDArray[np.intp]:
+        return other_order.take(other_keys.searchsorted(keys[part]), mode="clip")
+
+    found[order] = in_chunks(match, len(ids))
+    return in_chunks(lambda p: np.where(among[found[p]] == ids[p], found[p], -1), len(ids))
+
+
+def _sorted_keys(ids: Texts) -> tuple[Hashes, NDArray[np.intp]]:
+    order = np.argsort(keys := _keys(ids))
+    return keys[order], order
 
 
 def unchanged(rows: Snapshot, before: Snapshot, stood: NDArray[np.intp]) -> NDArray[np.intp]:

@@ -34,7 +34,12 @@ def prepare_with_previous(
             stored_rows()
         return _results(connection, plan, current, srid)
 
-    inputs, results = side_by_side(partial(prepare, rows, spec, unit), fetch)
+    def prepared() -> Inputs:
+        inputs = prepare(rows, spec, unit)
+        _ = inputs.digest, spec.by or inputs.index.tree  # Needed later, and the server is busy now.
+        return inputs
+
+    inputs, results = side_by_side(prepared, fetch)
     previous = Previous(results, plan.analysis.next_cluster_ids)
     if inputs.digest != current.digest or not layout.keeps_order(connection, current):
         return inputs, previous.moved_to(inputs.rows, stored_rows())

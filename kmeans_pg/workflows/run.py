@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
-from kmeans_pg import messages, progress
+from kmeans_pg import lazy, messages, progress
 from kmeans_pg.records import Reuse
 from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
@@ -95,9 +94,15 @@ def _as_owner(engine: Engine, name: str) -> tuple[Engine, bool]:
 def _importing_meanwhile() -> Iterator[None]:
     """numba takes as long to start as a million rows to read, so do both at once."""
     with ThreadPoolExecutor(1) as thread:
-        # If this fails, so will the run's own import, and say why.
-        thread.submit(lambda: import_module("kmeans_pg.pipeline").warm_up())
+        thread.submit(_start_numba)  # If this fails, so will the run's own import, and say why.
         yield
+
+
+def _start_numba() -> None:
+    from kmeans_pg.pipeline import warm_up
+
+    with lazy.hidden("scipy.linalg.cython_blas"):  # A sixth of a small run, for no kernel of ours.
+        warm_up()
 
 
 def _history(plan: Plan, fits: "dict[str, Fit]", notes: list[str]) -> dict[str, Any]:

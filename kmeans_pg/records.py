@@ -25,11 +25,17 @@ Shapes = NDArray[np.object_]  # shapely geometries
 
 NOISE = -1
 ABSENT = -2  # The point was not in that version.
+_STATISTICS = "share", "mean", "sd", "q1", "median", "q3"
+PROFILE_NUMBERS = "difference", *_STATISTICS, *(f"overall_{name}" for name in _STATISTICS)
 _YEARS = np.array(["0001", "10000"], "M8[us]").view(np.int64)  # What Python and QGIS can show.
 
 
 def is_finite(values: NDArray[Any]) -> Flags:
     return np.abs(values) < 1e100  # Larger numbers are fill values, and overflow when squared.
+
+
+def is_time(values: Times) -> Flags:
+    return (values >= _YEARS[0]) & (values < _YEARS[1])
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Snapshot:
     shapes: Shapes | None = None
     shape_hashes: NDArray[np.int64] | None = None  # Equal where shapes are.
     columns: dict[str, Texts] = field(default_factory=dict)  # Empty text is NULL.
+    described: dict[str, Floats | Times | Texts] = field(default_factory=dict)  # For profiles.
     skipped: dict[str, list[str]] = field(default_factory=dict)  # The ids left out, by reason.
     origins: tuple[tuple[float, float], ...] = ()  # The locations that a stored (0 0) comes to.
     height: Height | None = None
@@ -93,7 +100,9 @@ class Snapshot:
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray)
         }
-        return replace(self, **arrays, columns={c: v[rows] for c, v in self.columns.items()})
+        for name in ("columns", "described"):
+            arrays[name] = {column: values[rows] for column, values in vars(self)[name].items()}
+        return replace(self, **arrays)
 
     def usable(self, spec: "Spec", faults: dict[str, Flags], hint: str = "") -> "Snapshot":
         """Skip the rows with these faults of geometry, and those that lack a number or a time."""
@@ -106,7 +115,7 @@ class Snapshot:
             faults[f"{name} is missing"] = np.isnan(values)
             faults[f"{name} is not finite"] = ~is_finite(values)
         if self.times is not None:
-            faults[f"{spec.time} is missing"] = (self.times < _YEARS[0]) | (self.times >= _YEARS[1])
+            faults[f"{spec.time} is missing"] = ~is_time(self.times)
         if not len(rows := self.without(faults)):
             counts = "; ".join(f"{reason}: {len(ids):,}" for reason, ids in rows.skipped.items())
             raise DataError(f"No row of {spec.source} can be clustered ({counts}).", hint)

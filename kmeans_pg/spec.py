@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from kmeans_pg import algorithms, messages
 from kmeans_pg.algorithms import Algorithm
 from kmeans_pg.errors import OptionError, suggest
-from kmeans_pg.input_limits import MAX_FEATURES
+from kmeans_pg.input_limits import MAX_DESCRIBED, MAX_FEATURES
 from kmeans_pg.messages import Finding
 from kmeans_pg.options import (
     Option,
@@ -99,6 +99,9 @@ class Spec:
     location_share: float = option(
         0.5, number(0, 1), "SHARE", "Location's share of the variance beside --features."
     )
+    describe: tuple[str, ...] = option(
+        (), names, "COLUMNS", "Profile these columns without clustering by them.", of_source=True
+    )
     weight: str | None = _column("How much each row counts.")
     time: str | None = _column("Each row's date or timestamp, for --within.", starts_over=True)
     by: str | None = _column("Cluster each of this column's groups apart.", starts_over=True)
@@ -116,6 +119,10 @@ class Spec:
             raise OptionError(
                 f"There are {len(spec.features)} features; the limit is {MAX_FEATURES}.",
                 "Name fewer --features, or combine some in a view.",
+            )
+        if len(spec.describe) > MAX_DESCRIBED:
+            raise OptionError(
+                f"--describe has {len(spec.describe)} columns; the limit is {MAX_DESCRIBED}."
             )
         for name in spec.algorithms:
             spec.algorithm(name).check(spec)

@@ -8,7 +8,7 @@ from typing import Any
 
 from kmeans_pg import algorithms
 from kmeans_pg.algorithms import title_of
-from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs import glossary, profiles
 from kmeans_pg.outputs.glossary import Groups, Metrics, degrees
 from kmeans_pg.records import Header
 from kmeans_pg.words import count, group_title, printable
@@ -41,6 +41,7 @@ def version(
     agreement: list[dict[str, Any]],
     groups: Groups,
     clusters: list[dict[str, Any]],
+    described: list[dict[str, Any]],
 ) -> str:
     """A version: its verdict, its largest clusters, and its algorithms side by side."""
     marks = [word for word, on in (("current", header.is_current), ("pinned", header.pinned)) if on]
@@ -69,6 +70,10 @@ def version(
         caption = printable(f"The clusters of {title_of(header.featured)}:")
         head, shown = cluster_table(header, clusters)
         parts.append(f"{caption}\n{table(head, shown, '<<' if 'Name' in head else '<')}{more}")
+    if clusters and described and not groups:
+        entries = profiles.entries(described, [cluster["cluster_id"] for cluster in clusters])
+        sentences = (_wrapped(profiles.sentence(cluster, entries), "  ") for cluster in clusters)
+        parts.append("\n".join(["Compared with all rows:", *sentences]))
     metrics, terms = glossary.with_group_scores(metrics, groups), glossary.terms_of(header)
     rows = [(t.title, *cells) for t, cells in glossary.side_by_side(header, metrics, terms)]
     if drift := glossary.side_by_side(header, metrics, glossary.DRIFT_TERMS):
@@ -84,10 +89,12 @@ def version(
     return "\n\n".join(parts)
 
 
-def _wrapped(sentences: str) -> str:
+def _wrapped(sentences: str, indent: str = "") -> str:
     """A command, which stands in backquotes, is never broken."""
     whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), printable(sentences))
-    lines = textwrap.fill(whole, WIDTH, break_long_words=False, break_on_hyphens=False)
+    lines = textwrap.fill(
+        whole, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
     return lines.replace("\0", " ")
 
 

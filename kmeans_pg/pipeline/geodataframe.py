@@ -19,6 +19,7 @@ from kmeans_pg.spec import Spec
 
 UNLISTED_SRID = 999_999  # Stands for a CRS that has no EPSG code.
 
+_TIMES = "date", "datetime", "datetime64"
 _NUMBERS = "integer", "floating", "mixed-integer-float", "decimal", "boolean"  # As pandas infers.
 
 
@@ -61,6 +62,7 @@ def read(frame: GeoDataFrame, spec: Spec) -> tuple[Snapshot, Texts, float | None
         times=_times(frame, spec.time) if spec.time else None,
         shapes=clean(moved, shapely.is_valid(moved), geodesic) if is_shape.any() else None,
         columns={name: _texts(_column(frame, name)) for name in spec.texts},
+        described={name: _described(frame, name) for name in spec.describe},
     )
     rows = replace(rows, origins=tuple(sorted(o for o in origins if np.isfinite(o).all())))
     unit = crs.axis_info[0].unit_conversion_factor if crs and crs.is_projected else None
@@ -117,6 +119,17 @@ def _texts(values: pd.Series) -> Texts:
     return np.array([*(str(value).encode() for value in unique), b""])[codes]
 
 
+def _described(frame: GeoDataFrame, name: str) -> Floats | Times | Texts:
+    values = _column(frame, name)
+    if isinstance(values.array, GeometryArray):
+        raise DataError(f'Column "{name}" of the frame holds geometries, which have no profile.')
+    if (kind := pd.api.types.infer_dtype(values)) == "boolean":
+        return np.strings.lower(_texts(values))
+    if kind not in _NUMBERS + _TIMES or isinstance(frame.dtypes.get(name), pd.CategoricalDtype):
+        return _texts(values)
+    return _numbers(frame, name) if kind in _NUMBERS else _times(frame, name)
+
+
 def _numbers(frame: GeoDataFrame, name: str) -> Floats:
     values = _column(frame, name).infer_objects()
     if pd.api.types.infer_dtype(values) not in _NUMBERS:
@@ -129,7 +142,7 @@ def _numbers(frame: GeoDataFrame, name: str) -> Floats:
 
 def _times(frame: GeoDataFrame, name: str) -> Times:
     values = _column(frame, name)
-    if pd.api.types.infer_dtype(values) not in ("date", "datetime", "datetime64"):
+    if pd.api.types.infer_dtype(values) not in _TIMES:
         raise DataError(
             f'Column "{name}" of the frame holds {values.dtype}, not times.',
             "Convert it, such as with pandas.to_datetime.",

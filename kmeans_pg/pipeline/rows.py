@@ -86,6 +86,7 @@ def _content(rows: Snapshot) -> dict[str, NDArray[Any]]:
     """Every array. Shapes count by their hashes."""
     arrays = {name: value for name, value in vars(rows).items() if isinstance(value, np.ndarray)}
     arrays.pop("shapes", None)
+    arrays |= {f"described:{name}": values for name, values in rows.described.items()}
     return arrays | {f"column:{name}": values for name, values in rows.columns.items()}
 
 

@@ -17,6 +17,7 @@ from kmeans_pg.pipeline.comparison import compare, scores_of
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
 from kmeans_pg.pipeline.previous import Previous, PreviousResult
+from kmeans_pg.pipeline.profiles import add_profiles
 from kmeans_pg.records import (
     NOISE,
     Assignments,
@@ -45,6 +46,7 @@ def score(inputs: Inputs, fits: dict[str, Fit], previous: Previous) -> dict[str,
         results[name] = _result(inputs, fit, before, next_id)
         results[name].metrics.update(previous.drift)
     compare(inputs, fits, results)
+    add_profiles(inputs, fits, results)
     return results
 
 

@@ -11,6 +11,8 @@ from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.spec import Spec
 from kmeans_pg.store.user_queries import Ask
 
+TIME_TYPES = "date", "timestamp", "timestamptz"
+
 _RELATIONS = sql.SQL("""
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')""")
@@ -89,6 +91,7 @@ class Relation:
             geometry=self._geometry(spec.geometry),
             label=label and self.column(label),
             features=tuple(dict.fromkeys(map(self._number, spec.features))),
+            describe=tuple(dict.fromkeys(map(self._described, spec.describe))),
             weight=spec.weight and self._number(spec.weight),
             time=spec.time and self._time(spec.time),
             by=spec.by and self.column(spec.by),
@@ -125,9 +128,18 @@ class Relation:
             f"{problem} in {self.spelling}.", f"Pick one with --geometry: {', '.join(spatial)}."
         )
 
+    def _described(self, given: str) -> str:
+        name = self.column(given)
+        if (kind := self.columns[name]).base in ("geometry", "geography", "raster", "bytea"):
+            raise DataError(
+                f'Column "{name}" of {self.spelling} holds {kind.spelling}, which has no profile.',
+                "--describe takes numbers, text, booleans and dates.",
+            )
+        return name
+
     def _time(self, given: str) -> str:
         name = self.column(given)
-        if (kind := self.columns[name]).base not in ("date", "timestamp", "timestamptz"):
+        if (kind := self.columns[name]).base not in TIME_TYPES:
             raise DataError(
                 f'Column "{name}" of {self.spelling} holds {kind.spelling}, not times.',
                 "Name a date or a timestamp, or cluster a view that makes one with ::date.",

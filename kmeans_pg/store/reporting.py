@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection, LargeBinary, column, func, select
 
 from kmeans_pg.records import Floats, Header
-from kmeans_pg.store import tables
+from kmeans_pg.store import stored, tables
 from kmeans_pg.store.connection import driver
 
 _HISTORY = """
@@ -34,6 +34,13 @@ def clusters(
     keys = list(rows.keys())
     found = [dict(zip(keys, row, strict=True)) for row in rows.all()]
     return named(connection, version, algorithm, found)
+
+
+def profiles(connection: Connection, version: Header, algorithm: str) -> list[dict[str, Any]]:
+    """One algorithm's profiles: a row of arrays for each column."""
+    if not (version.spec["features"] or version.spec["describe"]):
+        return []
+    return stored.rows(connection, version, tables.profiles, algorithm=algorithm)
 
 
 def names(connection: Connection, version: Header) -> dict[str, dict[int, str]]:

@@ -16,7 +16,7 @@ from kmeans_pg.records import Flags, Floats, Height, Snapshot, Texts, is_finite
 from kmeans_pg.spec import Spec
 from kmeans_pg.store import packed_fetch, reprojection
 from kmeans_pg.store.connection import explain
-from kmeans_pg.store.relation import Relation
+from kmeans_pg.store.relation import TIME_TYPES, Relation
 from kmeans_pg.store.settings import Settings, under
 from kmeans_pg.store.user_queries import Ask
 
@@ -130,6 +130,7 @@ def _snapshot(
         times=found.get("time"),
         shapes=shapes,
         columns={name: found[f"text:{name}"] for name in spec.texts},
+        described={name: found[f"described:{name}"] for name in spec.describe},
         origins=_origins(
             connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
         ),
@@ -159,7 +160,16 @@ def _fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.Field]:
     for name in filter(None, (*spec.features, spec.weight)):
         cast = "{}::int" if relation.columns[name].base == "bool" else "{}"
         fields[f"number:{name}"] = packed_fetch.number(SQL(cast).format(Identifier(name)))
-    return fields
+    return fields | {f"described:{name}": _described(relation, name) for name in spec.describe}
+
+
+def _described(relation: Relation, name: str) -> packed_fetch.Field:
+    kind, column = relation.columns[name], Identifier(name)
+    if kind.is_number:
+        return packed_fetch.number(column + SQL("::numeric" if kind.base == "money" else ""))
+    if kind.base in TIME_TYPES:
+        return packed_fetch.time(column, kind.base == "timestamptz")
+    return packed_fetch.text(column, f'Column "{name}"', raw=relation.unchecked_text)
 
 
 def _geometry_fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.Field]:

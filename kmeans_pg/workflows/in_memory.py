@@ -12,7 +12,7 @@ from geopandas import GeoDataFrame
 from kmeans_pg import messages, pipeline, progress
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.input_limits import MAX_POINTS
-from kmeans_pg.outputs import text
+from kmeans_pg.outputs import profiles, text
 from kmeans_pg.outputs.glossary import Groups, Metrics
 from kmeans_pg.pipeline import Inputs, geodataframe
 from kmeans_pg.pipeline.previous import Previous
@@ -111,6 +111,11 @@ class FrameClustering(Header):
         """The adjusted Rand index and the mutual information of each two algorithms."""
         return self.one_way(self._table("agreements"))
 
+    @property
+    def profiles(self) -> Rows:
+        """Each cluster's features and described columns, as kmeans.profiles has them."""
+        return profiles.entries(self._table("profiles"))
+
     def report(self) -> "Report":
         """Its report, with `.summary`, `.figures` and `.html`. In a notebook it shows itself."""
         from kmeans_pg.outputs.report import Report
@@ -122,6 +127,7 @@ class FrameClustering(Header):
             parts: dict[str, Any] = {
                 **{table: self._table(table, name, group) for table in _CURVES},
                 **{column: getattr(result.assignments, column) for column in ResultData.PER_POINT},
+                "profiles": self._table("profiles", name),
                 "paths": history
                 and Paths(
                     history.steps,
@@ -165,7 +171,8 @@ class FrameClustering(Header):
 
     def __str__(self) -> str:
         clusters = self._clusters(self.featured)[: text.MOST_CLUSTERS]
-        return text.version(self, self.metrics, self.agreement, self.groups, clusters)
+        described = self._table("profiles", self.featured)
+        return text.version(self, self.metrics, self.agreement, self.groups, clusters, described)
 
     def __repr__(self) -> str:
         return f"<Clustering of {self.n_points:,} points: {', '.join(self.algorithms)}>"

@@ -117,5 +117,6 @@ def _result(
         paths=Paths(*history) if history else None,
         k_distances=stored.rows(connection, version, tables.k_distances, **own),
         eps_candidates=stored.rows(connection, version, tables.eps_candidates, **own),
+        profiles=reporting.profiles(connection, version, algorithm),
         **per_point,
     )

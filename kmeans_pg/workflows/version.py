@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, Engine
 
-from kmeans_pg.outputs import text
+from kmeans_pg.outputs import profiles, text
 from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import catalog, reporting, stored, tables
@@ -72,6 +72,16 @@ class Version(Header):
             return self.one_way(stored.rows(connection, self, tables.agreements, *columns))
 
     @property
+    def profiles(self) -> list[dict[str, Any]]:
+        """Each cluster's features and described columns, as kmeans.profiles has them."""
+        with self.reading() as connection:
+            return profiles.entries(stored.rows(connection, self, tables.profiles))
+
+    @property
+    def featured(self) -> str:
+        return self.algorithm or super().featured
+
+    @property
     def names(self) -> dict[str, dict[int, str]]:
         """{algorithm: {cluster id: name}}: the names that the owner has given, as they are now."""
         with self.reading() as connection:
@@ -108,7 +118,8 @@ class Version(Header):
         """What `kmeans-pg run` prints of it, or in full `kmeans-pg show`."""
         with self.reading() as connection:
             clusters = reporting.clusters(connection, self, self.featured, text.MOST_CLUSTERS)
-        parts = [text.version(self, self.metrics, self.agreement, self.groups, clusters)]
+            described = reporting.profiles(connection, self, self.featured)
+        parts = [text.version(self, self.metrics, self.agreement, self.groups, clusters, described)]
         if in_full and self.candidates and not self.groups:
             parts.append(text.k_candidates(self, self.candidates))
         if in_full and self.eps_candidates and not self.groups:

@@ -22,6 +22,7 @@ from kmeans_pg.outputs.report.sections import (
     features,
     limits_and_groups,
     maps,
+    profiles,
     quality,
     stability,
     tables,
@@ -35,6 +36,7 @@ MOST_BYTES = 5_000_000
 # In the order of the page. A section that returns None is left out.
 SECTIONS: list[Callable[[ReportData], Section | None]] = [
     maps.clusters,
+    profiles.differences,
     features.scatter,
     timeline.timeline,
     limits_and_groups.limits,

@@ -38,6 +38,7 @@ class ResultData:
     paths: Paths | None
     k_distances: list[dict[str, Any]]  # One curve, or none.
     eps_candidates: list[dict[str, Any]]
+    profiles: list[dict[str, Any]]  # As they are stored.
     cluster_id: Ints
     silhouette: Floats
     confidence: Floats | None

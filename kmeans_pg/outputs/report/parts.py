@@ -83,6 +83,7 @@ class Row(NamedTuple):
     cells: Sequence[str]
     note: str = ""  # How to read it.
     color: str = ""  # Of a swatch before the head.
+    shades: Sequence[str] = ()  # The cells' backgrounds.
 
 
 class Table(NamedTuple):
@@ -99,4 +100,5 @@ class Section:
     paragraphs: Sequence[str] = ()
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
+    items: Sequence[Key] = field(default=(), kw_only=True)  # A list, after the paragraphs.
     summary: Sequence[str] = field(default=(), kw_only=True)  # Sentences for the page's opening.

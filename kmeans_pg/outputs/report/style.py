@@ -42,7 +42,7 @@ STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "kmeans_pg",  # The same version gives the same bytes.
 }
-_LETTER = 0.07  # Inches that a letter of a tick's label takes.
+LETTER = 0.07  # Inches that a letter of a tick's label takes.
 _POWERS = {0: "", 3: "thousand", 6: "million", 9: "billion", 12: "trillion"}
 
 
@@ -61,7 +61,7 @@ def name_bars(axes: Axes, middles: ArrayLike, widths: ArrayLike, names: Iterable
     axes.set_xticks(middles, names)
     box, (across, up) = axes.get_position(), np.divide(axes.figure.bbox.size, axes.figure.dpi)
     room = np.multiply(widths, box.width * across / np.ptp(axes.get_xlim()))
-    lengths = np.array([len(name) for name in names]) * _LETTER
+    lengths = np.array([len(name) for name in names]) * LETTER
     if (lengths > room).any():
         axes.set_xticks(
             middles, names, rotation=60, ha="right", va="center", rotation_mode="anchor", size=7.5

@@ -24,6 +24,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, OID
 
+from kmeans_pg.records import PROFILE_NUMBERS
 from kmeans_pg.store.tables.parts import (
     belongs_to,
     key,
@@ -243,6 +244,17 @@ history = of_result(
     required("x", ARRAY(Double)),
     required("y", ARRAY(Double)),
     Column("features", ARRAY(Double)),
+)
+profiles = of_result(
+    "profiles",
+    key("position"),  # Of the column. The arrays have an entry for each cluster and category.
+    required("column_name", Text),
+    required("kind", Text),
+    required("cluster_id", ARRAY(Integer)),
+    required("group_name", ARRAY(Text)),
+    required("size", ARRAY(Integer)),
+    Column("category", ARRAY(Text)),
+    *(Column(name, ARRAY(Double)) for name in PROFILE_NUMBERS),
 )
 metrics = of_result("metrics", key("name", Text), Column("value", Double))
 groups = of_result(

@@ -58,7 +58,7 @@ def convergence(found: ReportData) -> Section | None:
     return Section(
         f"How {result.title} converged",
         [_describe(version, result, history)],
-        [paths, wcss, *coordinates],
+        [paths, wcss, *coordinates] if version.frame["locates"] else [wcss],
         summary=[] if result.metrics["converged"] else [stopped],
     )
 

@@ -1,0 +1,106 @@
+"""Profiles as rows, and one sentence on what sets each cluster apart."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from kmeans_pg.outputs import glossary
+from kmeans_pg.records import NOISE, PROFILE_NUMBERS
+from kmeans_pg.words import group_title, printable
+
+Entry = dict[str, Any]  # A row of kmeans.profiles.
+
+CLEAR, LARGE = 0.2, 0.6  # Differences that a sentence names, and that it calls large.
+CHANCE = 2 / 3**0.5  # Two standard errors of the difference of one random row.
+MOST_TRAITS = 3
+DAY = 86_400
+
+
+def entries(stored: Iterable[dict[str, Any]], ids: Collection[int] | None = None) -> list[Entry]:
+    """The stored arrays as kmeans.profiles has them, of all clusters and noise or only of `ids`."""
+    found = []
+    for row in stored:
+        head = {name: row[name] for name in ("algorithm", "column_name", "kind")}
+        names = "cluster_id", "group_name", "size", "category", *PROFILE_NUMBERS
+        kept = slice(None) if ids is None else np.isin(row["cluster_id"], list(ids))
+        columns = (
+            repeat(None) if row[n] is None else np.array(row[n], object)[kept] for n in names
+        )
+        for values in zip(*columns, strict=False):
+            entry = {name: v if v == v else None for name, v in zip(names, values, strict=True)}
+            found.append(head | entry | {"cluster_id": None if values[0] == NOISE else values[0]})
+    return found
+
+
+def sentence(cluster: dict[str, Any] | None, profiles: list[Entry]) -> str:
+    """The columns in which a cluster, or else the noise, differs most from all rows."""
+    id_ = cluster["cluster_id"] if cluster else None
+    own = [entry for entry in profiles if entry["cluster_id"] == id_]
+    who = "The noise" if cluster is None else f"Cluster {id_}"
+    who += f" ({printable(cluster['name'], 60)})" if cluster and cluster["name"] else ""
+    traits: dict[str, str] = {}
+    for _, column, words in sorted((t for entry in own for t in _traits(entry)), reverse=True):
+        traits.setdefault(column, words)
+    if not traits:
+        return f"{who} does not differ clearly in any column."
+    *first, last = list(traits.values())[:MOST_TRAITS]
+    return f"{who} has {', '.join(first)}{' and ' * bool(first)}{last}."
+
+
+def reference(by: str | None) -> str:
+    """The rows with which a cluster is compared."""
+    return f"all rows with its {printable(by, 40)}" if by else "all rows"
+
+
+def written(entry: Entry, statistic: str) -> str:
+    """A statistic of a number or a time."""
+    if (value := entry[statistic]) is None:
+        return "-"
+    if entry["kind"] == "number":
+        return glossary.number(value)
+    moment = datetime(1970, 1, 1) + timedelta(seconds=value // 1)
+    needs_hours = 0 < (entry["overall_q3"] - entry["overall_q1"]) < 3 * DAY and value % DAY
+    return moment.isoformat(" ", "minutes") if needs_hours else moment.date().isoformat()
+
+
+def category(entry: Entry, most: int = 30) -> str:
+    return printable(group_title(entry["category"]), most)
+
+
+def percent(share: float) -> str:
+    """0% and 100% stand only for none and all."""
+    if 1e-9 < share < 0.005 or 0.995 <= share < 1 - 1e-9:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
+
+
+def _traits(entry: Entry) -> Iterator[tuple[float, str, str]]:
+    """The strength, the column and the words of each difference that is clear."""
+
+    def is_clear(difference: float, size: float) -> bool:
+        return abs(difference) >= CLEAR and abs(difference) * size**0.5 >= CHANCE
+
+    column, difference = entry["column_name"], entry["difference"]
+    title, share, overall = printable(column, 40), entry["share"], entry["overall_share"]
+    if share is None:  # None of its rows has weight.
+        return
+    if entry["kind"] != "category":
+        if difference and is_clear(difference, entry["size"] * share):
+            yield abs(difference) * share, column, _shift(entry, title)
+        share, overall = 1 - share, 1 - overall
+    if share > overall and is_clear(share - overall, entry["size"]):
+        which = f"{title} “{category(entry)}”" if entry["category"] else f"no {title}"
+        shares = f"{percent(share)} against {percent(overall)}"
+        yield share - overall, column, f"more rows with {which} ({shares})"
+
+
+def _shift(entry: Entry, title: str) -> str:
+    difference = entry["difference"]
+    ways = ("lower", "higher") if entry["kind"] == "number" else ("earlier", "later")
+    # Where most rows have one value, such as 0, the medians tell nothing.
+    centre = "median" if (entry["median"] - entry["overall_median"]) * difference > 0 else "mean"
+    values = f"{centre} {written(entry, centre)} against {written(entry, f'overall_{centre}')}"
+    return f"{'much ' * (abs(difference) >= LARGE)}{ways[difference > 0]} {title} ({values})"

@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from qgis import core, gui
-from qgis.PyQt.QtCore import QEventLoop, QSize, QTimer
+from qgis.PyQt.QtCore import QEventLoop, QSize, QTimer, QUrl
 
 PROJECT = core.QgsProject.instance
 
@@ -60,20 +60,58 @@ def describe(layer):
     }
 
 
+def label_offset(settings, label):
+    """How many pixels a label's box is from its point."""
+    layer = PROJECT().mapLayer(label.layerID)
+    point = layer.getFeature(label.featureId).geometry().pointOnSurface().asPoint()
+    shown = core.QgsGeometry.fromPointXY(settings.layerToMapCoordinates(layer, point))
+    return core.QgsGeometry.fromRect(label.labelRect).distance(shown) / settings.mapUnitsPerPixel()
+
+
 def project(path, image_path, size=(900, 700)):
     """The layers by group and name, and the labels of the opening view, which is saved."""
     settings = open_project(path)
     image, labels = render(settings, size)
     image.save(image_path)
-    nodes = PROJECT().layerTreeRoot().findLayers()
+    ours, *base_maps = PROJECT().layerTreeRoot().children()
+    nodes = ours.findLayers()
+    beneath = [node for group in base_maps for node in group.findLayers()]
+    found = labels.labelsWithinRect(settings.visibleExtent())
     return {
         "crs": PROJECT().crs().description(),
         "opens_on_full_extent": PROJECT().viewSettings().fullExtent().contains(settings.extent()),
         "ellipsoid": PROJECT().ellipsoid(),
         "layers": {f"{n.parent().name()}/{n.name()}": describe(n.layer()) for n in nodes},
-        "shown": [layer.name() for layer in settings.layers()],
-        "labels": [label.labelText for label in labels.labelsWithinRect(settings.visibleExtent())],
+        "shown": [node.name() for node in nodes if node.isVisible()],
+        "base_maps": {n.name(): [n.layer().isValid(), n.isVisible()] for n in beneath},
+        "labels": [label.labelText for label in found],
+        "label_offsets": [label_offset(settings, label) for label in found],
     }
+
+
+def printed(path, pdf_path):
+    """Export a project's layout. Returns each page's texts, legend and scale bar."""
+    open_project(path)
+    (layout,) = PROJECT().layoutManager().printLayouts()
+    exporter = core.QgsLayoutExporter(layout)
+    assert exporter.exportToPdf(pdf_path, exporter.PdfExportSettings()) == exporter.Success
+    pages = []
+    for number in range(1, layout.pageCollection().pageCount() + 1):
+        legend, bar, frame = (
+            layout.itemById(f"{name} {number}") for name in ("Legend", "Scale bar", "Map")
+        )
+        (node,) = legend.model().rootGroup().children()
+        texts = ("Title", "Summary", "Verdict", "Credits")
+        pages.append(
+            {name: layout.itemById(f"{name} {number}").currentText() for name in texts}
+            | {
+                "legend": [entry.data(0) for entry in legend.model().layerLegendNodes(node)],
+                "legend_fits": legend.rect().height() <= frame.rect().height(),
+                "layers": [layer.name() for layer in frame.layers()],
+                "segment": [bar.unitsPerSegment(), bar.unitLabel()],
+            }
+        )
+    return pages
 
 
 def layers(provider, sources):
@@ -137,6 +175,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as profile:
         application = core.QgsApplication([], True, profile)
         application.initQgis()
+        requests = []  # No check may fetch tiles. A request loses its address, and is a failure.
+        core.QgsNetworkAccessManager.setRequestPreprocessor(
+            lambda request: (requests.append(request.url()), request.setUrl(QUrl()))
+        )
         answers = [globals()[name](*arguments) for name, *arguments in json.load(sys.stdin)]
+    assert not requests, requests
     print(json.dumps(answers), flush=True)
     os._exit(0)  # QGIS can crash while Python takes it apart.

@@ -1,6 +1,5 @@
 """The equal-area projection that suits some points, for the report and for QGIS alike."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from kmeans_pg.outputs.glossary import degrees
 from kmeans_pg.records import Floats
 
 REGIONAL = np.cos(np.radians(70))  # An azimuthal map bends shapes too much farther from its centre.
+LEAST_GAP = 40  # Degrees of longitude with no point, in which the edge of a world map may lie.
 
 
 class EqualArea(NamedTuple):
@@ -18,10 +18,10 @@ class EqualArea(NamedTuple):
     is_regional: bool
 
 
-def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> EqualArea:
+def equal_area(locations: Floats) -> EqualArea:
     """Lambert's azimuthal projection around a region, or Equal Earth for points far apart.
 
-    The latter's edge avoids the points and the longitudes `uncut`, or else is the antimeridian.
+    The latter's edge avoids the points if it can.
     """
     # The cells that hold a point, so that crowds do not pull the centre towards themselves.
     cells = np.zeros((361, 181), bool)
@@ -36,7 +36,7 @@ def equal_area(locations: Floats, uncut: Iterable[int] = ()) -> EqualArea:
         centre = f"{degrees(parallel, 'NS')} {degrees(meridian, 'EW')}"
         name = f"Lambert azimuthal equal-area projection, centred on {centre}"
         return EqualArea(_named(name, proj="laea", lon_0=meridian, lat_0=parallel), meridian, True)
-    meridian = _opposite_the_widest_gap(np.unique([*lon.tolist(), *uncut]))
+    meridian = _central_meridian(lon, lat)
     name = f"Equal Earth projection, centred on {degrees(meridian, 'EW')}"
     return EqualArea(_named(name, proj="eqearth", lon_0=meridian), meridian, False)
 
@@ -50,10 +50,15 @@ def _named(name: str, **parameters: str | int) -> CRS:
     return CRS(CRS(datum="WGS84", **parameters).to_json_dict() | {"name": name})
 
 
-def _opposite_the_widest_gap(longitudes: Floats) -> int:
-    """The central meridian that cuts the map in empty space; Greenwich if there is little."""
-    gaps = np.diff(longitudes, append=longitudes[0] + 360)
+def _central_meridian(lon: Floats, lat: Floats) -> int:
+    """The one that puts the edge of the map in empty space; Greenwich if there is none."""
+    taken = np.unique(lon)
+    gaps = np.diff(taken, append=taken[0] + 360)
     widest = gaps.argmax()
-    if gaps[widest] < 40:
-        return 0
-    return round(float(wrap(longitudes[widest] + gaps[widest] / 2 + 180)) / 10) * 10
+    if gaps[widest] >= LEAST_GAP:
+        return round(float(wrap(taken[widest] + gaps[widest] / 2 + 180)) / 10) * 10
+    # Every edge cuts Antarctica, so its points do not count in the choice of an ocean.
+    for meridian in (0, 150):  # With the edge in the Pacific, and in the Atlantic.
+        if (np.abs(wrap(lon[lat > -60] - meridian)) <= 180 - LEAST_GAP / 2).all():
+            return meridian
+    return 0

@@ -34,11 +34,6 @@ _EXTENT_SAMPLE = SQL("""
                  WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
                    AND {step} > 1
                  ORDER BY radius DESC LIMIT 1000) AS widest)) AS extent_sample""")
-_COVERED = """
-    SELECT DISTINCT generate_series(floor(ST_XMin(part.geom))::int, ceil(ST_XMax(part.geom))::int)
-    FROM kmeans_store.clusters, unnest(ARRAY[outline, territory, path]) AS shape,
-         ST_Dump(shape) AS part
-    WHERE (analysis, version) = (%s, %s)"""
 
 
 def of_result(
@@ -111,12 +106,6 @@ def extent_sample(connection: Connection, version: Header) -> Floats:
     )
     fields = {"places": packed_fetch.point(SQL("geom"))}
     return packed_fetch.fetch(directly(connection), fields, rows, MOST_SAMPLED)["places"]
-
-
-def longitudes(connection: Connection, version: Header) -> list[int]:
-    """The whole degrees that a geodesic version's shapes cover."""
-    rows = driver(connection).execute(_COVERED, [version.analysis, version.number])
-    return [degree for (degree,) in rows]
 
 
 def period(connection: Connection, version: Header) -> tuple[datetime, datetime]:

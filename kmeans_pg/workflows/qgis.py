@@ -1,13 +1,14 @@
 """Writing a QGIS project."""
 
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 
 from kmeans_pg.errors import OptionError
 from kmeans_pg.outputs.files import suffix_of, writing
-from kmeans_pg.outputs.qgis import project, service
+from kmeans_pg.outputs.qgis import project, service, sources
 from kmeans_pg.outputs.qgis.styles import public_qml
 from kmeans_pg.outputs.qgis.view import opening_view
 from kmeans_pg.paths import Place
+from kmeans_pg.records import Header, Layer
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import catalog, layers, stored, styles, tables
 from kmeans_pg.store.address import address
@@ -18,7 +19,7 @@ def write_project(
     engine: Engine, ref: Ref, path: Place, overwrite: bool, store_styles: bool
 ) -> list[str]:
     """A project that stays on the version that `ref` names, or else follows the current one."""
-    suffix_of(path, (".qgz", ".qgs"))
+    suffix = suffix_of(path, (".qgz", ".qgs"))
     following = ref.version is None
     if store_styles and not following:
         raise OptionError(
@@ -34,17 +35,27 @@ def write_project(
                 for layer in layers.of_result(connection, version, algorithm, following=following)
                 if following or not layer.is_empty  # A later version may fill it.
             ]
-            locations = layers.extent_sample(connection, version)
-            uncut = layers.longitudes(connection, version) if shown[0].geodesic else []
-            if version.spec["time"]:
-                animation = project.through_time(*layers.period(connection, version))
-            else:
-                steps = stored.rows(connection, version, tables.history, "iteration")
-                animation = project.through_iterations(len(steps))
+            described = describe(connection, str(ref), version, shown)
             parameters = address(connection)
-        view = opening_view(locations, shown[0].crs, shown[0].geodesic, uncut)
-        project.write(file, str(ref), shown, service.for_qgis(parameters), view, animation)
+        source = sources.database(service.for_qgis(parameters))
+        if suffix == ".qgs":
+            file.write_text(project.qgs(described, source), encoding="utf-8")
+        else:
+            file.write_bytes(project.qgz(described, source))
         if store_styles:
             with transaction(engine) as connection:
                 styles.store(connection, {s.name: public_qml(s) for s in shown})
     return [layer.name for layer in shown]
+
+
+def describe(
+    connection: Connection, title: str, version: Header, shown: list[Layer]
+) -> project.Project:
+    """The project of these layers, wherever they are to be read from."""
+    view = opening_view(layers.extent_sample(connection, version), shown[0].crs, shown[0].geodesic)
+    if version.spec["time"]:
+        animation = project.through_time(*layers.period(connection, version))
+    else:
+        steps = stored.rows(connection, version, tables.history, "iteration")
+        animation = project.through_iterations(len(steps))
+    return project.Project(title, version, shown, view, animation)

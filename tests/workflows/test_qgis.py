@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 from psycopg.conninfo import conninfo_to_dict
-from pyproj import CRS
 
 import kmeans_pg
 from kmeans_pg.errors import DatabaseError
@@ -196,14 +195,17 @@ def test_a_window_found_from_few_points_still_holds_a_stray(db, sql, blobs, tmp_
     assert (np.subtract(high, low) < 2 * np.ptp(blobs, axis=0)).all()
 
 
-def test_the_edge_of_a_world_map_cuts_no_shape(db, sql, tmp_path):
-    around = [(x, y) for x in range(-175, 180, 10) for y in range(-60, 70, 20) if not -60 < x < 0]
-    sql.points("world", around)
-    for where, edge in ("true", 180), ("abs(ST_X(geom)) > 90", 0):
-        db.run("a", source="world", k=4, algorithms="kmeans", where=where, fresh=True)
-        db.qgis("a", path := tmp_path / "a.qgz", overwrite=True)
-        crs = CRS(ElementTree.fromstring(xml_of(path)).findtext("projectCrs//wkt"))
-        assert (crs.coordinate_operation.params[0].value + 180) % 360 == edge
+@pytest.mark.parametrize(
+    ("inhabited", "edge"),
+    [(range(-175, 180, 10), 180), ([*range(-175, -90, 10), *range(95, 180, 10)], 0),
+     ([*range(25, 180, 10), -175], 330)],
+    ids=["everywhere", "around the Pacific", "from Europe to Fiji"],
+)  # fmt: skip
+def test_the_edge_of_a_world_map_lies_where_no_points_are(inhabited, edge):
+    places = [(x, y) for x in inhabited for y in range(-50, 70, 20)]
+    places += [(x, -75) for x in range(-175, 180, 10) if edge]  # Antarctica goes all round.
+    crs = opening_view(np.array(places, float), "EPSG:4326", True).crs
+    assert (crs.coordinate_operation.params[0].value + 180) % 360 == edge
 
 
 def test_the_command_refuses_to_overwrite_and_names_what_is_wrong(cli, version, tmp_path):

@@ -4,6 +4,8 @@ import re
 from typing import Any
 from xml.etree.ElementTree import Element, indent, tostring
 
+from pyproj import CRS
+
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
@@ -28,6 +30,25 @@ def option(value: Any, **name: str) -> Element:
     if isinstance(value, dict):
         return tag("Option", *(option(v, name=k) for k, v in value.items()), type="Map", **name)
     return tag("Option", type="QString", value=value, **name)
+
+
+def reference_system(crs: CRS | None) -> Element:
+    if crs is None:
+        return tag("spatialrefsys")
+    known_as = crs.to_json_dict().get("id")  # Searching PROJ's database for one is slow.
+    authority = "{authority}:{code}".format(**known_as) if known_as else ""
+    return tag("spatialrefsys", *fields(wkt=crs.to_wkt(), authid=authority, description=crs.name))
+
+
+def tree_node(kind: str, *content: Element, ticked: bool = True, **attributes: object) -> Element:
+    """A "group" or a "layer" in a tree of layers."""
+    checked = "Qt::Checked" if ticked else "Qt::Unchecked"
+    return tag(f"layer-tree-{kind}", *content, checked=checked, **attributes)
+
+
+def literal(text: str) -> str:
+    """Text for a print layout, which would evaluate what stands between [% and %]."""
+    return text.replace("[%", "[ %")
 
 
 def document(root: Element) -> str:

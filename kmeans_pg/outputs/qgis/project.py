@@ -1,25 +1,26 @@
-"""A project: a group of layers for each algorithm, a view of the data, and an animation."""
+"""A project: a group of layers for each algorithm, base maps, a print layout and an animation."""
 
 from datetime import datetime, timedelta
-from itertools import groupby
-from pathlib import Path
+from io import BytesIO
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from pyproj import CRS
 
-from kmeans_pg.algorithms import Capability, title_of
+from kmeans_pg.algorithms import title_of
 from kmeans_pg.options import SECONDS
-from kmeans_pg.outputs.qgis.markup import document, fields, tag
+from kmeans_pg.outputs.qgis import base_maps
+from kmeans_pg.outputs.qgis.groups import Group, grouped, layer_id
+from kmeans_pg.outputs.qgis.layout import layout
+from kmeans_pg.outputs.qgis.markup import document, fields, reference_system, tag, tree_node
+from kmeans_pg.outputs.qgis.sources import Source
 from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
+from kmeans_pg.outputs.qgis.symbols import EDGE
 from kmeans_pg.outputs.qgis.view import View
-from kmeans_pg.records import Layer
+from kmeans_pg.records import Header, Layer
 
 FIRST_FRAME = datetime(2000, 1, 1)  # Where the history layer's start_time begins.
-
-# Layers of other kinds lie at 0, between the centroids and the points.
-_DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
 
 
 class Animation(NamedTuple):
@@ -45,85 +46,71 @@ def through_time(first: datetime, last: datetime) -> Animation:
     return Animation(first, end, step, unit, is_on=False)
 
 
-def write(
-    path: Path,
-    title: str,
-    layers: list[Layer],
-    address: dict[str, str],
-    view: View,
-    animation: Animation,
-) -> None:
-    """Write a .qgz, or a plain .qgs. The first algorithm among the layers is the one shown."""
-    project = tag(
+class Project(NamedTuple):
+    title: str
+    version: Header
+    layers: list[Layer]  # The first algorithm among them is the one shown.
+    view: View
+    animation: Animation
+
+
+def qgs(project: Project, source: Source) -> str:
+    """The project as XML, with its layers read from this source."""
+    title, version, layers, view, animation = project
+    groups, beneath = grouped(layers), base_maps.under(view)
+    cut = view.is_world and view.edge is not None  # A region's own shapes are far from its edge.
+    root = tag(
         "qgis",
         tag("title", title),
-        tag("projectCrs", _crs(view.crs)),
-        tag("layer-tree-group", _tree(title, layers)),
+        tag("projectCrs", reference_system(view.crs)),
+        tag("layer-tree-group", _tree(title, groups), *base_maps.tree(beneath)),
         *_windows(view),
-        tag("projectlayers", *(_layer(layer, address) for layer in layers)),
+        tag(
+            "projectlayers",
+            *(_layer(layer, source, cut) for layer in layers),
+            *(base.element for base in beneath),
+        ),
         *_settings(view, animation),
+        tag("Layouts", layout(version, groups, [b.id for b in beneath if b.is_ticked], view)),
         projectname=title,
         version=OLDEST_QGIS,
     )
-    if path.suffix.lower() == ".qgs":
-        path.write_text(document(project), encoding="utf-8")
-        return
-    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
-        archive.writestr("project.qgs", document(project))
+    return document(root)
 
 
-def _data_source(layer: Layer, address: dict[str, str]) -> str:
-    """What QGIS connects to, and which rows it reads there."""
-    connection = " ".join(f"{key}={_quoted(value)}" for key, value in address.items())
-    return (
-        f"{connection} key='fid' checkPrimaryKeyUnicity='0' srid={layer.srid} "
-        f"type={layer.geometry_type} table={layer.relation} (geom) sql={layer.filter}"
-    )
+def qgz(project: Project, source: Source) -> bytes:
+    with ZipFile(packed := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        archive.writestr("project.qgs", qgs(project, source))
+    return packed.getvalue()
 
 
-def _quoted(value: str) -> str:
-    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
-
-
-def _tree(title: str, layers: list[Layer]) -> Element:
+def _tree(title: str, groups: list[Group]) -> Element:
     """The analysis in the panel of layers. Ticking one algorithm's group unticks the other."""
     exclusive = {"mutually-exclusive": 1, "mutually-exclusive-child": 0}
-    root = tag("layer-tree-group", name=title, checked=_ticked(True), expanded=True, **exclusive)
-    for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
-        first = not len(root)
-        name = title_of(algorithm)
-        group = tag("layer-tree-group", name=name, checked=_ticked(first), expanded=first)
-        ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
-        tiled = any(layer.kind == "territories" and not layer.is_empty for layer in ordered)
-        shown = {"points", "rainfall", "territories" if tiled else "outlines"}
-        if Capability.CENTROIDS in ordered[0].capabilities:
-            shown.add("centroids")
-        for layer in ordered:
-            state = {"checked": _ticked(layer.kind in shown), "expanded": layer.kind == "points"}
-            group.append(tag("layer-tree-layer", id=_id(layer), name=look(layer).title, **state))
-        root.append(group)
+    root = tree_node("group", name=title, expanded=True, **exclusive)
+    for group in groups:
+        first = group is groups[0]
+        members = (
+            tree_node(
+                "layer",
+                ticked=layer in group.shown,
+                id=layer_id(layer),
+                name=look(layer).title,
+                expanded=layer is group.key,
+            )
+            for layer in group.layers
+        )
+        name = title_of(group.algorithm)
+        root.append(tree_node("group", *members, ticked=first, name=name, expanded=first))
     return root
 
 
-def _ticked(on: bool) -> str:
-    return "Qt::Checked" if on else "Qt::Unchecked"
-
-
-def _id(layer: Layer) -> str:
-    return f"kmeans_pg_{layer.name}"  # QGIS replaces an id of ten characters or fewer.
-
-
-def _layer(layer: Layer, address: dict[str, str]) -> Element:
+def _layer(layer: Layer, source: Source, cut: bool) -> Element:
     return tag(
         "maplayer",
-        *fields(
-            id=_id(layer),
-            layername=look(layer).title,
-            datasource=_data_source(layer, address),
-            provider="postgres",
-        ),
-        tag("srs", _crs(CRS(layer.crs) if layer.crs else None)),
-        *style(layer),
+        *fields(id=layer_id(layer), layername=look(layer).title, **source(layer)),
+        tag("srs", reference_system(CRS(layer.crs) if layer.crs else None)),
+        *style(layer, cut),
         type="vector",
         labelsEnabled=True,
         readOnly=True,
@@ -131,18 +118,11 @@ def _layer(layer: Layer, address: dict[str, str]) -> Element:
     )
 
 
-def _crs(crs: CRS | None) -> Element:
-    if crs is None:
-        return tag("spatialrefsys")
-    known_as = crs.to_json_dict().get("id")  # Searching PROJ's database for one is slow.
-    authority = "{authority}:{code}".format(**known_as) if known_as else ""
-    return tag("spatialrefsys", *fields(wkt=crs.to_wkt(), authid=authority, description=crs.name))
-
-
 def _windows(view: View) -> list[Element]:
     """The opening window, which Zoom Full shows too: layers' extents fail at the antimeridian."""
     corners = dict(zip(("xmin", "ymin", "xmax", "ymax"), view.extent, strict=True))
-    presets = (tag(n, _crs(view.crs), **corners) for n in ("DefaultViewExtent", "PresetFullExtent"))
+    names = "DefaultViewExtent", "PresetFullExtent"
+    presets = (tag(name, reference_system(view.crs), **corners) for name in names)
     return [
         tag("mapcanvas", tag("extent", *fields(**corners)), name="theMapCanvas"),
         tag("ProjectViewSettings", *presets),
@@ -161,8 +141,13 @@ def _settings(view: View, animation: Animation) -> list[Element]:
     projected = tag("SpatialRefSys", tag("ProjectionsEnabled", "1", type="int"))
     ellipsoid = tag("Ellipsoid", "EPSG:7030" if view.crs else "NONE", type="QString")
     span = tag("TemporalRange", *fields(start=start, end=end))
+    variables = tag(
+        "Variables",
+        tag("variableNames", tag("value", EDGE), type="QStringList"),
+        tag("variableValues", tag("value", view.edge or ""), type="QStringList"),
+    )
     return [
-        tag("properties", projected, tag("Measure", ellipsoid), controller),
+        tag("properties", projected, tag("Measure", ellipsoid), controller, variables),
         tag(
             "ProjectTimeSettings",
             span,

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass, replace
 from math import sqrt
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs.qgis import symbols
-from kmeans_pg.outputs.qgis.markup import document, tag
+from kmeans_pg.outputs.qgis.markup import document, literal, tag
 from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
 from kmeans_pg.records import NOISE, Layer, LegendEntry
 
 OLDEST_QGIS = "3.22.0"
+FONT = "Sans Serif"
 GREY = "#9e9e9e"
 LEGEND_SIZE = 30  # The largest clusters are listed. The rest are drawn all the same.
+MOST_VECTORS = 20_000  # A PDF holds a layer of more points as an image.
 
 _TIP = {
     "cluster_id": "Cluster",
@@ -45,6 +48,12 @@ class Look:
     label_within: float = 0  # The widest scale at which labels show, or 0 for any.
 
 
+class Category(NamedTuple):
+    value: int | str  # A cluster's id, NOISE, or empty for all others.
+    label: str
+    color: str
+
+
 def look(layer: Layer) -> Look:
     """A kind that is not listed here is drawn as its geometry suggests."""
     clusters = layer.clusters
@@ -54,10 +63,14 @@ def look(layer: Layer) -> Look:
     dot = symbols.dot(smallest=min(max(8 * n**-0.23, 0.45), 2.4), metres=spacing / 8)
     few = len(clusters) <= LEGEND_SIZE
     centroid = symbols.marker("diamond", 3.4 if few else 2)
-    cluster_name = "coalesce(name, cluster_id)"
+    cluster_name = "coalesce(name, cluster_id)" if "name" in layer.columns else "cluster_id"
+    if not few:  # Those that the legend leaves out are named when the map is zoomed in.
+        listed = ", ".join(str(cluster.cluster_id) for cluster in _largest(layer))
+        is_named = f"cluster_id IN ({listed}) OR @map_scale < {spacing * 300:.0f}"
+        cluster_name = f"if({is_named}, {cluster_name}, NULL)"
     looks = {
         "points": Look("Points", dot, "label", spacing * 30),
-        "centroids": Look("Centroids", centroid, cluster_name, 0 if few else spacing * 300),
+        "centroids": Look("Centroids", centroid, cluster_name),
         "changes": Look("Changed cluster", symbols.marker("circle", 2), "label", spacing * 30),
         "history": Look("Centroids by iteration", symbols.marker("circle", 3, PAPER)),
         "rainfall": Look(
@@ -77,14 +90,20 @@ def look(layer: Layer) -> Look:
         "MultiPolygon": symbols.area(0.15, symbols.line(0.25)),
     }
     title = layer.kind.replace("_", " ").capitalize()
-    return looks.get(layer.kind, Look(title, plain.get(layer.geometry_type, plain["MultiPolygon"])))
+    symbol = plain.get(layer.geometry_type, plain["MultiPolygon"])
+    # A cluster's own shape has its name, unless its centroid is shown with that.
+    is_cluster = "size" in layer.columns and Capability.CENTROIDS not in layer.capabilities
+    return looks.get(layer.kind, Look(title, symbol, cluster_name if is_cluster else None))
 
 
-def style(layer: Layer) -> list[Element]:
-    """The elements that a project's layer and a QML document have in common."""
+def style(layer: Layer, cut: bool = False) -> list[Element]:
+    """The elements that a project's layer and a QML document have in common.
+
+    `cut` is for a project that has an edge, as in `Symbol.draw`.
+    """
     appearance = look(layer)
     parts = [
-        _renderer(layer, appearance.symbol),
+        _renderer(layer, appearance.symbol, cut),
         tag("mapTip", _tip(layer)),
         tag("previewExpression", "label" if "label" in layer.columns else "cluster_id"),
     ]
@@ -109,24 +128,29 @@ def public_qml(layer: Layer) -> str:
     return qml(replace(layer, clusters=[cluster._replace(name=None) for cluster in layer.clusters]))
 
 
-def _renderer(layer: Layer, symbol: Symbol) -> Element:
+def categories(layer: Layer) -> list[Category]:
     """A legend entry for each cluster, and a last that draws those which are not listed."""
-    listed = sorted(sorted(layer.clusters, key=lambda cluster: -cluster.size)[:LEGEND_SIZE])
-    entries: list[tuple[int | str, str, str]] = [(c.cluster_id, _name(c), c.color) for c in listed]
+    entries = [
+        Category(c.cluster_id, literal(c.name or f"Cluster {c.cluster_id}"), c.color)
+        for c in _largest(layer)
+    ]
     if "label" in layer.columns and Capability.NOISE in layer.capabilities:
-        entries.append((NOISE, "Noise", GREY))
-    entries.append(("", "Other clusters", PAPER))
-    categories, drawn = tag("categories"), tag("symbols")
-    for i, (value, label, color) in enumerate(entries):
-        categories.append(tag("category", value=value, label=label, symbol=i, render="true"))
-        drawn.append(symbol.draw(str(i), color, from_data=value == ""))
+        entries.append(Category(NOISE, "Noise", GREY))
+    return [*entries, Category("", "Other clusters", PAPER)]
+
+
+def _largest(layer: Layer) -> list[LegendEntry]:
+    return sorted(sorted(layer.clusters, key=lambda cluster: -cluster.size)[:LEGEND_SIZE])
+
+
+def _renderer(layer: Layer, symbol: Symbol, cut: bool) -> Element:
+    listed, drawn = tag("categories"), tag("symbols")
+    for i, (value, label, color) in enumerate(categories(layer)):
+        listed.append(tag("category", value=value, label=label, symbol=i, render="true"))
+        drawn.append(symbol.draw(str(i), color, from_data=value == "", cut=cut))
+    many = "label" in layer.columns and sum(c.size for c in layer.clusters) > MOST_VECTORS
     key = f"coalesce(cluster_id, {NOISE})"
-    return tag("renderer-v2", categories, drawn, type="categorizedSymbol", attr=key)
-
-
-def _name(cluster: LegendEntry) -> str:
-    # Print layouts would evaluate what stands between [% and %].
-    return cluster.name.replace("[%", "[ %") if cluster.name else f"Cluster {cluster.cluster_id}"
+    return tag("renderer-v2", listed, drawn, type="categorizedSymbol", attr=key, forceraster=many)
 
 
 def _labels(appearance: Look) -> Element:
@@ -136,13 +160,20 @@ def _labels(appearance: Look) -> Element:
         tag("text-buffer", bufferDraw=True, bufferSize=0.7, bufferColor=rgba(PAPER)),
         fieldName=appearance.label,
         isExpression=True,
-        fontFamily="Sans Serif",
+        fontFamily=FONT,
         fontSize=10 if prominent else 7.5,
         fontWeight=75 if prominent else 50,
         textColor=rgba(INK),
     )
-    around_symbol = {"placement": 6, "offsetType": 1, "dist": 0.2}
-    placement = tag("placement", priority=9 if prominent else 3, **around_symbol)
+    # Measured from the point. QGIS takes a symbol on the antimeridian to be as wide as the world.
+    around_point = {"placement": 6, "offsetType": 0, "dist": 2.2 if prominent else 1.5}
+    placement = tag("placement", priority=9 if prominent else 3, **around_point)
+    if appearance.symbol.kind != "SimpleMarker":
+        placement.attrib |= {
+            "geometryGenerator": "point_on_surface($geometry)",
+            "geometryGeneratorType": "PointGeometry",
+            "geometryGeneratorEnabled": "1",
+        }
     scale = round(appearance.label_within)
     rendering = tag("rendering", drawLabels=True, scaleVisibility=scale > 0, scaleMax=scale)
     return tag("labeling", tag("settings", text, placement, rendering), type="simple")

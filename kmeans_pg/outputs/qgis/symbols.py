@@ -8,6 +8,11 @@ from kmeans_pg.outputs.qgis.markup import option, tag
 INK, PAPER = "#262626", "#ffffff"
 
 _TYPES = {"SimpleMarker": "marker", "SimpleLine": "line", "SimpleFill": "fill"}
+# QGIS draws a shape that crosses the edge of a projection right across the map. A project names
+# that edge in this variable, and its symbols cut shapes there.
+EDGE = "kmeans_pg_map_edge"
+_CUT = f"""if(intersects({{0}}, geom_from_wkt(@{EDGE})),
+    difference({{0}}, geom_from_wkt(@{EDGE})), {{0}})"""
 # An area that spans the antimeridian is cut there, and the cut is no border.
 _BORDER = """difference(boundary($geometry),
     geom_from_wkt('MultiLineString((180 -90, 180 90), (-180 -90, -180 90))'))"""
@@ -22,8 +27,11 @@ class Symbol:
     opacity: float = 1
     border: "Symbol | None" = None
 
-    def draw(self, name: str, color: str, *, from_data: bool = False) -> Element:
-        """The symbol in this colour, or if `from_data` in that of each feature's `color`."""
+    def draw(self, name: str, color: str, *, from_data: bool = False, cut: bool = False) -> Element:
+        """The symbol in this colour, or if `from_data` in that of each feature's `color`.
+
+        With `cut`, lines and areas are cut at the project's `EDGE`.
+        """
         layer = _layer(self.kind, {"color": rgba(color, self.opacity)} | self.properties)
         if from_data and "color" not in self.properties:
             part = "outlineColor" if self.kind == "SimpleLine" else "fillColor"
@@ -31,12 +39,24 @@ class Symbol:
             expression = {"active": "true", "type": 3, "expression": shade}
             varying = {"type": "collection", "properties": {part: expression}}
             layer.append(tag("data_defined_properties", option(varying)))
-        symbol = tag("symbol", layer, name=name, type=_TYPES[self.kind])
+        kind = _TYPES[self.kind]
+        if cut and kind != "marker":
+            whole = tag("symbol", layer, name=f"@{name}@0", type=kind)
+            layer = _generated(_CUT.format("$geometry"), whole)
+        symbol = tag("symbol", layer, name=name, type=kind)
         if self.border:
-            edge = _layer("GeometryGenerator", {"SymbolType": "Line", "geometryModifier": _BORDER})
-            edge.append(self.border.draw(f"@{name}@1", color, from_data=from_data))
-            symbol.append(edge)
+            border = self.border.draw(f"@{name}@1", color, from_data=from_data)
+            line = f"with_variable('line', {_BORDER}, {_CUT.format('@line')})" if cut else _BORDER
+            symbol.append(_generated(line, border))
         return symbol
+
+
+def _generated(expression: str, symbol: Element) -> Element:
+    """A symbol layer that draws another shape than the feature's own."""
+    kind = symbol.attrib["type"].capitalize()
+    layer = _layer("GeometryGenerator", {"SymbolType": kind, "geometryModifier": expression})
+    layer.append(symbol)
+    return layer
 
 
 def _layer(kind: str, properties: dict[str, object]) -> Element:
@@ -66,5 +86,5 @@ def line(width: float, **more: object) -> Symbol:
     return Symbol("SimpleLine", {"line_width": width, "joinstyle": "round", **more})
 
 
-def area(opacity: float, border: Symbol) -> Symbol:
+def area(opacity: float, border: Symbol | None = None) -> Symbol:
     return Symbol("SimpleFill", {"outline_style": "no"}, opacity, border)

@@ -1,0 +1,43 @@
+"""Each algorithm's layers: their order, and which of them a map shows at first."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from kmeans_pg.algorithms import Capability
+from kmeans_pg.records import Layer
+
+# Layers of other kinds lie at 0, between the centroids and the points.
+_DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
+
+
+class Group(NamedTuple):
+    algorithm: str
+    layers: list[Layer]  # From the top down.
+    shown: list[Layer]
+
+    @property
+    def key(self) -> Layer:
+        """The layer whose legend stands for all: the lowest that shows the source's rows."""
+        return max(reversed(self.shown), key=lambda layer: "source_id" in layer.columns)
+
+
+def grouped(layers: list[Layer]) -> list[Group]:
+    groups = []
+    for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
+        ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
+        kinds = _shown_kinds(ordered)
+        shown = [layer for layer in ordered if layer.kind in kinds]
+        groups.append(Group(algorithm, ordered, shown or ordered))
+    return groups
+
+
+def _shown_kinds(layers: list[Layer]) -> set[str]:
+    filled = {layer.kind for layer in layers if not layer.is_empty}
+    kinds = {"points", "rainfall", "territories" if "territories" in filled else "outlines"}
+    if Capability.CENTROIDS in layers[0].capabilities:
+        kinds.add("centroids")
+    return kinds
+
+
+def layer_id(layer: Layer) -> str:
+    return f"kmeans_pg_{layer.name}"  # QGIS replaces an id of ten characters or fewer.

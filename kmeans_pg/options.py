@@ -234,6 +234,11 @@ def length(value: object) -> Length:
 
 
 def length_or_range(value: object) -> Length | LengthRange:
+    """A single length may be 0."""
+    if zero := re.fullmatch(
+        rf"(?:0+\.?0*|\.0+) *({'|'.join(METRES)})?", str(value).strip().lower()
+    ):
+        return Length(0.0, zero[1] or "")
     ends = value.split("..") if isinstance(value, str) else value
     if isinstance(value, Length) or not (isinstance(ends, list | tuple) and len(ends) == 2):
         return length(value)

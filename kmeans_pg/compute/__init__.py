@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from kmeans_pg import lazy
 
 if TYPE_CHECKING:
-    from kmeans_pg.compute import constraints, dbscan, density, kmeans, scores, selection
+    from kmeans_pg.compute import constraints, dbscan, density, kmeans, scores, selection, shapes
 else:
     __getattr__ = lazy.submodules(__name__)

@@ -12,7 +12,7 @@ from pyproj import CRS, Transformer
 from pyproj.exceptions import ProjError
 
 from kmeans_pg import progress
-from kmeans_pg.compute.shapes.cleaning import attach, clean, repaired, transformed
+from kmeans_pg.compute.shapes.cleaning import attach, clean, transformed
 from kmeans_pg.errors import DataError, NotFoundError, suggest
 from kmeans_pg.records import Floats, Shapes, Snapshot, Texts, Times, is_finite
 from kmeans_pg.spec import Spec
@@ -176,7 +176,7 @@ def _has_wide_edge(shape: shapely.Geometry) -> bool:
 
 def _repaired_centroids(shapes: Shapes) -> Floats:
     shapes, invalid = shapes.copy(), ~shapely.is_valid(shapes)
-    shapes[invalid] = repaired(shapes[invalid])
+    shapes[invalid] = shapely.make_valid(shapes[invalid], method="structure")
     return shapely.bounds(shapely.centroid(shapes))[:, :2]
 
 

@@ -17,7 +17,15 @@ from kmeans_pg.compute.index import Index, plain
 from kmeans_pg.compute.index.unique_points import Indices
 from kmeans_pg.records import NOISE, Flags, Floats, Ints, Times
 
-__all__ = ["DensityFit", "fit", "k_distances", "label_points", "nearest", "predict"]
+__all__ = [
+    "DensityFit",
+    "fit",
+    "k_distances",
+    "label_points",
+    "nearest",
+    "number_clusters",
+    "predict",
+]
 
 # A point with this many neighbours is soon linked. One with fewer costs a whole search.
 LINKED_NEIGHBOURS = 16
@@ -61,7 +69,7 @@ def label_points(
     """
     grid, row_map, _, window = space
     labels = np.full(len(core), NOISE, np.int32)
-    labels[core] = _number(roots[core], row_map.weights[core])
+    labels[core] = number_clusters(roots[core], row_map.weights[core])
     borders = np.flatnonzero(~core & candidates)
     queries, when = grid.points.take(borders, axis=0), window.times[borders] if window else None
     labels[borders] = nearest_labels(space, labels, eps_squared, queries, when)
@@ -109,7 +117,7 @@ def _rescaled(index: Index, eps: float) -> tuple[Index, float]:
     return index, float(eps)
 
 
-def _number(roots: Indices, weights: Floats) -> Ints:
+def number_clusters(roots: Indices, weights: Floats) -> Ints:
     """Turn each core point's root into a label, giving the heaviest cluster 0."""
     totals = np.bincount(roots, weights)
     clusters = np.flatnonzero(totals)

@@ -67,13 +67,14 @@ def k_distances(
     possible = np.isfinite(distances)
     distances, shares = distances[possible], shares[possible]
     # Where every point is core on its own, the gaps between points are the only scale there is.
-    knee = _knee(shares, distances) or _spacing(index, queries if times is None else None) or 1.0
+    knee = knee_of_curve(shares, distances)
+    knee = knee or _spacing(index, queries if times is None else None) or 1.0
     shown = np.linspace(0, len(shares) - 1, min(len(shares), MOST_PAIRS)).round().astype(int)
     # The margin keeps the knee's own point core, and its equals on a lattice, despite rounding.
     return KDistanceCurve(shares[shown], distances[shown], knee * (1 + 1e-6))
 
 
-def _knee(shares: Floats, distances: Floats) -> float:
+def knee_of_curve(shares: Floats, distances: Floats) -> float:
     """The distance where the rising curve sags farthest below its chord, or 0 if it never rises."""
     first = int(np.searchsorted(distances, 0, side="right"))
     if first == len(distances):

@@ -49,6 +49,7 @@ def choose(
     eps_range: tuple[float, float] | None = None,
     to_straight: Convert = float,
     from_straight: Convert = float,
+    build: Callable[[Index, float], SpanningTree] = spanning_tree,
 ) -> Choice:
     """Sweep eps and take the best. The functions convert the caller's unit of eps, and back.
 
@@ -58,7 +59,7 @@ def choose(
     """
 
     def at(weight: float) -> Choice:
-        return choose_eps(spanning_tree(index, weight), eps_range, to_straight, from_straight)
+        return choose_eps(build(index, weight), eps_range, to_straight, from_straight)
 
     if min_points is not None or eps_range is not None:
         return at(default_min_points(index) if min_points is None else min_points)
@@ -90,7 +91,7 @@ def choose_eps(
     condensed = condense_tree(tree, default_min_cluster_size(tree))
 
     def knee() -> float:
-        return _rounded(from_straight(k_distances(tree.index, tree.min_points).knee), ROUND_UP)
+        return round_up(from_straight(tree.knee or k_distances(tree.index, tree.min_points).knee))
 
     if eps_range:
         values = log_scale(*eps_range)

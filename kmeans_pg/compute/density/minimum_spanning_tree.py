@@ -36,6 +36,7 @@ class SpanningTree:
     edges: Edges  # The lightest first. They span the points with a finite core distance.
     border_squares: Floats  # (m,): the least eps at which the point is not noise
     anchors: Ints  # (m,): the core point, maybe itself, that then gives it a cluster
+    knee: float | None = None  # Of the k-distance curve, if that is not the curve of `index`.
 
 
 def spanning_tree(index: Index, min_points: float) -> SpanningTree:

@@ -1,1 +1,12 @@
-"""Lines, polygons and multipoints, as shapely geometries."""
+"""Lines, polygons and multipoints, as shapely geometries. A module is imported on first use."""
+
+from typing import TYPE_CHECKING
+
+from kmeans_pg import lazy
+
+if TYPE_CHECKING:
+    from kmeans_pg.compute.shapes import box_tree, dbscan, spanning
+
+    __all__ = ["box_tree", "dbscan", "spanning"]
+else:
+    __getattr__ = lazy.submodules(__name__)

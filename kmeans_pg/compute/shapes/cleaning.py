@@ -57,9 +57,16 @@ def clean(shapes: Shapes, valid: Flags, geodesic: bool) -> Shapes:
 
 
 def repaired(shapes: Shapes) -> Shapes:
-    """Parts that overlap are merged. A polygon with no area becomes a line or a point."""
-    mended = shapely.make_valid(shapes, method="structure")
-    return np.where(shapely.is_empty(mended), shapely.convex_hull(shapes), mended)
+    """Parts that overlap are merged. A shape with no area or length gets a very little."""
+    mended = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    for i in np.flatnonzero(shapely.is_empty(mended) & ~shapely.is_empty(shapes)):
+        xy = shapely.get_coordinates(shapes[i])
+        little = 1e-11 * max(1, np.abs(xy).max())
+        if shapely.get_dimensions(shapes[i]) == 2:
+            mended[i] = shapely.buffer(shapes[i].convex_hull, little, cap_style="square")
+        else:
+            mended[i] = shapely.LineString([xy[0], xy[0] + little])
+    return mended
 
 
 def single_parts(shapes: Shapes) -> tuple[Shapes, NDArray[np.intp]]:
@@ -113,4 +120,5 @@ def _folded(shape: Geometry) -> Geometry:
     if west >= -180 and east <= 180:
         return shape
     moved = [translate(shape, -360 * turn) for turn in turns]
-    return shapely.union_all(shapely.intersection(moved, shapely.box(-180, -91, 180, 91)))
+    parts, _ = single_parts(shapely.intersection(moved, shapely.box(-180, -91, 180, 91)))
+    return shapely.union_all(parts[shapely.get_dimensions(parts) == shapely.get_dimensions(shape)])

@@ -1,0 +1,82 @@
+"""The rows as DBSCAN measures them: as points, or by the gaps between their shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kmeans_pg import compute
+
+if TYPE_CHECKING:
+    from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
+    from kmeans_pg.compute.dbscan import DensityFit
+    from kmeans_pg.compute.dbscan.curve import KDistanceCurve
+    from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
+    from kmeans_pg.compute.index import Index
+    from kmeans_pg.compute.scores.stability import Sample
+    from kmeans_pg.compute.shapes.box_tree import ShapeRows
+    from kmeans_pg.pipeline.inputs import Inputs
+    from kmeans_pg.records import Floats, Shapes, Times
+
+
+class Points(NamedTuple):
+    centres: Index
+    times: Times | None
+    within: int  # Microseconds.
+
+    def fit(self, radius: float, min_points: float, tree: SpanningTree | None = None) -> DensityFit:
+        if tree:
+            return compute.density.cut(tree, radius)
+        return compute.dbscan.fit(self.centres, radius, min_points, self.times, self.within)
+
+    def k_distances(self, min_points: float) -> KDistanceCurve:
+        return compute.dbscan.k_distances(self.centres, min_points, self.times, self.within)
+
+    def spanning_trees(self) -> tuple[Callable[[Index, float], SpanningTree], float]:
+        """What builds the tree for a min_points, and the least eps that is more than touching."""
+        return compute.density.spanning_tree, 0.0
+
+    def take(self, sample: Sample, index: Index) -> Points:
+        return Points(index, None if self.times is None else self.times[sample.held], self.within)
+
+
+class Gaps(NamedTuple):
+    centres: Index  # Of the centroids.
+    shapes: ShapeRows
+    within: int
+
+    def fit(self, radius: float, min_points: float, tree: SpanningTree | None = None) -> DensityFit:
+        """The tree of shapes is an estimate, so it is not cut."""
+        return compute.shapes.dbscan.fit(*self._rows, radius, min_points, self.within)
+
+    def k_distances(self, min_points: float) -> KDistanceCurve:
+        return compute.shapes.dbscan.k_distances(*self._rows, min_points, self.within)
+
+    def spanning_trees(self) -> tuple[Callable[[Index, float], SpanningTree], float]:
+        graph = compute.shapes.spanning.GapGraph(self.shapes, self.centres)
+        return graph.spanning_tree, graph.touch
+
+    def take(self, sample: Sample, index: Index) -> Gaps:
+        return Gaps(index, self.shapes.take(np.flatnonzero(sample.held)), self.within)
+
+    @property
+    def _rows(self) -> tuple[ShapeRows, Floats, Floats]:
+        points, weights = self.centres.points, self.centres.weights
+        return self.shapes, points, np.ones(len(points)) if weights is None else weights
+
+
+def rows_of(inputs: Inputs, within: int) -> Points | Gaps:
+    """Where location has no share, a shape is only its features."""
+    rows, transform = inputs.rows, inputs.transform
+    if rows.shapes is None or not transform.locates:
+        return Points(inputs.active, rows.times, within)
+    return Gaps(inputs.active, shape_rows(transform, rows.shapes, inputs.points, rows.times), within)
+
+
+def shape_rows(
+    transform: FeatureTransform, shapes: Shapes, points: Floats, times: Times | None
+) -> ShapeRows:
+    features = transform.active(points)[:, transform.located(points) :]
+    return compute.shapes.box_tree.ShapeRows.of(shapes, transform.geodesic, features, times)

@@ -1,0 +1,309 @@
+"""Finding the shapes near a shape, in a tree of their boxes.
+
+Two boxes say how near two shapes may be, and two vertices how near they surely are. That settles
+most pairs, so few are left to be measured.
+
+On the globe a place is its longitude, its distance r from the axis and its height z along it. The
+straight distance is then √(Δr² + Δz² + 4 r r' sin²(Δlongitude / 2)), which has no seam.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from kmeans_pg.compute.coordinates import globe
+from kmeans_pg.compute.dbscan.linking import find_root
+from kmeans_pg.compute.runtime.compiling import kernel
+from kmeans_pg.compute.runtime.threads import checkpoint, in_chunks, in_threads
+from kmeans_pg.compute.shapes.gaps import TOUCH, Positions, gaps
+from kmeans_pg.records import Flags, Floats, Ints, Shapes, Times
+
+LOW, HIGH = range(2)
+TIME, LONGITUDE, X, Y, FEATURES = range(5)  # A box's columns. On the globe, X is r and Y is z.
+
+_MOST_VERTICES = 500  # Of one shape, that are tried.
+_PER_CALL = 2048  # Queries.
+_MOST_PAIRS = 2**21  # In one round, beyond a few for each query.
+
+
+class Extents(NamedTuple):
+    """What kernels know of n shapes."""
+
+    boxes: Floats  # (n, 2, columns)
+    spans: Positions  # (n, 2): where each one's vertices start and end
+    vertices: Floats  # (v, 3)
+
+
+class ShapeRows(NamedTuple):
+    """Shapes with all else that sets how near they are."""
+
+    shapes: Shapes
+    extents: Extents
+    geodesic: bool
+
+    @classmethod
+    def of(
+        cls, shapes: Shapes, geodesic: bool, features: Floats, times: Times | None = None
+    ) -> "ShapeRows":
+        """`features` (n, f) are scaled, so that their differences count like distances."""
+        xy, counts = shapely.get_coordinates(shapes), shapely.get_num_coordinates(shapes)
+        ends = np.cumsum(counts, dtype=np.intp)
+        starts, boxes = ends - counts, np.zeros((len(shapes), 2, FEATURES + features.shape[1]))
+        boxes[:, :, FEATURES:] = features[:, None]
+        boxes[:, :, TIME] = 0 if times is None else times[:, None]
+        embed = globe.to_xyz if geodesic else partial(np.pad, pad_width=((0, 0), (0, 1)))
+        vertices = in_chunks(lambda part: embed(xy[part]), len(xy))
+        corners = shapely.bounds(shapes).reshape(-1, 2, 2)
+        boxes[:, :, LONGITUDE:FEATURES] = _cylindrical(corners) if geodesic else _flat(corners)
+        return cls(shapes, Extents(boxes, np.column_stack([starts, ends]), vertices), geodesic)
+
+    def take(self, rows: Positions) -> "ShapeRows":
+        boxes, spans, vertices = self.extents
+        extents = Extents(boxes[rows], spans[rows], vertices)
+        return ShapeRows(self.shapes[rows], extents, self.geodesic)
+
+    def squares(self, others: "ShapeRows", pairs: Positions, tolerance: float = 0) -> Floats:
+        """Each pair's squared distance. It may be too large by the share `tolerance`."""
+        pairs, bounds = np.ascontiguousarray(pairs), np.empty((len(pairs), 3))
+        parts = [slice(at, at + 2**16) for at in range(0, len(pairs), 2**16)]
+        in_threads(lambda p: _bound(self.extents, others.extents, pairs[p], bounds[p]), parts)
+        least, most, features = bounds.T
+        unsure = most + features > (least + features) * (1 + tolerance) ** 2
+        most[unsure] = gaps(self.shapes, others.shapes, pairs[unsure], self.geodesic) ** 2
+        return np.where(most < self.geodesic * TOUCH**2, 0, most) + features
+
+
+def _flat(corners: Floats) -> Floats:
+    return np.pad(corners, ((0, 0), (0, 0), (1, 0)))
+
+
+def _cylindrical(corners: Floats) -> Floats:
+    """Boxes (n, 2, 2) in degrees as boxes of longitude, r and z."""
+    meridian = globe.to_xyz(corners.reshape(-1, 2).clip(-90, 90) * (0, 1)).reshape(-1, 2, 3)
+    (south, north), z = meridian[..., 0].T, meridian[..., 2]
+    widest = np.where(z[:, 0] * z[:, 1] < 0, globe.EQUATORIAL_RADIUS, np.maximum(south, north))
+    r = np.column_stack([np.minimum(south, north), widest])
+    return np.stack([np.radians(corners[..., 0]), r, z], axis=-1)
+
+
+class _Search(NamedTuple):
+    queries: Positions  # (q,)
+    cursors: Positions  # (q,): the node to go on from, or 0 at the end
+    squares: Floats  # (q,): of the radii
+    lacking: Floats  # (q,): the weight that is still sought
+    found: Ints  # (q, room): the shapes that are left to be measured, and then -1
+
+
+class _Goal(NamedTuple):
+    """With neither weights nor parents, every shape that may be near is listed."""
+
+    within: float
+    slack: float
+    is_cyclic: bool  # The search starts at the query's own leaf, where near shapes are.
+    weights: Floats  # Sure neighbours are weighed.
+    parents: Ints  # Sure neighbours are joined, by union-find.
+    members: Ints  # By node: one of its shapes, once all are known to be joined, and else -1.
+
+
+class BoxTree:
+    """Node i has the halves 2i and 2i + 1. The rows should come in an order of place."""
+
+    def __init__(self, rows: ShapeRows, within: int = 0) -> None:
+        self.rows, boxes = rows, rows.extents.boxes
+        self.size = size = 2 << (len(boxes) - 1).bit_length() >> 1
+        self.nodes = nodes = np.empty((2 * size, *boxes.shape[1:]))
+        nodes[size : size + len(boxes)] = boxes
+        nodes[size + len(boxes) :] = [[np.inf], [-np.inf]]
+        while size := size // 2:
+            halves = nodes[2 * size : 4 * size]
+            nodes[size : 2 * size, LOW] = np.minimum(halves[::2, LOW], halves[1::2, LOW])
+            nodes[size : 2 * size, HIGH] = np.maximum(halves[::2, HIGH], halves[1::2, HIGH])
+        nobody = np.empty(0, np.int32)
+        slack = TOUCH**2 if rows.geodesic else 0.0
+        self._goal = _Goal(float(within), slack, False, np.empty(0), nobody, nobody)
+
+    def has_weight(self, queries: Positions, radii: Floats, weights: Floats, need: float) -> Flags:
+        """Whether the shapes within the radius of each of these rows weigh that much, with it."""
+        goal = self._goal._replace(is_cyclic=True, weights=weights)
+        squares, lacking = radii**2, need - weights[queries]
+        for asked, pairs in self._rounds(self.rows, queries, squares, lacking, goal):
+            asked, pairs = asked[lacking[asked] > 0], pairs[lacking[asked] > 0]
+            near = self.rows.squares(self.rows, pairs) <= squares[asked]
+            lacking -= np.bincount(asked[near], weights[pairs[near, 1]], len(queries))
+        return lacking <= 0
+
+    def components(self, radius: float) -> Ints:
+        """For each row, one that stands for all that a chain of neighbours joins it to."""
+        n = len(self.rows.shapes)
+        parents, members = np.arange(n, dtype=np.int32), np.full(2 * self.size, -1, np.int32)
+        members[self.size : self.size + n] = parents
+        goal = self._goal._replace(parents=parents, members=members)
+        every, squares = np.arange(n), np.full(n, radius**2)
+        for _, pairs in self._rounds(self.rows, every, squares, np.ones(n), goal):
+            pairs = pairs[_flattened(parents)[pairs[:, 0]] != parents[pairs[:, 1]]]
+            _join(parents, pairs[self.rows.squares(self.rows, pairs) <= radius**2])
+        return _flattened(parents)
+
+    def near(self, rows: ShapeRows, radii: Floats) -> Iterator[Positions]:
+        """Batches of pairs (one of `rows`, one of the tree's) that may be within the radius."""
+        every = np.arange(len(radii))
+        for _, pairs in self._rounds(rows, every, radii**2, np.ones(len(radii)), self._goal):
+            yield pairs
+
+    def overlaps(self, most: int) -> Positions:
+        """Pairs of rows whose boxes overlap: up to so many for each."""
+        n, goal = len(self.rows.shapes), self._goal._replace(is_cyclic=True)
+        return next(self._rounds(self.rows, np.arange(n), np.zeros(n), np.ones(n), goal, most))[1]
+
+    def _rounds(
+        self,
+        rows: ShapeRows,
+        queries: Positions,
+        squares: Floats,
+        lacking: Floats,
+        goal: _Goal,
+        room: int = 8,
+    ) -> Iterator[tuple[Positions, Positions]]:
+        """The pairs to measure, and whose query each is. What one round finds spares the next."""
+        is_own = goal.is_cyclic or len(goal.parents)
+        cursors = -(self.size + queries) if is_own else np.ones(len(queries), np.intp)
+        while len(todo := np.flatnonzero((cursors != 0) & (lacking > 0))):
+            found = np.full((len(todo), room), -1, np.int32)
+            search = _Search(queries[todo], cursors[todo], squares[todo], lacking[todo], found)
+            starts = range(0, len(todo), _PER_CALL)
+            parts = [_Search(*(column[at : at + _PER_CALL] for column in search)) for at in starts]
+            run = partial(_search, self.nodes, self.rows.extents, rows.extents, goal)
+            for batch in ([part] for part in parts) if len(goal.parents) else [parts]:
+                checkpoint()
+                in_threads(run, batch)
+            cursors[todo], lacking[todo] = search.cursors, search.lacking
+            row, slot = np.nonzero(found >= 0)
+            yield todo[row], np.column_stack([search.queries[row], found[row, slot]])
+            room = max(8, min(4 * room, _MOST_PAIRS // len(todo)))
+
+
+def _flattened(parents: Ints) -> Ints:
+    while not np.array_equal(above := parents[parents], parents):
+        parents[:] = above
+    return parents
+
+
+@kernel
+def _join(parents: Ints, pairs: Positions) -> None:
+    for pair in range(len(pairs)):
+        parents[find_root(parents, pairs[pair, 1])] = find_root(parents, pairs[pair, 0])
+
+
+@kernel
+def _search(nodes: Floats, tree: Extents, rows: Extents, goal: _Goal, search: _Search) -> None:
+    """Walk the tree for each query, until it has its weight or no room for more pairs.
+
+    A negative cursor is a node to pass over.
+    """
+    size, parents, members = len(nodes) // 2, goal.parents, goal.members
+    is_joining, is_weighing = len(parents) > 0, len(goal.weights) > 0
+    for at, i in enumerate(search.queries):
+        node, count, square = search.cursors[at], 0, search.squares[at]
+        limit = square * (1 + 1e-9) + goal.slack
+        while count < search.found.shape[1] and search.lacking[at] > 0:
+            if node < 0:
+                node = -node
+                while node & 1:
+                    node >>= 1
+                node += 1
+                if node == 1 and not goal.is_cyclic:
+                    node = 0
+            if node == 0 or (goal.is_cyclic and node == size + i):
+                node = 0
+                break
+            apart = max(
+                nodes[node, LOW, TIME] - rows.boxes[i, LOW, TIME],
+                rows.boxes[i, LOW, TIME] - nodes[node, HIGH, TIME],
+            )
+            features = _feature_square(rows.boxes, i, nodes, node)
+            if apart > goal.within or features + _box_square(rows.boxes, i, nodes, node) > limit:
+                node = -node
+                continue
+            if (
+                is_joining
+                and members[node] < 0
+                and min(members[2 * node], members[2 * node + 1]) >= 0
+            ):
+                left = find_root(parents, members[2 * node])
+                members[node] = left if left == find_root(parents, members[2 * node + 1]) else -1
+            if is_joining and members[node] >= 0:
+                own, other = find_root(parents, i), find_root(parents, members[node])
+            else:
+                own, other = 0, 1
+            if node < size:
+                node = -node if own == other else 2 * node
+                continue
+            j, node = node - size, -node
+            if own == other or (is_weighing and goal.weights[j] == 0):
+                continue
+            enough = square - features
+            if not (is_joining or is_weighing) or _vertex_square(rows, i, tree, j, enough) > enough:
+                search.found[at, count] = j
+                count += 1
+            elif is_joining:
+                parents[other] = own
+            else:
+                search.lacking[at] -= goal.weights[j]
+        search.cursors[at] = node
+
+
+@kernel
+def _bound(ones: Extents, others: Extents, pairs: Positions, bounds: Floats) -> None:
+    """The least and the most that each squared gap may be, and what features add to it."""
+    for pair in range(len(pairs)):
+        i, j = pairs[pair, 0], pairs[pair, 1]
+        bounds[pair, 0] = _box_square(ones.boxes, i, others.boxes, j)
+        bounds[pair, 1] = _vertex_square(ones, i, others, j, 0.0)
+        bounds[pair, 2] = _feature_square(ones.boxes, i, others.boxes, j)
+
+
+@kernel
+def _feature_square(a: Floats, i: int, b: Floats, j: int) -> float:
+    total = 0.0
+    for c in range(FEATURES, a.shape[2]):
+        total += max(0.0, a[i, LOW, c] - b[j, HIGH, c], b[j, LOW, c] - a[i, HIGH, c]) ** 2
+    return total
+
+
+@kernel
+def _box_square(a: Floats, i: int, b: Floats, j: int) -> float:
+    """No two places in two boxes are nearer than this, squared."""
+    dx = max(0.0, a[i, LOW, X] - b[j, HIGH, X], b[j, LOW, X] - a[i, HIGH, X])
+    dy = max(0.0, a[i, LOW, Y] - b[j, HIGH, Y], b[j, LOW, Y] - a[i, HIGH, Y])
+    east = a[i, LOW, LONGITUDE] - b[j, HIGH, LONGITUDE]
+    west = b[j, LOW, LONGITUDE] - a[i, HIGH, LONGITUDE]
+    half = max(0.0, min(max(east, west), 2 * np.pi + min(east, west))) / 2
+    sine = half - half**3 / 6
+    return dx * dx + dy * dy + 4 * sine * a[i, LOW, X] * sine * b[j, LOW, X]
+
+
+@kernel
+def _vertex_square(ones: Extents, i: int, others: Extents, j: int, enough: float) -> float:
+    """The squared distance of two near vertices. Each shape in turn offers its nearest."""
+    least, here, there = np.inf, ones.spans[i, 0], others.spans[j, 0]
+    for turn in range(4):
+        is_mine = turn & 1
+        first, end = (
+            (ones.spans[i, 0], ones.spans[i, 1])
+            if is_mine
+            else (others.spans[j, 0], others.spans[j, 1])
+        )
+        before = least
+        for vertex in range(first, end, 1 + (end - first) // _MOST_VERTICES):
+            a, b = (vertex, there) if is_mine else (here, vertex)
+            square = 0.0
+            for axis in range(3):
+                square += (ones.vertices[a, axis] - others.vertices[b, axis]) ** 2
+            if square < least:
+                least, here, there = square, a, b
+        if least <= enough or least == before:
+            break
+    return least

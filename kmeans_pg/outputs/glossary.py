@@ -218,6 +218,8 @@ def terms_of(version: Header) -> dict[str, Term]:
     for option, reworded in _TERMS_WITH.items():
         if version.spec[option]:
             terms |= reworded
+    if not version.frame["locates"]:  # Radii are measured on the map.
+        del terms["mean_radius"], terms["largest_radius"]
     return terms
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kmeans_pg.outputs import glossary
-from kmeans_pg.records import NOISE, PROFILE_NUMBERS
+from kmeans_pg.records import NOISE, PROFILE_NUMBERS, Header
 from kmeans_pg.words import group_title, printable
 
 Entry = dict[str, Any]  # A row of kmeans.profiles.
@@ -19,11 +19,14 @@ MOST_TRAITS = 3
 DAY = 86_400
 
 
-def entries(stored: Iterable[dict[str, Any]], ids: Collection[int] | None = None) -> list[Entry]:
+def entries(
+    version: Header, stored: Iterable[dict[str, Any]], ids: Collection[int] | None = None
+) -> list[Entry]:
     """The stored arrays as kmeans.profiles has them, of all clusters and noise or only of `ids`."""
     found = []
     for row in stored:
         head = {name: row[name] for name in ("algorithm", "column_name", "kind")}
+        head["is_feature"] = row["column_name"] in version.spec["features"]
         names = "cluster_id", "group_name", "size", "category", *PROFILE_NUMBERS
         kept = slice(None) if ids is None else np.isin(row["cluster_id"], list(ids))
         columns = (
@@ -41,18 +44,16 @@ def sentence(cluster: dict[str, Any] | None, profiles: list[Entry]) -> str:
     own = [entry for entry in profiles if entry["cluster_id"] == id_]
     who = "The noise" if cluster is None else f"Cluster {id_}"
     who += f" ({printable(cluster['name'], 60)})" if cluster and cluster["name"] else ""
+    found = [(*trait, entry) for entry in own for trait in _traits(entry)]
+    found.sort(key=lambda trait: -trait[0])
+    of_features = [trait for trait in found if trait[2]["is_feature"]]
     traits: dict[str, str] = {}
-    for _, column, words in sorted((t for entry in own for t in _traits(entry)), reverse=True):
-        traits.setdefault(column, words)
+    for _, words, entry in of_features[: MOST_TRAITS - 1] + found:  # Features made the cluster.
+        traits.setdefault(entry["column_name"], words)
     if not traits:
         return f"{who} does not differ clearly in any column."
     *first, last = list(traits.values())[:MOST_TRAITS]
     return f"{who} has {', '.join(first)}{' and ' * bool(first)}{last}."
-
-
-def reference(by: str | None) -> str:
-    """The rows with which a cluster is compared."""
-    return f"all rows with its {printable(by, 40)}" if by else "all rows"
 
 
 def written(entry: Entry, statistic: str) -> str:
@@ -77,24 +78,24 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def _traits(entry: Entry) -> Iterator[tuple[float, str, str]]:
-    """The strength, the column and the words of each difference that is clear."""
+def _traits(entry: Entry) -> Iterator[tuple[float, str]]:
+    """The strength and the words of each difference that is clear."""
 
     def is_clear(difference: float, size: float) -> bool:
         return abs(difference) >= CLEAR and abs(difference) * size**0.5 >= CHANCE
 
-    column, difference = entry["column_name"], entry["difference"]
-    title, share, overall = printable(column, 40), entry["share"], entry["overall_share"]
+    title, difference = printable(entry["column_name"], 40), entry["difference"]
+    share, overall = entry["share"], entry["overall_share"]
     if share is None:  # None of its rows has weight.
         return
     if entry["kind"] != "category":
         if difference and is_clear(difference, entry["size"] * share):
-            yield abs(difference) * share, column, _shift(entry, title)
+            yield abs(difference) * share, _shift(entry, title)
         share, overall = 1 - share, 1 - overall
     if share > overall and is_clear(share - overall, entry["size"]):
         which = f"{title} “{category(entry)}”" if entry["category"] else f"no {title}"
         shares = f"{percent(share)} against {percent(overall)}"
-        yield share - overall, column, f"more rows with {which} ({shares})"
+        yield share - overall, f"more rows with {which} ({shares})"
 
 
 def _shift(entry: Entry, title: str) -> str:

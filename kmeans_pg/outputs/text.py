@@ -71,7 +71,9 @@ def version(
         head, shown = cluster_table(header, clusters)
         parts.append(f"{caption}\n{table(head, shown, '<<' if 'Name' in head else '<')}{more}")
     if clusters and described and not groups:
-        entries = profiles.entries(described, [cluster["cluster_id"] for cluster in clusters])
+        entries = profiles.entries(
+            header, described, [cluster["cluster_id"] for cluster in clusters]
+        )
         sentences = (_wrapped(profiles.sentence(cluster, entries), "  ") for cluster in clusters)
         parts.append("\n".join(["Compared with all rows:", *sentences]))
     metrics, terms = glossary.with_group_scores(metrics, groups), glossary.terms_of(header)
@@ -89,6 +91,19 @@ def version(
     return "\n\n".join(parts)
 
 
+def other_names(header: Header, names: dict[str, dict[int, str]]) -> list[str]:
+    """A paragraph for each algorithm that has named clusters, and whose clusters are not listed."""
+    listed = None if header.spec["by"] else header.featured
+    return [
+        _wrapped(
+            f"Named in {title_of(algorithm)}: {'; '.join(f'{i} {n}' for i, n in own.items())}.",
+            "  ",
+        )
+        for algorithm in header.algorithms
+        if algorithm != listed and (own := names.get(algorithm))
+    ]
+
+
 def _wrapped(sentences: str, indent: str = "") -> str:
     """A command, which stands in backquotes, is never broken."""
     whole = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), printable(sentences))
@@ -103,6 +118,7 @@ def cluster_table(
 ) -> tuple[list[str], list[list[str]]]:
     """The head and the rows of a table of one or more clusters."""
     spec, has_names = header.spec, any(cluster["name"] for cluster in clusters)
+    locates = header.frame["locates"]
 
     def describe(cluster: dict[str, Any]) -> list[tuple[str, str]]:
         x, y = cluster["x"], cluster["y"]
@@ -111,12 +127,12 @@ def cluster_table(
         cells.append(("Points", f"{cluster['size']:,}"))
         if spec["weight"]:
             cells.append(("Weight", glossary.number(cluster["weight"])))
-        if header.frame["geodesic"]:
+        if locates and header.frame["geodesic"]:
             cells += [("Latitude", degrees(y, "NS", 4)), ("Longitude", degrees(x, "EW", 4))]
-        else:
+        elif locates:
             cells += [("x", f"{x:,.7g}"), ("y", f"{y:,.7g}")]
         cells += zip(spec["features"], map(glossary.number, cluster["features"] or []), strict=True)
-        cells.append(("Radius", glossary.length(cluster["radius"], header)))
+        cells += [("Radius", glossary.length(cluster["radius"], header))] * locates
         if spec["time"]:
             cells.append(("First", f"{cluster['first_time']:%Y-%m-%d %H:%M}"))
             cells.append(("Last", f"{cluster['last_time']:%Y-%m-%d %H:%M}"))

@@ -37,7 +37,7 @@ def regions(found: ReportData) -> Section | None:
         colors = {name_of(cluster): cluster["color"] for cluster in result.clusters}
         charts.append(_map(found.window, result, own))
         if tested := [region for region in own if region["growth_curve"]]:
-            charts.append(_curves(result, tested, colors, found.window.height))
+            charts.append(_curves(result, tested, found.window.height))
         tables += [
             _table(f"{result.title}: the tests", words.verdicts(own), colors),
             _table(f"{result.title}: {words.GROWTH}", words.growth(own), colors),
@@ -71,20 +71,19 @@ def _map(window: MapWindow, result: ResultData, own: list[dict[str, Any]]) -> Ch
     return window.chart(f"regions-{result.algorithm}", title, caption, draw, _VERDICTS)
 
 
-def _curves(
-    result: ResultData, tested: list[dict[str, Any]], colors: Mapping[str, str], height: float
-) -> Chart:
+def _curves(result: ResultData, tested: list[dict[str, Any]], height: float) -> Chart:
     longest = sorted(tested, key=lambda region: -region["n_years"])[:MOST_CURVES]
-    shown = {name_of(region): region for region in tested if region in longest}
+    colors = {cluster["cluster_id"]: cluster["color"] for cluster in result.clusters}
+    shown = [(colors[region["cluster_id"]], region) for region in tested if region in longest]
 
     def draw(axes: Axes) -> None:
-        for name, region in shown.items():
+        for color, region in shown:
             periods, growth, lower, upper = (
                 np.array([point[column] for point in region["growth_curve"]], float)
                 for column in ("return_period", "growth", "lower", "upper")
             )
-            axes.fill_between(periods, lower, upper, color=colors[name], alpha=0.1, lw=0)
-            axes.plot(periods, growth, c=colors[name])
+            axes.fill_between(periods, lower, upper, color=color, alpha=0.1, lw=0)
+            axes.plot(periods, growth, c=color)
         name_axes(axes, "Return period (years)", "Multiple of the mean wettest day")
         axes.set_xscale("log", subs=[])
         axes.set_xticks(periods, [f"{period:g}" for period in periods])
@@ -96,7 +95,7 @@ def _curves(
         f"The bands are 90% error bounds.{some}",
         draw,
         (WIDE, height),
-        legend=[Key(colors[name], f"Region {name}") for name in shown],
+        legend=[Key(color, f"Region {name_of(region)}") for color, region in shown],
     )
 
 

@@ -41,7 +41,7 @@ def of_result(
 ) -> list[Layer]:
     """The layers of one result: those that stay on it, or those that follow the current version."""
     query = driver(connection).execute
-    crs = _crs(connection, version.srid)
+    crs = crs_of(connection, version.srid)
     rows = stored.rows(
         connection, version, tables.clusters, *LegendEntry._fields, algorithm=algorithm
     )
@@ -82,7 +82,7 @@ def of_result(
     return found
 
 
-def _crs(connection: Connection, srid: int) -> str | None:
+def crs_of(connection: Connection, srid: int) -> str | None:
     (definition,) = driver(connection).execute(_CRS, [srid]).fetchone() or (None,)
     try:
         return definition and CRS(definition).srs

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, LargeBinary, column, func, select
+from sqlalchemy import Connection, LargeBinary, column, exists, func, select
 
 from kmeans_pg.records import Floats, Header
 from kmeans_pg.store import stored, tables
@@ -33,7 +33,8 @@ def clusters(
     rows = connection.execute(query)
     keys = list(rows.keys())
     found = [dict(zip(keys, row, strict=True)) for row in rows.all()]
-    return named(connection, version, algorithm, found)
+    renamed = zip(found, named(connection, version, algorithm, found), strict=True)
+    return [row | {"is_named": row["name"] != stored_row["name"]} for stored_row, row in renamed]
 
 
 def profiles(connection: Connection, version: Header, algorithm: str) -> list[dict[str, Any]]:
@@ -44,8 +45,10 @@ def profiles(connection: Connection, version: Header, algorithm: str) -> list[di
 
 
 def names(connection: Connection, version: Header) -> dict[str, dict[int, str]]:
-    """{algorithm: {cluster id: name}}: the names that the owner gave, in any version."""
-    given = select(tables.names).filter_by(analysis=version.analysis)
+    """{algorithm: {cluster id: name}}: the names that the owner gave to a version's clusters."""
+    same = (tables.clusters.c[key.name] == key for key in tables.names.primary_key)
+    is_there = exists().where(*same, tables.clusters.c.version == version.number)
+    given = select(tables.names).filter_by(analysis=version.analysis).where(is_there)
     found: dict[str, dict[int, str]] = {}
     for row in connection.execute(given.order_by(*tables.names.primary_key)):
         found.setdefault(row.algorithm, {})[row.cluster_id] = row.name

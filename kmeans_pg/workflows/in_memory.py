@@ -1,6 +1,6 @@
 """Clustering a GeoDataFrame with no database, by the same steps as a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -57,6 +57,7 @@ def cluster(frame: GeoDataFrame, **options: Any) -> "FrameClustering":
         fits = pipeline.fit(inputs, Previous())
         messages.report(finding for fit in fits.values() for finding in fit.whole.findings)
         results = pipeline.score(inputs, fits, Previous())
+    crs = frame[spec.geometry].crs if spec.geometry in frame else frame.crs
     where = positions(ids, inputs.rows.ids)
     labels = {
         name: pd.arrays.IntegerArray(result.assignments.cluster_id[where], mask=where < 0)
@@ -82,6 +83,7 @@ def cluster(frame: GeoDataFrame, **options: Any) -> "FrameClustering":
         labels=pd.DataFrame(labels, frame.index),
         inputs=inputs,
         results=results,
+        crs=crs and crs.to_wkt(),
     )
 
 
@@ -92,6 +94,7 @@ class FrameClustering(Header):
     labels: pd.DataFrame  # A column for each algorithm: -1 is noise, and <NA> a skipped row.
     inputs: Inputs
     results: dict[str, Result]
+    crs: str | None  # The frame's.
 
     @property
     def metrics(self) -> Metrics:
@@ -114,7 +117,7 @@ class FrameClustering(Header):
     @property
     def profiles(self) -> Rows:
         """Each cluster's features and described columns, as kmeans.profiles has them."""
-        return profiles.entries(self._table("profiles"))
+        return profiles.entries(self, self._table("profiles"))
 
     def report(self) -> "Report":
         """Its report, with `.summary`, `.figures` and `.html`. In a notebook it shows itself."""
@@ -141,9 +144,8 @@ class FrameClustering(Header):
             )
 
         tables = self._table("candidates"), self.agreement, self.groups
-        return Report(
-            assemble(self, self.inputs.rows, self.inputs.metres_per_unit, result_data, *tables)
-        )
+        data = assemble(self, self.inputs.rows, self.inputs.metres_per_unit, result_data, *tables)
+        return Report(replace(data, crs=self.crs))
 
     def _table(self, table: str, algorithm: str | None = None, group: str | None = None) -> Rows:
         """The rows that a run would store."""

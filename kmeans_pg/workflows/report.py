@@ -1,7 +1,7 @@
 """Reading a version for its report, and writing the report's files."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from kmeans_pg.outputs.report.data import MOST_PATHS, Paths, ReportData, ResultD
 from kmeans_pg.paths import Place, path_of
 from kmeans_pg.rainfall import region_store
 from kmeans_pg.records import Header, Snapshot
-from kmeans_pg.store import catalog, reporting, stored, tables, units
+from kmeans_pg.store import catalog, layers, reporting, stored, tables, units
 from kmeans_pg.workflows import alternatives
 from kmeans_pg.workflows.version import Version
 
@@ -38,7 +38,11 @@ def compose(version: Version) -> Report:
             *tables,
         )
         regions = region_store.read(connection, version)
-    return Report(replace(data, previous=siblings.get(version.previous or 0), regions=regions))
+        crs = None
+        with suppress(DataError):  # Without it, the maps only lack their coasts.
+            crs = None if version.frame["geodesic"] else layers.crs_of(connection, version.srid)
+    previous = siblings.get(version.previous or 0)
+    return Report(replace(data, previous=previous, regions=regions, crs=crs))
 
 
 def assemble(
@@ -71,6 +75,7 @@ def assemble(
         agreement=agreement,
         groups=groups,
         regions=[],
+        crs=None,
     )
 
 

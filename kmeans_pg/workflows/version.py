@@ -75,7 +75,7 @@ class Version(Header):
     def profiles(self) -> list[dict[str, Any]]:
         """Each cluster's features and described columns, as kmeans.profiles has them."""
         with self.reading() as connection:
-            return profiles.entries(stored.rows(connection, self, tables.profiles))
+            return profiles.entries(self, stored.rows(connection, self, tables.profiles))
 
     @property
     def featured(self) -> str:
@@ -83,7 +83,7 @@ class Version(Header):
 
     @property
     def names(self) -> dict[str, dict[int, str]]:
-        """{algorithm: {cluster id: name}}: the names that the owner has given, as they are now."""
+        """{algorithm: {cluster id: name}}: the names that the owner has given its clusters."""
         with self.reading() as connection:
             return reporting.names(connection, self)
 
@@ -120,6 +120,7 @@ class Version(Header):
             clusters = reporting.clusters(connection, self, self.featured, text.MOST_CLUSTERS)
             described = reporting.profiles(connection, self, self.featured)
         parts = [text.version(self, self.metrics, self.agreement, self.groups, clusters, described)]
+        parts += text.other_names(self, self.names)
         if in_full and self.candidates and not self.groups:
             parts.append(text.k_candidates(self, self.candidates))
         if in_full and self.eps_candidates and not self.groups:

@@ -115,7 +115,7 @@ def test_odd_inputs_give_a_whole_report(db, sql, rows, srid, options):
 def test_attributes_alone_are_not_measured_in_kilometres(db, blobs):
     options = {"features": "height", "location_share": 0, "weight": "height", "k": 2}
     page = Page(db.run("a", source="blobs", **options).report().html)
-    assert "Weight Latitude Longitude height Radius" in page.text
+    assert "Weight height Silhouette" in page.text and "Mean radius" not in page.text
     assert {"WCSS", "k-distance"} <= {text.split(" (")[0] for text in page.drawn_text}
     assert not any("km²" in text or "(km)" in text for text in page.drawn_text)
 
@@ -337,4 +337,4 @@ def test_the_other_good_choices_are_the_maps_that_those_values_give(db, sql, blo
         db.run("b", source="blobs", where="id < 300", features="height", fresh=True, **options)
         labels = np.array(sql.labels("b", one.algorithm), str)[order]
         assert adjusted_rand_score(labels, one.labels) == 1
-    assert "features-1" in report.figures and report.html
+    assert "profile-kmeans-height" in report.figures and report.html

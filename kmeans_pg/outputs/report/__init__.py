@@ -34,7 +34,7 @@ from kmeans_pg.words import count
 MOST_BYTES = 5_000_000
 
 # In the order of the page. A section that returns None is left out.
-SECTIONS: list[Callable[[ReportData], Section | None]] = [
+SECTIONS: list[Callable[[ReportData], Section | list[Section] | None]] = [
     maps.clusters,
     profiles.differences,
     features.scatter,
@@ -60,7 +60,8 @@ class Report:
 
     def __init__(self, data: ReportData) -> None:
         self._data = data
-        self.sections = [section for make in SECTIONS if (section := make(data))]
+        made = (make(data) or [] for make in SECTIONS)
+        self.sections = [s for one in made for s in (one if isinstance(one, list) else [one])]
 
     @property
     def summary(self) -> list[str]:
@@ -111,6 +112,7 @@ class Report:
             is_synthetic=self._data.is_synthetic,
             summary=self.summary[bool(version.verdict) :],
             sections=self.sections,
+            has_base_map=bool(self._data.window.base),
             release=__version__,
         )
 
@@ -127,4 +129,6 @@ def _address(chart: Chart) -> str:
     """A chart as a data URL. As an image, no SVG can run a script or clash with another's ids."""
     progress.step(f"Drawing {chart.title}")
     svg = " ".join(chart.image("svg", titled=False).decode().split())
+    # A hundredth of a point cannot be seen, and further digits would double the size of a map.
+    svg = re.sub(r'<path d="[^"]*', lambda path: re.sub(r"(\.\d\d)\d+", r"\1", path[0]), svg)
     return "data:image/svg+xml," + svg.replace("%", "%25").replace("#", "%23")

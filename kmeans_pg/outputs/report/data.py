@@ -56,6 +56,10 @@ class ResultData:
         positions[ids] = np.arange(len(ids))
         return positions[self.cluster_id]
 
+    def foremost(self, most: int) -> list[dict[str, Any]]:
+        """The clusters that the owner has named, and then the largest."""
+        return sorted(self.clusters, key=lambda cluster: not cluster.get("is_named"))[:most]
+
     def column(self, name: str) -> Floats:
         """A number for each cluster, NaN where it is undefined."""
         return np.array([cluster[name] for cluster in self.clusters], float)
@@ -90,10 +94,17 @@ class ReportData:
     agreement: list[dict[str, Any]]
     groups: Groups
     regions: list[dict[str, Any]]
+    crs: str | None  # That of a planar version, as pyproj reads it.
 
     @property
     def main(self) -> ResultData:
         return self.results[self.version.main_algorithm]
+
+    @property
+    def listed(self) -> list[ResultData]:
+        """The results whose clusters are described one by one."""
+        names = dict.fromkeys([self.version.featured, self.version.main_algorithm])
+        return [self.results[name] for name in names if self.results[name].clusters]
 
     def having(self, capability: str) -> ResultData | None:
         """The first result with a capability."""
@@ -115,4 +126,4 @@ class ReportData:
 
     @cached_property
     def window(self) -> MapWindow:
-        return MapWindow(self.locations, self.version.frame["geodesic"])
+        return MapWindow(self.locations, self.version.frame["geodesic"], self.crs)

@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from kmeans_pg.compute.coordinates.outliers import remote_locations
 from kmeans_pg.outputs import glossary
+from kmeans_pg.outputs.report.base_map import BaseMap, base_map
 from kmeans_pg.outputs.report.dots import Canvas
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key
 from kmeans_pg.outputs.report.projection import Line, Projection
-from kmeans_pg.outputs.report.style import INK, MUTED, PAPER, RULE
+from kmeans_pg.outputs.report.style import ALERT, FAINT, INK, MUTED, PAPER, WATER
 from kmeans_pg.records import Floats
 from kmeans_pg.words import count, printable
 
@@ -27,6 +28,9 @@ BADGE = "round,pad=0.22,rounding_size=0.55"
 SMALL = 7  # Points of type.
 MOST_HIDDEN = 0.1  # The points that a name may cover, as a share of its cluster's.
 CELLS = 300  # Along each side of the grid in which they are counted.
+MOST_TOWNS, TOWN_GAP = 8, 0.16  # The gap is a share of the map's width,
+LOCATOR = 0.17  # and so is the side of the small map of the surroundings.
+REACH = 900_000  # Metres from its centre to its edge.
 _GAPS = (0.015, 0.035, 0.06, 0.09)  # From a centroid to its name, as shares of the map's width.
 _AROUND = np.array([(0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)])
 
@@ -37,7 +41,7 @@ class MapWindow:
     Outliers have no say in the window. `inside` tells which points lie in it.
     """
 
-    def __init__(self, locations: Floats, geodesic: bool) -> None:
+    def __init__(self, locations: Floats, geodesic: bool, crs: str | None = None) -> None:
         kept = ~remote_locations(locations, geodesic)
         self.projection = Projection(locations[kept]) if geodesic else None
         self.places = self.project(locations)
@@ -54,6 +58,7 @@ class MapWindow:
         self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
         self.inside = kept | (abs(self.shares(self.places) - 0.5) < 0.49).all(axis=1)
         self.canvas = Canvas(self._shown, self.aspect, PIXELS)
+        self.base = base_map(self.projection or crs, self.low, self.high)
 
     def project(self, locations: Floats) -> Floats:
         return self.projection(locations) if self.projection else locations
@@ -62,6 +67,8 @@ class MapWindow:
         """Halve the pixels of the maps to come, unless they are as few as can be read."""
         if can := self.canvas.pixels / 2 >= FEWEST_PIXELS:
             self.canvas = Canvas(self._shown, self.aspect, self.canvas.pixels // 2)
+            if self.base:
+                self.base.most_vertices = self.base.most_vertices * 2 // 3
         return can
 
     def shares(self, places: Floats) -> Floats:
@@ -101,12 +108,11 @@ class MapWindow:
         axes.imshow(image, extent=extent, aspect="auto", zorder=2)
 
     def label(self, axes: Axes, clusters: Sequence[dict[str, Any]], names: Iterable[str]) -> None:
-        """Name each cluster that there is room for, as near its centroid as hides few points."""
-        room = _Room(self.aspect)
-        if self.projection and not self.is_world:  # Keep the scale bar's corner free.
-            room.take(np.array([0.88, 1 - 0.04 / self.aspect]), " " * 14)
+        """Name the clusters that there is room for, near their centroids, and then some towns."""
+        room = self._room()
+        self._locator(axes, room)
         for cluster, whole_name in zip(clusters, names, strict=True):
-            name, color = printable(whole_name, 18), cluster["color"]
+            name, color = printable(whole_name, 28), cluster["color"]
             centroid = self.shares(self.project(np.array([cluster["x"], cluster["y"]])))
             spots = self._spots(centroid, room.half(name), MOST_HIDDEN * cluster["size"])
             spot = next((spot for spot in spots if room.take(spot, name)), None)
@@ -115,21 +121,72 @@ class MapWindow:
                 axes.plot(*leader, c=MUTED, lw=0.5, transform=axes.transAxes, zorder=3)
                 badge = {"boxstyle": BADGE, "fc": "w", "ec": color}
                 _write(axes, spot, name, weight="bold", bbox=badge, zorder=6)
+        self._towns(axes, room)
+
+    def _room(self) -> "_Room":
+        """What the scale bar and the names of the graticule leave free."""
+        room = _Room(self.aspect)
+        if self.projection and not self.is_world:
+            room.take(np.array([0.88, 1 - 0.04 / self.aspect]), " " * 14)
+        for spot, name in self._line_names:
+            room.take(spot, name)
+        return room
+
+    def _towns(self, axes: Axes, room: "_Room") -> None:
+        """The largest that lie well apart."""
+        named = np.empty((0, 2))
+        for town in self.base.towns[: 40 * MOST_TOWNS] if self.base else []:
+            at, name = self.shares(town.place), printable(town.name, 24)
+            if (np.hypot(*((named - at) * (1, self.aspect)).T) < TOWN_GAP).any():
+                continue
+            half = room.half(name)
+            spots = at + _AROUND[:4] * (half + np.array([1, 1 / self.aspect]) * 0.004)
+            spots = spots[((spots > half) & (spots < 1 - half)).all(axis=1)]
+            if (spot := next((spot for spot in spots if room.take(spot, name)), None)) is not None:
+                axes.plot(*town.place, "s", ms=2.4, mfc="w", mec=INK, mew=0.5, zorder=3.5)
+                backing = {"boxstyle": "round,pad=0.08", "fc": "w", "alpha": 0.65, "lw": 0}
+                _write(axes, spot, name, size=SMALL - 0.5, style="italic", bbox=backing)
+            if len(named := np.vstack([named, at])) == MOST_TOWNS:
+                return
+
+    def _locator(self, axes: Axes, room: "_Room") -> None:
+        """In the emptiest corner of a local map, a small one of the surroundings."""
+        if not self._surroundings:
+            return
+        around, here, half = *self._surroundings, np.array([1, 1 / self.aspect]) * LOCATOR / 2
+        corners = 0.5 + np.array([(1, -1), (-1, -1), (-1, 1)]) * (0.5 - 1.12 * half)
+        corner = min(corners, key=lambda spot: self._hidden(spot, half))
+        room.reserve(corner, half)
+        inset = axes.inset_axes((*(corner - half), *(2 * half)), zorder=7, xticks=[], yticks=[])
+        inset.set(
+            xlim=here[0] + REACH * np.array([-1, 1]), ylim=here[1] + REACH * np.array([-1, 1])
+        )
+        inset.spines[:].set(visible=True, lw=0.5)
+        around.draw(inset)
+        inset.plot(*here, "o", c=ALERT, mec="w", mew=0.5, ms=4.5, zorder=3)
+
+    @cached_property
+    def _surroundings(self) -> tuple[BaseMap, Floats] | None:
+        """For a local map, a wider one, and the place on that of this one's centre."""
+        if not self.base or not self.base.is_local:
+            return None
+        projection = Projection(self.base.centre[None])
+        here = projection(self.base.centre)
+        return BaseMap(projection, here - REACH, here + REACH, LOCATOR), here
+
+    def _hidden(self, spot: Floats, half: Floats) -> int:
+        """How many points lie under a box."""
+        (left, low), (right, high) = (np.array([spot - half, spot + half]) * CELLS).astype(int)
+        return int(self._crowding[left : right + 1, low : high + 1].sum())
 
     def _spots(self, centroid: Floats, half: Floats, few: float) -> list[Floats]:
         """Places for a name, the best first. Among those that hide `few` points, the nearest."""
-
-        def hidden(spot: Floats) -> float:
-            (left, low), (right, high) = ((np.array([spot - half, spot + half])) * CELLS).astype(
-                int
-            )
-            return max(few, float(self._crowding[left : right + 1, low : high + 1].sum()))
-
         rings = (
             centroid + _AROUND * (half + np.array([1, 1 / self.aspect]) * gap) for gap in _GAPS
         )
         spots = np.concatenate([[centroid], *rings])
-        return sorted(spots[((spots > half) & (spots < 1 - half)).all(axis=1)], key=hidden)
+        spots = spots[((spots > half) & (spots < 1 - half)).all(axis=1)]
+        return sorted(spots, key=lambda spot: max(few, self._hidden(spot, half)))
 
     @cached_property
     def _crowding(self) -> NDArray[np.intp]:
@@ -139,6 +196,8 @@ class MapWindow:
 
     def _ground(self, axes: Axes) -> None:
         axes.set_facecolor(PAPER)
+        if self.base:
+            self.base.draw(axes)
         if not self.projection:
             axes.grid(True, axis="both")
             axes.locator_params(nbins=4)
@@ -148,30 +207,33 @@ class MapWindow:
         axes.spines[:].set_visible(False)
         if self.is_world:
             axes.set_facecolor("w")
-            axes.add_patch(Polygon(self.projection.rim(), fc=PAPER, ec=RULE, lw=0.6, zorder=0))
+            axes.add_patch(Polygon(self.projection.rim(), fc=WATER, lw=0, zorder=0))
         else:
             self._scale_bar(axes)
         paths = [line.path for line in self._graticule]
-        axes.add_collection(LineCollection(paths, colors=RULE, lw=0.6, zorder=1), autolim=False)
-        room = _Room(self.aspect)
-        for line in self._graticule:
-            self._name_line(axes, line, room)
+        axes.add_collection(LineCollection(paths, colors=FAINT, lw=0.3, zorder=1), autolim=False)
+        for spot, name in self._line_names:
+            _write(axes, spot, name, color=MUTED, size=SMALL - 0.5)
 
     @cached_property
     def _graticule(self) -> list[Line]:
         return list(self.projection.graticule(self.low, self.high)) if self.projection else []
 
-    def _name_line(self, axes: Axes, line: Line, room: "_Room") -> None:
+    @cached_property
+    def _line_names(self) -> list[tuple[Floats, str]]:
         """Name a meridian at its lowest place in the window, and a parallel at its leftmost."""
-        shares = self.shares(line.path)
-        inset = np.array([0.015 + 0.006 * len(line.name), 0.025 / self.aspect])
-        shares = shares[((shares > inset) & (shares < 1 - inset)).all(axis=1)]
-        if not len(shares):
-            return
-        spot = shares[shares[:, int(line.is_meridian)].argmin()]
-        strays = spot[int(line.is_meridian)] > 0.12 and (line.is_meridian or not self.is_world)
-        if not strays and room.take(spot, line.name):
-            _write(axes, spot, line.name, color=MUTED, size=SMALL - 0.5)
+        room, found = _Room(self.aspect), []
+        for name, is_meridian, path in self._graticule:
+            shares = self.shares(path)
+            inset = np.array([0.015 + 0.006 * len(name), 0.025 / self.aspect])
+            shares = shares[((shares > inset) & (shares < 1 - inset)).all(axis=1)]
+            if not len(shares):
+                continue
+            spot = shares[shares[:, int(is_meridian)].argmin()]
+            strays = spot[int(is_meridian)] > 0.12 and (is_meridian or not self.is_world)
+            if not strays and room.take(spot, name):
+                found.append((spot, name))
+        return found
 
     def _scale_bar(self, axes: Axes) -> None:
         width = self.high[0] - self.low[0]
@@ -207,5 +269,8 @@ class _Room:
         free = (shares > 0).all() and (shares < 1).all()
         if not free or any((abs(shares - c) < half + h).all() for c, h in self._taken):
             return False
-        self._taken.append((shares, half))
+        self.reserve(shares, half)
         return True
+
+    def reserve(self, shares: Floats, half: Floats) -> None:
+        self._taken.append((shares, half))

@@ -13,6 +13,7 @@ from kmeans_pg.words import printable
 
 INK, MUTED, RULE, PAPER = "#1c2430", "#5d6877", "#e1e5eb", "#f6f8fa"
 ACCENT, ALERT, GREY, FAINT = "#2b62b0", "#cf3f47", "#b4bbc5", "#cfd5dd"
+LAND, WATER, BORDER = "#fcfcfa", "#e2ecf4", "#6b7684"
 DASHES = (0, (3, 3))
 
 STYLE: dict[str, Any] = {

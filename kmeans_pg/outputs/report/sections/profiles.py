@@ -13,13 +13,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from kmeans_pg.outputs import glossary, profiles
 from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.profiles import DAY, Entry, percent, written
-from kmeans_pg.outputs.report.data import ReportData
-from kmeans_pg.outputs.report.parts import NARROW, Chart, Key, Row, Section, Table
+from kmeans_pg.outputs.report.data import ReportData, ResultData
+from kmeans_pg.outputs.report.parts import NARROW, WIDE, Chart, Key, Row, Section, Table
 from kmeans_pg.outputs.report.style import ACCENT, GREY, INK, LETTER, MUTED, RULE
 from kmeans_pg.records import NOISE
 from kmeans_pg.words import printable
 
-MOST_CLUSTERS = 20
+MOST_CLUSTERS = 30
 MOST_CHARTS = 9
 HIGHER, LOWER = "#e8833a", ACCENT
 CATEGORY_COLORS = ["#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#117733", "#aa4499"]
@@ -28,13 +28,15 @@ Cluster = dict[str, Any]
 Column = list[list[Entry]]  # The entries of each cluster that is shown. The commonest comes first.
 
 
-def differences(found: ReportData) -> Section | None:
-    result, by = found.results[found.version.featured], found.version.spec["by"]
-    if not result.clusters or not result.profiles:
-        return None
-    shown = result.clusters[:MOST_CLUSTERS]
+def differences(found: ReportData) -> list[Section]:
+    return [_section(found, result) for result in found.listed if result.profiles]
+
+
+def _section(found: ReportData, result: ResultData) -> Section:
+    by = found.version.spec["by"]
+    shown = sorted(result.foremost(MOST_CLUSTERS), key=lambda cluster: cluster["cluster_id"])
     ids = [cluster["cluster_id"] for cluster in shown]
-    entries = profiles.entries(result.profiles, ids if by else [*ids, NOISE])
+    entries = profiles.entries(found.version, result.profiles, ids if by else [*ids, NOISE])
     sentences = [Key(c["color"], profiles.sentence(c, entries)) for c in shown]
     if any(entry["cluster_id"] is None for entry in entries):
         sentences.append(Key(GREY, profiles.sentence(None, entries)))
@@ -42,15 +44,16 @@ def differences(found: ReportData) -> Section | None:
     columns = _columns(entries, shown)
     ranked = sorted(columns, key=lambda name: -_strength(columns[name]))
     drawn = [name for name in ranked if _strength(columns[name]) >= 0.01][:MOST_CHARTS]
-    text = f"Each cluster of {result.title} is compared with {profiles.reference(by)}."
+    text = f"Each is compared with all rows{f' of its {printable(by, 63)}' if by else ''}."
     text += " Rows count by their weight." * bool(found.version.spec["weight"])
     if len(result.clusters) > MOST_CLUSTERS:
-        text += f" These are the {MOST_CLUSTERS} largest of {len(result.clusters):,}."
+        text += f" These are {MOST_CLUSTERS} of {len(result.clusters):,}; kmeans.profiles has all."
     text += " The columns that differ most are drawn first." * (len(drawn) > 1)
+    width = WIDE if len(drawn) in (1, 2, 4) else NARROW
     return Section(
-        "What sets each cluster apart",
+        f"What sets each cluster of {result.title} apart",
         [text],
-        [_chart(name, columns[name], shown, bool(by)) for name in drawn],
+        [_chart(result, name, columns[name], shown, bool(by), width) for name in drawn],
         [_table({name: columns[name] for name in ranked}, shown, bool(by))] * (len(columns) > 1),
         items=sentences,
     )
@@ -72,9 +75,16 @@ def _strength(column: Column) -> float:
     return sum(difference * size for difference, size in pairs) / sum(size for _, size in pairs)
 
 
-def _chart(name: str, column: Column, shown: list[Cluster], grouped: bool) -> Chart:
-    labels = [printable(name_of(cluster), 16) for cluster in shown]
+def _chart(
+    result: ResultData, name: str, column: Column, shown: list[Cluster], grouped: bool, width: float
+) -> Chart:
+    labels = [printable(name_of(cluster), 20) for cluster in shown]
     if (kind := next(filter(None, column))[0]["kind"]) == "category":
+        if not grouped:
+            every = {
+                e["category"]: e | {"share": e["overall_share"]} for own in column for e in own
+            }
+            column, labels = [*column, list(every.values())], [*labels, "All rows"]
         totals: Counter[str | None] = Counter()
         for entry in (entry for own in column for entry in own):
             totals[entry["category"]] += entry["share"]
@@ -82,7 +92,7 @@ def _chart(name: str, column: Column, shown: list[Cluster], grouped: bool) -> Ch
         colors = dict(zip(commonest, CATEGORY_COLORS, strict=False))
         legend = [Key(color, printable(value, 30)) for value, color in colors.items()]
         legend += [Key(GREY, "No value")] * (None in totals)
-        caption = "Each cluster's commonest values. The pale rest has others."
+        caption = "Each cluster's commonest values. The pale part has the others."
         draw = partial(_draw_shares, column, colors | {None: GREY})
     else:
         legend, overall = [], "its group" if grouped else "all rows"
@@ -96,10 +106,16 @@ def _chart(name: str, column: Column, shown: list[Cluster], grouped: bool) -> Ch
         axes.tick_params(labelsize=7.5)
         axes.grid(False)
 
-    size = NARROW, 0.42 + max(0.19 * len(shown), 0.7)
+    size = width, 0.42 + max(0.17 * len(labels), 0.7)
     margins = 0.12 + LETTER * max(map(len, labels)), 0.36, 0.22, 0.06
     return Chart(
-        f"profile-{name}", printable(name, 63), caption, with_labels, size, margins, legend
+        f"profile-{result.algorithm}-{name}",
+        printable(name, 63),
+        caption,
+        with_labels,
+        size,
+        margins,
+        legend,
     )
 
 

@@ -5,9 +5,10 @@ from datetime import UTC
 from kmeans_pg.algorithms import title_of
 from kmeans_pg.options import spell
 from kmeans_pg.outputs import glossary
-from kmeans_pg.outputs.report.data import ReportData
+from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import Row, Section, Table
 from kmeans_pg.outputs.text import cluster_table, subject
+from kmeans_pg.records import Header
 from kmeans_pg.words import count
 
 MOST_ROWS = 20
@@ -48,17 +49,21 @@ def metrics(found: ReportData) -> Section:
     )
 
 
-def clusters(found: ReportData) -> Section | None:
-    result = found.results[found.version.featured]
-    if not result.clusters:
-        return None
-    head, cells = cluster_table(found.version, result.clusters[:MOST_ROWS])
+def clusters(found: ReportData) -> list[Section]:
+    return [_clusters(found.version, result) for result in found.listed]
+
+
+def _clusters(version: Header, result: ResultData) -> Section:
+    shown = sorted(result.foremost(MOST_ROWS), key=lambda cluster: -cluster["size"])
+    head, cells = cluster_table(version, shown)
     rows = [
-        Row(name, rest, color=cluster["color"])
-        for cluster, (name, *rest) in zip(result.clusters, cells, strict=False)
+        Row(id_, rest, color=cluster["color"])
+        for cluster, (id_, *rest) in zip(shown, cells, strict=True)
     ]
     m = len(result.clusters)
     which = f"The {MOST_ROWS} largest of {m:,}" if m > MOST_ROWS else "The largest come first"
+    if shown != result.clusters[:MOST_ROWS]:
+        which = f"The named and the largest, {MOST_ROWS} of {m:,}"
     return Section(
         f"Each cluster of {result.title}",
         [f"{which}. In the database, all are rows of kmeans.clusters."],

@@ -11,7 +11,7 @@ from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.glossary import name_of
 from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key, Section
-from kmeans_pg.outputs.report.style import ACCENT, GREY, name_axes
+from kmeans_pg.outputs.report.style import ACCENT, GREY, LETTER, name_axes
 from kmeans_pg.records import NOISE, Floats
 from kmeans_pg.words import printable
 
@@ -24,6 +24,7 @@ def timeline(found: ReportData) -> Section | None:
     if found.times is None or not result:
         return None
     days, m = date2num(found.times.view("M8[us]")), len(result.clusters)
+    longest = max((len(name_of(cluster)) for cluster in result.clusters[:MOST_BARS]), default=0)
     charts = [
         Chart(
             "points-by-time",
@@ -39,7 +40,7 @@ def timeline(found: ReportData) -> Section | None:
             "Each runs from its first point to its last. The number on the right is its size.",
             partial(_draw_periods, days, result),
             (WIDE, 3.4),
-            (0.62, 0.44, 0.55, 0.1),
+            (0.4 + LETTER * min(longest, 20), 0.44, 0.55, 0.1),
         ),
     ]
     within = glossary.period(result.metrics["within"] or 0)
@@ -62,7 +63,7 @@ def _draw_periods(days: Floats, result: ResultData, axes: Axes) -> None:
         axes.plot(ends, [row, row], "o-", c=cluster["color"], lw=5, ms=4, clip_on=False)
         beside = axes.get_yaxis_transform()
         axes.text(1.01, row, f"{cluster['size']:,}", transform=beside, va="center", size=7)
-    axes.set_yticks(range(len(clusters)), [printable(name_of(c), 8) for c in clusters], size=7)
+    axes.set_yticks(range(len(clusters)), [printable(name_of(c), 20) for c in clusters], size=7)
     axes.set(ylim=(len(clusters) - 0.4, -0.6), ylabel="Cluster")
     _date_axis(days, axes)
 

@@ -79,6 +79,26 @@ BEGIN
             ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
 END $$;
 
+-- A box that holds all that is within a straight distance of a geometry.
+CREATE OR REPLACE FUNCTION kmeans_store.search_box(run kmeans_store.runs, geom @postgis@.geometry, straight float8)
+RETURNS @postgis@.geometry LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET search_path = pg_catalog, @postgis@, pg_temp AS $$
+DECLARE
+    latitude CONSTANT float8 := greatest(-ST_YMin(geom), ST_YMax(geom));
+    dx float8 := straight;
+    dy float8 := straight;
+BEGIN
+    IF NOT (run.frame -> 'locates')::boolean THEN
+        dx := 1e30;
+        dy := 1e30;
+    ELSIF (run.frame -> 'geodesic')::boolean THEN
+        dy := degrees(2 * asin(least(1, straight / (2 * 6300000))));
+        dx := CASE WHEN latitude + dy < 90 THEN dy / cosd(latitude + dy) ELSE 360 END;
+        dx := CASE WHEN greatest(-ST_XMin(geom), ST_XMax(geom)) + dx < 180 THEN dx ELSE 720 END;
+    END IF;
+    RETURN ST_Expand(ST_SetSRID(geom, run.srid), dx, dy);
+END $$;
+
 -- The cluster of the nearest stored point that may label others, among those within a straight
 -- distance: a core point, or where there are none any point with weight. `apart` is squared.
 CREATE OR REPLACE FUNCTION kmeans_store.nearest_point(
@@ -87,17 +107,7 @@ CREATE OR REPLACE FUNCTION kmeans_store.nearest_point(
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, @postgis@, pg_temp AS $$
 DECLARE
     within CONSTANT interval := make_interval(secs => kmeans_store.metric(run, 'within', in_group));
-    dx float8 := straight;
-    dy float8 := straight;
 BEGIN
-    IF NOT (run.frame -> 'locates')::boolean THEN
-        dx := 1e30;
-        dy := 1e30;
-    ELSIF (run.frame -> 'geodesic')::boolean THEN  -- A window in degrees that holds the circle.
-        dy := degrees(2 * asin(least(1, straight / (2 * 6300000))));
-        dx := CASE WHEN abs(ST_Y(place)) + dy < 90 THEN dy / cosd(abs(ST_Y(place)) + dy) ELSE 360 END;
-        dx := CASE WHEN abs(ST_X(place)) + dx < 180 THEN dx ELSE 720 END;
-    END IF;
     -- A stored point keeps the label that it has.
     EXECUTE format($sql$
         SELECT cluster_id, apart
@@ -115,12 +125,13 @@ BEGIN
     $sql$, kmeans_store.assigned('(SELECT ($3).*)', run.analysis), kmeans_store.typed_point(run.srid))
     INTO cluster, apart
     USING run.frame, kmeans_store.embed(run.frame, ST_X(place), ST_Y(place), features), run,
-          ST_Expand(ST_SetSRID(place, run.srid), dx, dy), straight * straight, in_group, moment, within;
+          kmeans_store.search_box(run, place, straight), straight * straight, in_group, moment, within;
 END $$;
 
--- The cluster of the nearest core point within eps, and within any span of time.
+-- The cluster of the nearest core point or shape within eps, and within any span of time.
 CREATE OR REPLACE FUNCTION kmeans_store.nearest_core(
-    run kmeans_store.runs, place @postgis@.geometry, features float8[], in_group text, moment timestamp
+    run kmeans_store.runs, geom @postgis@.geometry, place @postgis@.geometry, features float8[],
+    in_group text, moment timestamp
 ) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     eps float8 := kmeans_store.metric(run, 'eps', in_group);
@@ -128,6 +139,9 @@ DECLARE
 BEGIN
     IF (run.frame -> 'geodesic')::boolean AND features IS NULL AND eps < pi() * radius THEN
         eps := 2 * radius * sin(eps / (2 * radius));
+    END IF;
+    IF kmeans_store.measures_gaps(run) THEN
+        RETURN kmeans_store.nearest_shape(run, geom, place, features, in_group, eps, moment);
     END IF;
     RETURN (kmeans_store.nearest_point(run, place, features, in_group, eps, moment)).cluster;
 END $$;
@@ -249,7 +263,7 @@ BEGIN
           AND NOT kmeans_store.covers(run, ST_X(place), ST_Y(place)) THEN
         RETURN NULL;
     ELSIF 'core_points' = ANY (run.capabilities) THEN
-        RETURN kmeans_store.nearest_core(run, place, attributes, in_group, moment);
+        RETURN kmeans_store.nearest_core(run, geom, place, attributes, in_group, moment);
     ELSIF 'hierarchy' = ANY (run.capabilities) THEN
         RETURN kmeans_store.nearest_member(run, place, attributes, in_group);
     END IF;
@@ -258,7 +272,7 @@ END $$;
 
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, jsonb) IS
     'The cluster of a new geometry: that of the nearest centroid, for DBSCAN of the nearest core '
-    'point within eps, and for HDBSCAN of the nearest point. Pass any --features, --by and --time '
+    'point or shape within eps, and for HDBSCAN of the nearest point. Pass any --features, --by and --time '
     'column in features. NULL is noise, a point '
     'beyond --max-radius or of an unknown group, a geometry or feature that is missing, a '
     'geometry that cannot be transformed, or a failed geocode at (0 0).';
@@ -267,7 +281,10 @@ CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom @postgis@.geography, version integer DEFAULT NULL,
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE sql STABLE RETURN kmeans.predict(
-    analysis, kmeans_store.try_place(geom::@postgis@.geometry, false, true, 0),
+    analysis, CASE WHEN @postgis@.GeometryType(geom) <> 'POINT'
+                    AND kmeans_store.measures_gaps(kmeans_store.find_run(analysis, version, algorithm))
+                   THEN kmeans_store.with_great_circles(geom::@postgis@.geometry)
+                   ELSE kmeans_store.try_place(geom::@postgis@.geometry, false, true, 0) END,
     version, algorithm, features);
 
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geography, integer, text, jsonb) IS

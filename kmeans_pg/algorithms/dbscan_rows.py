@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from kmeans_pg import compute
 
 if TYPE_CHECKING:
@@ -49,22 +47,17 @@ class Gaps(NamedTuple):
 
     def fit(self, radius: float, min_points: float, tree: SpanningTree | None = None) -> DensityFit:
         """The tree of shapes is an estimate, so it is not cut."""
-        return compute.shapes.dbscan.fit(*self._rows, radius, min_points, self.within)
+        return compute.shapes.dbscan.fit(self.shapes, self.centres, radius, min_points, self.within)
 
     def k_distances(self, min_points: float) -> KDistanceCurve:
-        return compute.shapes.dbscan.k_distances(*self._rows, min_points, self.within)
+        return compute.shapes.dbscan.k_distances(self.shapes, self.centres, min_points, self.within)
 
     def spanning_trees(self) -> tuple[Callable[[Index, float], SpanningTree], float]:
         graph = compute.shapes.spanning.GapGraph(self.shapes, self.centres)
         return graph.spanning_tree, graph.touch
 
     def take(self, sample: Sample, index: Index) -> Gaps:
-        return Gaps(index, self.shapes.take(np.flatnonzero(sample.held)), self.within)
-
-    @property
-    def _rows(self) -> tuple[ShapeRows, Floats, Floats]:
-        points, weights = self.centres.points, self.centres.weights
-        return self.shapes, points, np.ones(len(points)) if weights is None else weights
+        return Gaps(index, self.shapes.take(sample.held), self.within)
 
 
 def rows_of(inputs: Inputs, within: int) -> Points | Gaps:
@@ -72,7 +65,9 @@ def rows_of(inputs: Inputs, within: int) -> Points | Gaps:
     rows, transform = inputs.rows, inputs.transform
     if rows.shapes is None or not transform.locates:
         return Points(inputs.active, rows.times, within)
-    return Gaps(inputs.active, shape_rows(transform, rows.shapes, inputs.points, rows.times), within)
+    return Gaps(
+        inputs.active, shape_rows(transform, rows.shapes, inputs.points, rows.times), within
+    )
 
 
 def shape_rows(

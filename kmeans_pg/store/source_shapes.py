@@ -19,7 +19,7 @@ _EACH = """
 SELECT ST_AsBinary({}) FROM unnest(%(shapes)b::bytea[]) WITH ORDINALITY AS given(wkb, n),
                             ST_GeomFromWKB(wkb, %(srid)s) AS shape ORDER BY n"""
 _PLACE = "kmeans_store.try_place(shape, %(geodesic)s, %(spherical)s, %(target)s)"
-_GREAT_CIRCLES = "ST_Segmentize(shape::geography, 10000)"
+_GREAT_CIRCLES = "kmeans_store.with_great_circles(shape)"
 
 
 class Space(NamedTuple):

@@ -60,7 +60,7 @@ class ShapeRows(NamedTuple):
         boxes[:, :, LONGITUDE:FEATURES] = _cylindrical(corners) if geodesic else _flat(corners)
         return cls(shapes, Extents(boxes, np.column_stack([starts, ends]), vertices), geodesic)
 
-    def take(self, rows: Positions) -> "ShapeRows":
+    def take(self, rows: Positions | Flags) -> "ShapeRows":
         boxes, spans, vertices = self.extents
         extents = Extents(boxes[rows], spans[rows], vertices)
         return ShapeRows(self.shapes[rows], extents, self.geodesic)

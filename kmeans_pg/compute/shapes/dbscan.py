@@ -16,10 +16,9 @@ _HALVINGS = 11  # Of the logarithm of a k-distance, which is then known to 1%.
 _FINEST = 1e-9  # Of the whole extent. A smaller k-distance shows as this.
 
 
-def fit(
-    rows: ShapeRows, centres: Floats, weights: Floats, eps: float, min_points: float, within: int
-) -> DensityFit:
-    """`centres` (n, d) are the coordinates of the rows' centroids and features."""
+def fit(rows: ShapeRows, index: Index, eps: float, min_points: float, within: int) -> DensityFit:
+    """`index` has the rows' weights, and the coordinates of their centroids and features."""
+    centres, weights = index.points, weights_of(index)
     eps, n = min(float(eps), _LARGEST_EPS), len(weights)
     order = _spatial_order(rows, centres, eps, within)
     core, need = np.empty(n, bool), min_points * (1 - WEIGHT_TOLERANCE)
@@ -60,10 +59,9 @@ def predict(
     return np.append(core_labels[order], np.int32(NOISE))[found]
 
 
-def k_distances(
-    rows: ShapeRows, centres: Floats, weights: Floats, min_points: float, within: int
-) -> KDistanceCurve:
+def k_distances(rows: ShapeRows, index: Index, min_points: float, within: int) -> KDistanceCurve:
     """As for points, at an even sample of the shapes, and by bisection."""
+    centres, weights = index.points, weights_of(index)
     vertices = rows.extents.vertices
     features = np.ptp(rows.extents.boxes[:, LOW, FEATURES:], axis=0)
     extent = 2 * float(np.linalg.norm([*map(np.ptp, vertices.T), *features])) or 1.0
@@ -92,6 +90,10 @@ def curve_of(distances: Floats, masses: Floats) -> KDistanceCurve:
     return KDistanceCurve(
         shares, distances, 0.0 if mostly_touch else knee_of_curve(shares, distances)
     )
+
+
+def weights_of(index: Index) -> Floats:
+    return np.ones(len(index.points)) if index.weights is None else index.weights
 
 
 def _times(rows: ShapeRows) -> Floats:

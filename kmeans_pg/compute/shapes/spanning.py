@@ -17,7 +17,7 @@ from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import RowMap
 from kmeans_pg.compute.runtime.threads import thread_count
 from kmeans_pg.compute.shapes.box_tree import BoxTree, ShapeRows
-from kmeans_pg.compute.shapes.dbscan import curve_of
+from kmeans_pg.compute.shapes.dbscan import curve_of, weights_of
 from kmeans_pg.compute.shapes.gaps import TOUCH, Positions
 from kmeans_pg.records import Floats
 
@@ -32,7 +32,7 @@ class GapGraph:
 
     def __init__(self, rows: ShapeRows, index: Index) -> None:
         self.rows, self.index, n = rows, index, len(rows.shapes)
-        self.weights = np.ones(n) if index.weights is None else index.weights
+        self.weights = weights_of(index)
         # The logarithmic scale of eps starts here, in place of 0.
         self.touch = TOUCH if rows.geodesic else 1e-6 * max(map(np.ptp, rows.extents.vertices.T))
         self.touch = self.touch or 1e-6

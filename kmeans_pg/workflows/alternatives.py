@@ -73,7 +73,7 @@ def _best(result: ResultData, ks: Rows) -> Iterator[tuple[str, list[float]]]:
     for option, ranked, size in (("k", ks, "k"), ("eps", epses, "n_clusters")):
         values: list[float] = []
         for value in (c[option] for c in ranked if c["chosen"] or c[size] > 1):
-            if all(max(value / other, other / value) >= APART for other in values):
+            if all(max(value, other) >= APART * min(value, other) for other in values):
                 values.append(value)
         if len(values) > 1:
             yield option, values[: 1 + OTHERS]

@@ -32,7 +32,7 @@ def compose(version: Version) -> Report:
         siblings = {h.number: h for h in catalog.headers(connection, version.analysis)}
         data = assemble(
             version,
-            stored.snapshot(connection, version, "weights", "features", "times"),
+            stored.snapshot(connection, version, "weights", "features", "times", "shapes"),
             units.metres_per_unit(connection, *version.space),
             lambda name, group: _result(connection, version, name, metrics[name], group),
             *tables,
@@ -64,6 +64,7 @@ def assemble(
         version=version,
         previous=None,
         locations=rows.locations,
+        shapes=rows.shapes,
         times=rows.times,
         features=rows.features,
         results={name: replace(result, metrics=metrics[name]) for name, result in results.items()},

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kmeans_pg.algorithms import title_of
 from kmeans_pg.outputs.glossary import Groups, Metrics
 from kmeans_pg.outputs.report.map_window import MapWindow
-from kmeans_pg.records import NOISE, Floats, Header, Ints, Times
+from kmeans_pg.records import NOISE, Floats, Header, Ints, Shapes, Times
 from kmeans_pg.words import group_title, printable
 
 MOST_PATHS = 200  # More centroids' paths than this are a blur.
@@ -85,6 +85,7 @@ class ReportData:
     version: Header
     previous: Header | None  # None also if it has been pruned.
     locations: Floats
+    shapes: Shapes | None
     times: Times | None
     features: Floats | None
     alternatives: list[Alternative]
@@ -126,4 +127,4 @@ class ReportData:
 
     @cached_property
     def window(self) -> MapWindow:
-        return MapWindow(self.locations, self.version.frame["geodesic"], self.crs)
+        return MapWindow(self.locations, self.version.frame["geodesic"], self.crs, self.shapes)

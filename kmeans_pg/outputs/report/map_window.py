@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import shapely
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Polygon
@@ -17,8 +18,9 @@ from kmeans_pg.outputs.report.base_map import BaseMap, base_map
 from kmeans_pg.outputs.report.dots import Canvas
 from kmeans_pg.outputs.report.parts import WIDE, Chart, Key
 from kmeans_pg.outputs.report.projection import Line, Projection
+from kmeans_pg.outputs.report.shapes import ShapeCanvas, projected
 from kmeans_pg.outputs.report.style import ALERT, FAINT, INK, MUTED, PAPER, WATER
-from kmeans_pg.records import Floats
+from kmeans_pg.records import Floats, Shapes
 from kmeans_pg.words import count, printable
 
 PIXELS, FEWEST_PIXELS = 1_000_000, 100_000
@@ -41,12 +43,22 @@ class MapWindow:
     Outliers have no say in the window. `inside` tells which points lie in it.
     """
 
-    def __init__(self, locations: Floats, geodesic: bool, crs: str | None = None) -> None:
+    def __init__(
+        self,
+        locations: Floats,
+        geodesic: bool,
+        crs: str | None = None,
+        shapes: Shapes | None = None,
+    ) -> None:
         kept = ~remote_locations(locations, geodesic)
         self.projection = Projection(locations[kept]) if geodesic else None
         self.places = self.project(locations)
         self.is_world = bool(self.projection and not self.projection.is_regional)
+        self._shapes = None if shapes is None else projected(shapes, self.projection)
         low, high = (np.array([end(v[kept]) for v in self.places.T]) for end in (np.min, np.max))
+        if self._shapes is not None:
+            bounds = shapely.total_bounds(self._shapes[kept])
+            low, high = np.fmin(low, bounds[:2]), np.fmax(high, bounds[2:])
         # One place has no extent: show a kilometre of ground around it, or a unit of the plane.
         spans = high - low if (high > low).any() else np.full(2, 1000.0 if geodesic else 1.0)
         spans = np.maximum(spans, 50 if geodesic else max(np.abs(low).max() * 1e-9, 1e-100))
@@ -57,7 +69,7 @@ class MapWindow:
         left, below, right, above = self.margins = (0, 0, 0, 0) if geodesic else PLANE_MARGINS
         self.height = (WIDE - left - right) * self.aspect + below + above  # In inches.
         self.inside = kept | (abs(self.shares(self.places) - 0.5) < 0.49).all(axis=1)
-        self.canvas = Canvas(self._shown, self.aspect, PIXELS)
+        self.canvas = self._canvas(PIXELS)
         self.base = base_map(self.projection or crs, self.low, self.high)
 
     def project(self, locations: Floats) -> Floats:
@@ -66,10 +78,16 @@ class MapWindow:
     def coarsen(self) -> bool:
         """Halve the pixels of the maps to come, unless they are as few as can be read."""
         if can := self.canvas.pixels / 2 >= FEWEST_PIXELS:
-            self.canvas = Canvas(self._shown, self.aspect, self.canvas.pixels // 2)
+            self.canvas = self._canvas(self.canvas.pixels // 2)
             if self.base:
                 self.base.most_vertices = self.base.most_vertices * 2 // 3
         return can
+
+    def _canvas(self, pixels: int) -> Canvas:
+        if self._shapes is None:
+            return Canvas(self._shown, self.aspect, pixels)
+        shapes = self._shapes[self.inside]
+        return ShapeCanvas(self._shown, self.aspect, pixels, shapes, self.low, self.high)
 
     def shares(self, places: Floats) -> Floats:
         """Projected places as shares of the window's width and height."""
@@ -100,7 +118,7 @@ class MapWindow:
         return Chart(name, title, caption, on_the_map, (WIDE, self.height), self.margins, legend)
 
     def dots(self, axes: Axes, colors: Sequence[str], shades: NDArray[Any], **how: Any) -> None:
-        """Draw every point in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
+        """Draw every point or shape in `colors[shades[i]]`. `how` goes to `Canvas.paint`."""
         extent = self.low[0], self.high[0], self.low[1], self.high[1]
         if "raised" in how:
             how["raised"] = how["raised"][self.inside]

@@ -88,13 +88,15 @@ def _draw_sweep(
     version: Header, rows: Candidates, eps: float, title: str, lines: dict[str, Key], axes: Axes
 ) -> None:
     unit, unit_name = _unit(version, rows[-1]["eps"])
+    values = np.array([row["eps"] for row in rows]) / unit
+    values[0] = values[0] or values[1] / 1.5  # A logarithmic axis has no 0.
     for column, key in lines.items():
-        axes.plot([row["eps"] / unit for row in rows], [row[column] for row in rows], c=key.color)
-    axes.axvline(eps / unit, c=ALERT, lw=1, ls=DASHES)
+        axes.plot(values, [row[column] for row in rows], c=key.color)
+    axes.axvline(max(eps / unit, values[0]), c=ALERT, lw=1, ls=DASHES)
     name_axes(axes, f"eps{unit_name}", title)
     axes.set(xscale="log", ylim=(0, None))
     axes.xaxis.set_major_formatter("{x:g}")
-    if (ratio := rows[-1]["eps"] / rows[0]["eps"]) < 300:
+    if (ratio := values[-1] / values[0]) < 300:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)) if ratio > 8 else MaxNLocator(4))
     axes.xaxis.set_minor_formatter(NullFormatter())
     if len(lines) > 1:
@@ -105,7 +107,7 @@ def _draw_k_distances(
     version: Header, shares: list[float], distances: list[float], eps: float, axes: Axes
 ) -> None:
     # The most isolated few points would flatten the rest of the curve.
-    top = max(1.6 * eps, float(np.interp(0.99, shares, distances)))
+    top = max(1.6 * eps, float(np.interp(0.99, shares, distances))) or 1.0
     unit, unit_name = _unit(version, top)
     axes.plot([0, *shares], np.r_[distances[0], distances] / unit, c=ACCENT)
     axes.axhline(eps / unit, c=ALERT, lw=1, ls=DASHES)

@@ -26,9 +26,10 @@ def clusters(found: ReportData) -> Section:
     srid = found.version.srid
     plane = f"the plane of SRID {srid}" if srid else "the source's own coordinates"
     where = _whereabouts(base) if (base := found.window.base) and base.is_local else ""
+    rows = "points" if found.shapes is None else "shapes"
     return Section(
         "The clusters",
-        [f"{where}The points are drawn in {f'the {projection.name}' if projection else plane}."],
+        [f"{where}The {rows} are drawn in {f'the {projection.name}' if projection else plane}."],
         [_map(found.window, result, found.version.frame["locates"]) for result in results],
         summary=[_sentence(found.version, result) for result in results],
     )
@@ -87,7 +88,7 @@ def _named(result: ResultData) -> list[dict[str, Any]]:
 def _sentence(version: Header, result: ResultData) -> str:
     sizes, is_column = result.column("size"), ":" in result.algorithm
     who = f"The {result.title} holds" if is_column else f"{result.title} finds"
-    if eps := result.metrics.get("eps"):
+    if (eps := result.metrics.get("eps")) is not None:
         who = f"At an eps of {glossary.radius(eps, version)}, {who}"
     if not len(sizes):
         return f"{who} no cluster: every point is noise."

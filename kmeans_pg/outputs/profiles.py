@@ -43,7 +43,8 @@ def sentence(cluster: dict[str, Any] | None, profiles: list[Entry]) -> str:
     id_ = cluster["cluster_id"] if cluster else None
     own = [entry for entry in profiles if entry["cluster_id"] == id_]
     who = "The noise" if cluster is None else f"Cluster {id_}"
-    who += f" ({printable(cluster['name'], 60)})" if cluster and cluster["name"] else ""
+    if cluster and (name := printable(cluster["name"] or "", 60)):
+        who = f"Cluster {name}" if name.endswith(f" #{id_}") else f"{who} ({name})"
     found = [(*trait, entry) for entry in own for trait in _traits(entry)]
     found.sort(key=lambda trait: -trait[0])
     of_features = [trait for trait in found if trait[2]["is_feature"]]

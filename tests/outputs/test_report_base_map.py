@@ -26,7 +26,11 @@ CASES = {
     "the world": ([(10, 20), (-55, -10), (135, -25), (-100, 45)], [(-150, 5), (80, -20)], None),
     "the Pacific": ([(100, 40), (135, -25), (-55, -10), (-100, 45)], [(-170, -10)], None),
     "Web Mercator": ([(10, 20), (135, -25), (-100, 45)], [(-175, -40), (178, 20)], "EPSG:3857"),
-    "a hemisphere": ([(-55, -10), (25, -15), (15, 20)], [(-15, -62), (-40, 40), (-82, -25)], None),
+    "as far as an antipode on land": (
+        [(-65, -33), (115, -80)],
+        [(-65, 30), (10, -15), (-139, -12)],
+        None,
+    ),
 }
 
 
@@ -53,9 +57,9 @@ def test_a_plane_that_is_not_on_the_earth_has_no_base_map(crs):
 @pytest.mark.parametrize(
     ("centre", "space", "words"),
     [
-        ((-97.74, 30.27), "geodesic", "on the maps is Austin (Texas, United States)"),
-        ((-97.74, 30.27), "planar", "on the maps is Austin (Texas, United States)"),
-        ((-149.2, -17.0), "geodesic", "The nearest town is"),
+        ((-97.74, 30.27), "geodesic", "km from Austin (Texas, United States)"),
+        ((-97.74, 30.27), "planar", "km from Austin (Texas, United States)"),
+        ((-149.2, -17.0), "geodesic", "French Polynesia"),
     ],
 )
 def test_a_local_map_says_where_it_is(centre, space, words):
@@ -64,5 +68,6 @@ def test_a_local_map_says_where_it_is(centre, space, words):
     report = kmeans_pg.cluster(frame.to_crs(3857), k=2, algorithms="kmeans", space=space).report()
     assert words in report.sections[0].paragraphs[0]
     [axes] = report.figures["map-kmeans"].figure().axes
+    assert any(text.get_text().endswith((" m", " km")) for text in axes.texts)
     assert len(axes.child_axes) == 1  # The map of its surroundings.
     assert ("Austin" in [text.get_text() for text in axes.texts]) == ("Austin" in words)

@@ -35,6 +35,7 @@ class Towns(NamedTuple):
     """The largest come first."""
 
     locations: Floats
+    populations: Floats
     names: NDArray[np.object_]
     regions: NDArray[np.object_]  # Such as "Illinois, United States".
 
@@ -75,6 +76,7 @@ def towns() -> Towns:
     )
     return Towns(
         np.array([(town["longitude"], town["latitude"]) for town in found]),
+        np.array([town["population"] for town in found], float),
         np.array([town["city"] for town in found], object),
         np.array([", ".join(filter(None, parts)) for parts in regions], object),
     )

@@ -21,6 +21,7 @@ from kmeans_pg.records import Floats, Shapes
 
 # Widths of a window, in km.
 LEAST_FOR_COASTS = 30  # They may be a kilometre off, which would put a town's streets in the sea.
+LEAST_FOR_BORDERS = 100  # They are less exact still.
 MOST_FOR_STATES = 12_000
 MOST_FOR_TOWNS = 3_000
 MOST_LOCAL = 400  # A smaller window may show no coast or border that tells where it is.
@@ -32,7 +33,6 @@ _NEAR_THE_ANTIPODE = 12  # Degrees. An azimuthal map stretches that point around
 
 class Town(NamedTuple):
     name: str
-    region: str
     place: Floats  # On the map.
 
 
@@ -62,6 +62,8 @@ class BaseMap:
         if not self.has_coasts:
             return
         axes.add_artist(PathPatch(self.path("land"), fc=LAND, lw=0, zorder=0.2))
+        if self.kilometres < LEAST_FOR_BORDERS:
+            return
         widths = {"countries": float(np.interp(self.kilometres, (2000, 20_000), (0.6, 0.18)))}
         if self.kilometres < MOST_FOR_STATES:
             widths["states"] = widths["countries"] / 2
@@ -85,9 +87,7 @@ class BaseMap:
         near = np.flatnonzero((lon > west) & (lon < east) & (lat > south) & (lat < north))
         places = self._transform(np.column_stack([lon[near], lat[near]]))
         inside = ((places > self._low) & (places < self._high)).all(axis=1)
-        return list(
-            map(Town, towns.names[near[inside]], towns.regions[near[inside]], places[inside])
-        )
+        return list(map(Town, towns.names[near[inside]], places[inside]))
 
     @property
     def centre(self) -> Floats:
@@ -95,12 +95,13 @@ class BaseMap:
         lon, lat = self._transform.inverse((self._low + self._high) / 2)
         return np.array([wrap(lon), lat])
 
-    def nearest_town(self) -> tuple[str, str, float]:
-        """Its name, its region, and the metres to it from the centre."""
+    def landmark(self) -> tuple[str, float]:
+        """A town that is both large and near, with its region, and the km to it from the centre."""
         towns = base_data.towns()
         centres = np.broadcast_to(self.centre, towns.locations.shape)
-        metres = GEOD.inv(*centres.T, *towns.locations.T)[2]
-        return towns.names[i := metres.argmin()], towns.regions[i], float(metres[i])
+        distances = GEOD.inv(*centres.T, *towns.locations.T)[2] / 1000
+        i = np.argmax(towns.populations / np.maximum(distances, max(self.kilometres / 4, 3)) ** 3)
+        return f"{towns.names[i]} ({towns.regions[i]})", float(distances[i])
 
     def _projected(self, kind: str) -> Shapes:
         step = self.kilometres / self._steps

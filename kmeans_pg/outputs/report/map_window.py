@@ -144,7 +144,7 @@ class MapWindow:
     def _room(self) -> "_Room":
         """What the scale bar and the names of the graticule leave free."""
         room = _Room(self.aspect)
-        if self.projection and not self.is_world:
+        if self._metres:
             room.take(np.array([0.88, 1 - 0.04 / self.aspect]), " " * 14)
         for spot, name in self._line_names:
             room.take(spot, name)
@@ -216,6 +216,8 @@ class MapWindow:
         axes.set_facecolor(PAPER)
         if self.base:
             self.base.draw(axes)
+        if self._metres:
+            self._scale_bar(axes, self._metres)
         if not self.projection:
             axes.grid(True, axis="both")
             axes.locator_params(nbins=4)
@@ -226,8 +228,6 @@ class MapWindow:
         if self.is_world:
             axes.set_facecolor("w")
             axes.add_patch(Polygon(self.projection.rim(), fc=WATER, lw=0, zorder=0))
-        else:
-            self._scale_bar(axes)
         paths = [line.path for line in self._graticule]
         axes.add_collection(LineCollection(paths, colors=FAINT, lw=0.3, zorder=1), autolim=False)
         for spot, name in self._line_names:
@@ -253,8 +253,14 @@ class MapWindow:
                 found.append((spot, name))
         return found
 
-    def _scale_bar(self, axes: Axes) -> None:
-        width = self.high[0] - self.low[0]
+    @property
+    def _metres(self) -> float | None:
+        """The window's width, if the scale is even enough for a scale bar."""
+        if not self.base or self.is_world:
+            return None
+        return self.base.kilometres * 1000 if self.projection or self.base.is_local else None
+
+    def _scale_bar(self, axes: Axes, width: float) -> None:
         length = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, width * 0.7)[1]
         name = f"{glossary.number(length / 1000)} km" if length >= 1000 else f"{length:g} m"
         right, top = 0.97, 1 - 0.05 / self.aspect

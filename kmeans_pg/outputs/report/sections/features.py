@@ -17,23 +17,31 @@ MOST_FEATURES = 3
 
 
 def scatter(found: ReportData) -> Section | None:
-    result, names = found.results[found.version.featured], found.version.spec["features"]
-    if found.features is None or len(names) < 2 or not result.clusters:
+    names = found.version.spec["features"]
+    if found.features is None or len(names) < 2 or not found.listed:
         return None
-    n = len(found.features)
+    text = "The points in the colours of their clusters."
+    text += f" An even sample of {MOST_POINTS:,} is drawn." * (len(found.features) > MOST_POINTS)
+    text += f" These {MOST_FEATURES} features differ most." * (len(names) > MOST_FEATURES)
+    charts = [chart for result in found.listed for chart in _charts(found.features, names, result)]
+    return Section("The attributes", [text], charts)
+
+
+def _charts(features: Floats, names: list[str], result: ResultData) -> list[Chart]:
+    n = len(features)
     rows = np.linspace(0, n - 1, min(n, MOST_POINTS)).astype(int)
     rows = rows[np.argsort(result.rank[rows] != NOISE, kind="stable")]  # Noise is drawn first.
-    values, ranks = found.features[rows], result.rank[rows]
+    values, ranks = features[rows], result.rank[rows]
     colors = np.array([*result.colors, GREY])[ranks]
     centres = np.array([cluster["features"] for cluster in result.clusters])
     # The features on which the clusters differ most, for their spread.
     between = np.average((centres - values.mean(axis=0)) ** 2, 0, result.column("size"))
     best = np.argsort(-between / np.maximum(values.var(axis=0), 1e-300))[:MOST_FEATURES]
     titles = [printable(name, 40) for name in names]
-    charts = [
+    return [
         Chart(
-            f"features-{a + 1}-{b + 1}",
-            f"{titles[b]} by {titles[a]}",
+            f"features-{result.algorithm}-{a + 1}-{b + 1}",
+            f"{result.title}: {titles[b]} by {titles[a]}",
             "A diamond marks each centroid.",
             partial(
                 _draw_pair,
@@ -48,10 +56,6 @@ def scatter(found: ReportData) -> Section | None:
         )
         for a, b in combinations(sorted(best), 2)
     ]
-    text = f"The points in the colours of {result.title}."
-    text += f" An even sample of {MOST_POINTS:,} is drawn." * (n > MOST_POINTS)
-    text += f" These {MOST_FEATURES} features differ most." * (len(names) > MOST_FEATURES)
-    return Section("The attributes", [text], charts)
 
 
 def _draw_pair(

@@ -36,10 +36,8 @@ def clusters(found: ReportData) -> Section:
 
 
 def _whereabouts(base: BaseMap) -> str:
-    if base.towns:
-        return f"The largest place on the maps is {base.towns[0].name} ({base.towns[0].region}). "
-    name, region, metres = base.nearest_town()
-    return f"The nearest town is {name} ({region}), {metres / 1000:,.1f} km from the maps' centre. "
+    town, kilometres = base.landmark()
+    return f"The centre of the maps is {max(kilometres, 1):,.0f} km from {town}. "
 
 
 def _map(window: MapWindow, result: ResultData, locates: bool) -> Chart:

@@ -20,9 +20,11 @@ from kmeans_pg.records import NOISE
 from kmeans_pg.words import printable
 
 MOST_CLUSTERS = 30
-MOST_CHARTS = 9
+MOST_CHARTS = 6
+COMMON = 0.05  # A rarer value says nothing about its cluster.
 HIGHER, LOWER = "#e8833a", ACCENT
 CATEGORY_COLORS = ["#332288", "#44aa99", "#ddcc77", "#cc6677", "#88ccee", "#117733", "#aa4499"]
+_MIXED = "many values", ""
 
 Cluster = dict[str, Any]
 Column = list[list[Entry]]  # The entries of each cluster that is shown. The commonest comes first.
@@ -43,6 +45,7 @@ def _section(found: ReportData, result: ResultData) -> Section:
         shown = [*shown, {"cluster_id": None, "name": "Noise", "color": GREY}]
     columns = _columns(entries, shown)
     ranked = sorted(columns, key=lambda name: -_strength(columns[name]))
+    ranked = [name for name in ranked if not all(_cell(own) == _MIXED for own in columns[name])]
     drawn = [name for name in ranked if _strength(columns[name]) >= 0.01][:MOST_CHARTS]
     text = f"Each is compared with all rows{f' of its {printable(by, 63)}' if by else ''}."
     text += " Rows count by their weight." * bool(found.version.spec["weight"])
@@ -54,7 +57,7 @@ def _section(found: ReportData, result: ResultData) -> Section:
         f"What sets each cluster of {result.title} apart",
         [text],
         [_chart(result, name, columns[name], shown, bool(by), width) for name in drawn],
-        [_table({name: columns[name] for name in ranked}, shown, bool(by))] * (len(columns) > 1),
+        [_table({name: columns[name] for name in ranked}, shown, bool(by))] if ranked[1:] else [],
         items=sentences,
     )
 
@@ -89,14 +92,17 @@ def _chart(
         for entry in (entry for own in column for entry in own):
             totals[entry["category"]] += entry["share"]
         commonest = [value for value, _ in totals.most_common() if value is not None]
-        colors = dict(zip(commonest, CATEGORY_COLORS, strict=False))
+        # In the order of their overall shares, so that a value keeps its colour between charts.
+        overall = {e["category"]: e["overall_share"] for own in column for e in own}
+        keyed = sorted(commonest[: len(CATEGORY_COLORS)], key=lambda value: -overall[value])
+        colors = dict(zip(keyed, CATEGORY_COLORS, strict=False))
         legend = [Key(color, printable(value, 30)) for value, color in colors.items()]
         legend += [Key(GREY, "No value")] * (None in totals)
         caption = "Each cluster's commonest values. The pale part has the others."
         draw = partial(_draw_shares, column, colors | {None: GREY})
     else:
-        legend, overall = [], "its group" if grouped else "all rows"
-        caption = f"A bar spans the middle half, with a dot at the median. Grey is for {overall}."
+        legend, whom = [], "its group" if grouped else "all rows"
+        caption = f"A bar spans the middle half, with a dot at the median. Grey is for {whom}."
         draw = partial(_draw_ranges, column, [c["color"] for c in shown], kind == "time")
 
     def with_labels(axes: Axes) -> None:
@@ -180,6 +186,8 @@ def _cell(own: list[Entry]) -> tuple[str, str]:
     entry, difference = own[0], own[0]["difference"]
     color = np.array(to_rgb(HIGHER if difference > 0 else LOWER))
     shade = to_hex(1 - (1 - color) * 0.6 * min(abs(difference), 1))
+    if entry["kind"] == "category" and entry["share"] < COMMON:
+        return _MIXED
     if entry["kind"] == "category":
         return f"{profiles.category(entry, 20)} {percent(entry['share'])}", shade
     return written(entry, "median"), shade

@@ -15,8 +15,10 @@ Entry = dict[str, Any]  # A row of kmeans.profiles.
 
 CLEAR, LARGE = 0.2, 0.6  # Differences that a sentence names, and that it calls large.
 CHANCE = 2 / 3**0.5  # Two standard errors of the difference of one random row.
+FEWEST = 5
 MOST_TRAITS = 3
 DAY = 86_400
+_STATISTICS = {"median": "median", "mean": "mean", "q1": "lower quartile", "q3": "upper quartile"}
 
 
 def entries(
@@ -51,6 +53,8 @@ def sentence(cluster: dict[str, Any] | None, profiles: list[Entry]) -> str:
     traits: dict[str, str] = {}
     for _, words, entry in of_features[: MOST_TRAITS - 1] + found:  # Features made the cluster.
         traits.setdefault(entry["column_name"], words)
+    if not traits and own and own[0]["size"] < FEWEST:
+        return f"{who} has too few rows to compare."
     if not traits:
         return f"{who} does not differ clearly in any column."
     *first, last = list(traits.values())[:MOST_TRAITS]
@@ -83,7 +87,8 @@ def _traits(entry: Entry) -> Iterator[tuple[float, str]]:
     """The strength and the words of each difference that is clear."""
 
     def is_clear(difference: float, size: float) -> bool:
-        return abs(difference) >= CLEAR and abs(difference) * size**0.5 >= CHANCE
+        beyond_chance = entry["is_feature"] or abs(difference) * size**0.5 >= CHANCE
+        return abs(difference) >= CLEAR and beyond_chance
 
     title, difference = printable(entry["column_name"], 40), entry["difference"]
     share, overall = entry["share"], entry["overall_share"]
@@ -103,6 +108,8 @@ def _shift(entry: Entry, title: str) -> str:
     difference = entry["difference"]
     ways = ("lower", "higher") if entry["kind"] == "number" else ("earlier", "later")
     # Where most rows have one value, such as 0, the medians tell nothing.
-    centre = "median" if (entry["median"] - entry["overall_median"]) * difference > 0 else "mean"
-    values = f"{centre} {written(entry, centre)} against {written(entry, f'overall_{centre}')}"
+    agreeing = (s for s in _STATISTICS if (entry[s] - entry[f"overall_{s}"]) * difference > 0)
+    centre = next(agreeing, "median")
+    own, overall = written(entry, centre), written(entry, f"overall_{centre}")
+    values = f"{_STATISTICS[centre]} {own} against {overall}"
     return f"{'much ' * (abs(difference) >= LARGE)}{ways[difference > 0]} {title} ({values})"

@@ -35,7 +35,7 @@ LANGUAGE sql STABLE RETURN format($sql$
     LEFT JOIN LATERAL (
         %s SELECT * FROM %s
         WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block) %s
-    ) AS l ON l.analysis = r.analysis
+    ) AS l ON l.analysis = p.analysis
     WHERE coalesce(l.cluster_id[slot], -2) <> -2
 $sql$, runs,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.points' ELSE kmeans_store.part(analysis, 'points') END,

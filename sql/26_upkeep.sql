@@ -11,6 +11,9 @@ ALTER TABLE ONLY kmeans_store.points
 ALTER TABLE ONLY kmeans_store.labels
     ALTER analysis SET (n_distinct_inherited = 1), ALTER version SET (n_distinct_inherited = 1),
     ALTER algorithm SET (n_distinct_inherited = 1);
+-- Likewise for clusters. If a result seemed to have one, every point would be paired with each.
+ALTER TABLE kmeans_store.clusters ALTER analysis SET (n_distinct = 1),
+    ALTER version SET (n_distinct = 1), ALTER algorithm SET (n_distinct = 1);
 
 -- For each table of one analysis. A publication of all tables would refuse a DELETE from one that
 -- has no replica identity.

@@ -3,10 +3,12 @@
 CREATE OR REPLACE VIEW kmeans.clusters WITH (security_invoker) AS
 SELECT analysis, version, algorithm, c.cluster_id, c.size, c.radius, c.color, c.geom,
        coalesce(n.name, c.name) AS name, c.weight, c.wcss, c.silhouette, c.jaccard, c.drift,
-       kmeans_store.named(r.spec, c.features) AS features, c.group_name, r.is_current,
+       kmeans_store.named((SELECT spec FROM kmeans_store.versions AS v
+                           WHERE (v.analysis, v.version) = (c.analysis, c.version)), c.features) AS features,
+       c.group_name, c.version = a.current_version AS is_current,
        c.persistence, c.first_time, c.last_time
-FROM kmeans_store.runs AS r
-JOIN kmeans_store.clusters AS c USING (analysis, version, algorithm)
+FROM kmeans_store.clusters AS c
+JOIN kmeans_store.analyses AS a USING (analysis)
 LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id);
 
 CALL kmeans_store.describe('kmeans.clusters', 'The clusters of every version.', ARRAY[

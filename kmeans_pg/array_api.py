@@ -21,7 +21,7 @@ from kmeans_pg.compute.scores.silhouette_exact import Neighbours
 from kmeans_pg.compute.scores.silhouette_sampling import silhouettes
 from kmeans_pg.errors import DataError
 from kmeans_pg.input_limits import MAX_POINTS
-from kmeans_pg.options import positive, read_argument, read_arguments, whole
+from kmeans_pg.options import positive, read_argument, read_arguments, share, whole
 from kmeans_pg.records import NOISE, Ints
 from kmeans_pg.spec import Spec
 
@@ -40,7 +40,9 @@ def kmeans(
     metric: str = algorithms.KMeans.metric,
     min_size: int | None = None,
     max_size: int | None = None,
+    min_weight: float | None = None,
     max_weight: float | None = None,
+    balance: float | str | None = None,
     max_radius: float | None = None,
 ) -> Fit:
     """Cluster points into k. Neither their order nor the number of threads changes the result.
@@ -55,9 +57,11 @@ def kmeans(
             By default, stop when no point changes cluster.
         max_iter: Stop after this many steps of Lloyd's, as not converged.
         metric: "euclidean", or on the plane "manhattan", whose centres are medians.
-        min_size, max_size, max_weight, max_radius: Hard limits on each cluster's count of points,
-            their summed weight, and their distance from its centroid (metres, on the globe).
-            With an upper limit, leave k out to get as few clusters as can be found.
+        min_size, max_size, min_weight, max_weight, max_radius: Hard limits on each cluster's count
+            of points, their summed weight, and their distance from its centroid (metres, on the
+            globe). With an upper limit, leave k out to get as few clusters as can be found.
+        balance: Such as "5%" or 0.05: how far a cluster's weight, or without weights its count of
+            points, may be from the mean.
 
     Returns:
         A fit whose centroids are in the points' coordinates. On the globe, its WCSS is in
@@ -76,13 +80,13 @@ def kmeans(
             algorithms.KMeans, restarts=restarts, tol=tol, max_iter=max_iter, metric=metric
         ),
     )
-    limits = read_arguments(
-        algorithms.KMeans, min_size=min_size, max_size=max_size, max_weight=max_weight
-    )
+    limits = read_arguments(algorithms.KMeans, min_size=min_size, max_size=max_size)
+    limits |= read_arguments(algorithms.KMeans, min_weight=min_weight, max_weight=max_weight)
     algorithms.KMeans(**limits).check_limits(weighted=weights is not None)
     radius = max_radius if max_radius is None else read_argument("max_radius", max_radius, positive)
-    constraints = Constraints(**limits, max_radius=radius)
-    if any(constraints):
+    within = balance if balance is None else read_argument("balance", balance, share).value
+    constraints = Constraints(**limits, balance=within, max_radius=radius)
+    if constraints != Constraints():
         result = ConstrainedKMeans(index, options, constraints, surface=transform.surface).fit(k)
     else:
         result = KMeans(index, options, surface=transform.surface).fit(k)

@@ -130,6 +130,18 @@ LIMITS_OF_KMEANS = Message(
 FEWEST_CLUSTERS = Message("The fewest clusters found for {limits}: {k}.", _EACH_K)
 LIMITS_NARROW_K = Message("Of {span}, the limits allow {allowed}.")
 KEPT_K_FAILS = Message("k = {k:,} no longer meets the limits, so k is chosen again.")
+SPLIT_ROWS = Message(
+    "To meet the limits, {rows} had to cross a border. "
+    "predict gives the cluster on the other side.",
+    "To meet the limits, some rows in {groups} had to cross a border. "
+    "predict gives the cluster on the other side.",
+)
+NO_TERRITORIES = Message(
+    "There are no territories, as {reason}.", "There are no territories in {groups}, as {reason}."
+)
+LIGHT_ROWS_MOVE = "a limit on size moves light rows farther than heavy ones"
+RADIUS_BENDS = "the radius keeps some rows out of the cluster on their side of a border"
+MANY_SPLIT_ROWS = "too many rows would lie outside their own"
 RADIUS_UNIT = "Does --max-radius lack a unit, as in 100km?"
 MOSTLY_ALONE = _warning(f"Most points are alone. {RADIUS_UNIT}")
 

@@ -165,6 +165,7 @@ class Clusters:
     group_name: list[str] | None = None
     jaccard: Floats | None = None
     drift: Floats | None = None
+    price: list[float] | None = None
     persistence: list[float] | None = None
     birth_eps: list[float] | None = None  # A straight distance between coordinates.
     first_time: list[datetime] | None = None

@@ -6,7 +6,7 @@ SELECT analysis, version, algorithm, c.cluster_id, c.size, c.radius, c.color, c.
        kmeans_store.named((SELECT spec FROM kmeans_store.versions AS v
                            WHERE (v.analysis, v.version) = (c.analysis, c.version)), c.features) AS features,
        c.group_name, c.version = a.current_version AS is_current,
-       c.persistence, c.first_time, c.last_time
+       c.persistence, c.first_time, c.last_time, c.price
 FROM kmeans_store.clusters AS c
 JOIN kmeans_store.analyses AS a USING (analysis)
 LEFT JOIN kmeans_store.names AS n USING (analysis, algorithm, cluster_id);
@@ -25,7 +25,9 @@ CALL kmeans_store.describe('kmeans.clusters', 'The clusters of every version.', 
     'features', 'The centroid''s --features, by name and in their own units.',
     'persistence', 'For HDBSCAN: how long it lasts as eps falls, from 0 (at once gone) to 1.',
     'first_time', 'With --time: that of its earliest point.',
-    'last_time', 'With --time: that of its latest point.']);
+    'last_time', 'With --time: that of its latest point.',
+    'price', 'Under limits: what predict adds to the squared distance (or the Manhattan distance) '
+        'from its centroid. A higher price makes its territory smaller.']);
 
 CREATE OR REPLACE VIEW kmeans.current_clusters WITH (security_invoker) AS
 SELECT * FROM kmeans.clusters WHERE is_current;

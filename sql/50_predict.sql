@@ -42,6 +42,12 @@ LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 RETURN CASE WHEN metres >= pi() * 6378137 THEN 2.001 * 6378137
             ELSE 2 * 6335439.3272928195 * sin(least(metres / 6335439.3272928195, pi()) / 2) END;
 
+-- A value of `features`. True is 1.
+CREATE OR REPLACE FUNCTION kmeans_store.number(value jsonb) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE jsonb_typeof(value) WHEN 'boolean' THEN value::boolean::integer
+                                ELSE (value #>> '{}')::float8 END;
+
 -- A metric of the run, or of one of its groups. The name of the group of NULLs is empty.
 CREATE OR REPLACE FUNCTION kmeans_store.metric(run kmeans_store.runs, name text, group_name text)
 RETURNS float8 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
@@ -56,9 +62,10 @@ BEGIN
                 = (run.analysis, run.version, run.algorithm, metric.group_name));
 END $$;
 
--- The cluster of the nearest centroid, among those within any --max-radius.
-CREATE OR REPLACE FUNCTION kmeans_store.nearest_centroid(
-    run kmeans_store.runs, place @postgis@.geometry, attributes float8[], in_group text
+-- The cluster for which distance plus any price is least, among those within any --max-radius;
+-- see compute/constraints/prediction.py. `weight` is the row's, as it was passed.
+CREATE OR REPLACE FUNCTION kmeans_store.cheapest_centroid(
+    run kmeans_store.runs, place @postgis@.geometry, attributes float8[], in_group text, weight jsonb
 ) RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE
 SET search_path = pg_catalog, @postgis@, pg_temp AS $$
 DECLARE
@@ -66,7 +73,17 @@ DECLARE
     located CONSTANT float8[] := trim_array(point, coalesce(cardinality(attributes), 0));
     manhattan CONSTANT boolean := run.spec ->> 'metric' = 'manhattan';
     reach float8;
+    factor float8;
+    mean float8;
 BEGIN
+    IF weight IS NOT NULL THEN
+        mean := kmeans_store.metric(run, 'price_weight', in_group);
+    END IF;
+    IF mean IS NOT NULL THEN
+        factor := kmeans_store.number(weight);
+        factor := CASE WHEN abs(factor) < 1e100
+                       THEN CASE WHEN factor > 0 THEN factor / mean ELSE 1e-9 END END;
+    END IF;
     IF run.spec ->> 'max_radius' IS NOT NULL THEN
         reach := kmeans_store.metric(run, 'max_radius', NULL);
         reach := CASE WHEN (run.frame -> 'geodesic')::boolean
@@ -76,7 +93,8 @@ BEGIN
             WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
               AND c.group_name IS NOT DISTINCT FROM nullif(in_group, '')
               AND (reach IS NULL OR kmeans_store.separation(located, c.center, false) <= reach * reach)
-            ORDER BY kmeans_store.separation(c.center, point, manhattan), c.position LIMIT 1);
+            ORDER BY coalesce(factor, 1) * kmeans_store.separation(c.center, point, manhattan)
+                     + coalesce(c.price, 0), c.position LIMIT 1);
 END $$;
 
 -- A box that holds all that is within a straight distance of a geometry.
@@ -225,8 +243,7 @@ BEGIN
                 MESSAGE = format('%s also clusters by "%s"', analysis, name),
                 HINT = format('Pass features => jsonb_build_object(%L, ...).', name);
         END IF;
-        attributes := attributes || CASE jsonb_typeof(features -> name)
-            WHEN 'boolean' THEN (features -> name)::boolean::integer ELSE (features ->> name)::float8 END;
+        attributes := attributes || kmeans_store.number(features -> name);
     END LOOP;
     name := run.spec ->> 'by';
     IF name IS NOT NULL THEN
@@ -267,13 +284,15 @@ BEGIN
     ELSIF 'hierarchy' = ANY (run.capabilities) THEN
         RETURN kmeans_store.nearest_member(run, place, attributes, in_group);
     END IF;
-    RETURN kmeans_store.nearest_centroid(run, place, attributes, in_group);
+    RETURN kmeans_store.cheapest_centroid(
+        run, place, attributes, in_group, features -> (run.spec ->> 'weight'));
 END $$;
 
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, jsonb) IS
-    'The cluster of a new geometry: that of the nearest centroid, for DBSCAN of the nearest core '
-    'point or shape within eps, and for HDBSCAN of the nearest point. Pass any --features, --by and --time '
-    'column in features. NULL is noise, a point '
+    'The cluster of a new geometry: that of the nearest centroid (with its price, under limits), '
+    'for DBSCAN of the nearest core point or shape within eps, and for HDBSCAN of the nearest point. '
+    'Pass any --features, --by and --time column in features, and under a limit on size any --weight. '
+    'NULL is noise, a point '
     'beyond --max-radius or of an unknown group, a geometry or feature that is missing, a '
     'geometry that cannot be transformed, or a failed geocode at (0 0).';
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.density import Choice
     from kmeans_pg.compute.scores.stability import Sample
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints, Times
+    from kmeans_pg.records import Floats, Ints, Snapshot, Times
     from kmeans_pg.spec import Spec
 
 
@@ -84,11 +84,12 @@ class DBSCAN(DensityAlgorithm):
     def measure(self, found: Clustering) -> dict[str, float | None]:
         return {"core_share": float(found.per_point["core"].mean())}
 
-    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+    def predict(self, model: Model, points: Floats, rows: Snapshot) -> Ints:
         transform, metrics = model.transform, model.metrics
         cores, new = transform.active(model.points), transform.active(points)
         eps, within = transform.to_straight(metrics["eps"]), round(metrics.get("within", 0) * 1e6)
-        return compute.dbscan.predict(cores, model.cluster_id, eps, new, model.times, within, times)
+        times = model.times, within, rows.times
+        return compute.dbscan.predict(cores, model.cluster_id, eps, new, *times)
 
     def _time(self, inputs: Inputs) -> tuple[Times | None, int]:
         return (inputs.rows.times, self.within.microseconds) if self.within else (None, 0)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.density.hdbscan import HdbscanFit
     from kmeans_pg.compute.index import Index
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints, Times
+    from kmeans_pg.records import Floats, Ints, Snapshot
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class HDBSCAN(DensityAlgorithm):
         tree = compute.density.spanning_tree(index, min_points)
         return compute.density.hdbscan.fit(tree, self.min_cluster_size or self.min_points)
 
-    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+    def predict(self, model: Model, points: Floats, rows: Snapshot) -> Ints:
         assert model.radii is not None
         fitted, new = map(model.transform.active, (model.points, points))
         return compute.density.hdbscan.predict(fitted, model.cluster_id, model.radii, new)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kmeans_pg.messages import Finding
     from kmeans_pg.options import Options
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints, Times
+    from kmeans_pg.records import Floats, Ints, Snapshot, Times
     from kmeans_pg.spec import Spec
 
 
@@ -60,8 +60,8 @@ class Algorithm:
         """Metrics of its own that follow from a clustering: of a group, or of all groups joined."""
         return {}
 
-    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
-        """A cluster id or NOISE for each new point. sql/ does the same, by the capabilities."""
+    def predict(self, model: Model, points: Floats, rows: Snapshot) -> Ints:
+        """A cluster id or NOISE for new rows at these points. sql/ does the same, by capability."""
         return model.cluster_id[compute.kmeans.nearest(points, model.points)]
 
 
@@ -80,7 +80,7 @@ class Centroids(NamedTuple):
     history: History
     metric: str = "euclidean"
     converged: bool = True
-    has_territories: bool = False  # Each point is with the centroid that is nearest on the map.
+    has_territories: bool = False  # Location alone, and any prices, decide a cluster.
     is_warm_started: bool = False
 
     @property
@@ -116,3 +116,4 @@ class Model(NamedTuple):
     metrics: dict[str, Any]
     times: Times | None = None
     radii: Floats | None = None  # By cluster id: how far from its points a cluster labels.
+    prices: Floats | None = None  # Of the centroids, under limits.

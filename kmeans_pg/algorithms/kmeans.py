@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,18 +15,21 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.input_limits import MAX_HISTORY
 from kmeans_pg.messages import Finding
 from kmeans_pg.options import Span, flag, number, one_of, option, span, spell, whole
+from kmeans_pg.words import count
 
 if TYPE_CHECKING:
+    from kmeans_pg.compute.constraints.prices import Pricing
     from kmeans_pg.compute.index import Index
     from kmeans_pg.compute.kmeans import Dataset, Fit
     from kmeans_pg.compute.kmeans import KMeans as Estimator
     from kmeans_pg.compute.scores.stability import Refit, Sample
     from kmeans_pg.compute.selection import AutomaticChoice, Sweep
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Flags, Floats, Ints, Times
+    from kmeans_pg.records import Flags, Floats, Ints, Snapshot
     from kmeans_pg.spec import Spec
 
 DEFAULT_RANGE = Span(2, 20)  # The automatic choice looks further.
+MOST_SPLIT = 0.05  # The share of rows that may lie outside their territory.
 
 
 @dataclass
@@ -130,12 +134,22 @@ class KMeans(Limits):
         if ignores_outliers:
             refit = partial(_refit_without, inputs.outliers, model.refitter(k))
         has_territories = not inputs.spec.features and self.metric == "euclidean"
-        if has_territories and self.limits:
-            nearest = compute.kmeans.nearest(inputs.points, fit.centroids)
-            has_territories = bool((fit.labels == nearest).all())
+        per_cluster = {}
+        if self.limits:
+            assert isinstance(model, compute.constraints.ConstrainedKMeans)
+            pricing = model.pricing(fit)
+            per_cluster["price"] = pricing.prices.values
+            if pricing.prices.weight:
+                solved.metrics["price_weight"] = pricing.prices.weight
+            if pricing.misses:
+                findings.append(messages.SPLIT_ROWS(rows=count(pricing.misses, "row")))
+            if has_territories and (reason := _why_no_territories(pricing, len(fit.labels))):
+                has_territories = False
+                findings.append(messages.NO_TERRITORIES(reason=reason))
         return Clustering(
             fit.labels,
             Centroids(fit.history, self.metric, fit.converged, has_territories, fit.warm_started),
+            per_cluster=per_cluster,
             tables={"candidates": _candidates(solved.swept)} if solved.swept else {},
             chosen={"k": k},
             metrics=self.measured_limits(inputs) | solved.metrics,
@@ -148,12 +162,13 @@ class KMeans(Limits):
         steps = len(found.centroids.history)
         return {"iterations": steps - 1, "converged": float(found.centroids.converged)}
 
-    def predict(self, model: Model, points: Floats, times: Times | None) -> Ints:
+    def predict(self, model: Model, points: Floats, rows: Snapshot) -> Ints:
         transform, centers, ids, metrics, *_ = model
-        if "max_radius" not in metrics:
+        if model.prices is None or not (model.prices.any() or "max_radius" in metrics):
             return ids[compute.kmeans.nearest(points, centers, self.metric)]
-        within = transform, metrics["max_radius"], self.metric
-        return compute.constraints.nearest_within(points, centers, ids, *within)
+        prices = compute.constraints.Prices(model.prices, metrics.get("price_weight"))
+        space = transform, metrics.get("max_radius"), self.metric
+        return compute.constraints.predict(points, rows.weights, centers, ids, prices, *space)
 
     def _estimator(self, inputs: Inputs, index: Index) -> Estimator:
         transform = inputs.transform
@@ -224,12 +239,13 @@ class KMeans(Limits):
         }
         return _Solved(swept.fit, swept, dict(metrics))
 
-    def _range(self, inputs: Inputs, model: Estimator, findings: list[Finding]) -> range:
+    def _range(self, inputs: Inputs, model: Estimator, findings: list[Finding]) -> Sequence[int]:
         """The values of k to try. A range, and the k of a small group, shrink to what can be."""
         low, high = self.k or DEFAULT_RANGE
         if not self.k and self.choose == "auto":
             high = max(high, min(compute.selection.HIGHEST_K, MAX_HISTORY // self.max_iter))
-        most = model.max_k if self.max_size or self.max_weight else inputs.n_unique
+        splits_duplicates = self.limits and self.constraints(inputs).has_capacity
+        most = model.max_k if splits_duplicates else inputs.n_unique
         if self.chooses_k and not self.limits:
             most = inputs.inliers.n_unique if inputs.transform.scales else model.max_k
         if self.k and low > most and not inputs.is_group:
@@ -241,11 +257,14 @@ class KMeans(Limits):
         if self.k and high > most:
             findings.append(messages.FEW_UNIQUE_POINTS(n=most))
         if not self.k or inputs.is_group:
-            low = min(low, most, model.feasible_k()[-1])
+            possible = model.feasible_k()
+            below = possible[: bisect_right(possible, high)]
+            low = min(low, most, *below[-1:])
         high = max(low, min(high, most))
         ks = model.feasible_k(low, high)
         if self.k and len(ks) <= high - low:
-            allowed = Span(ks[0], ks[-1]).json()
+            has_gaps = len(ks) <= ks[-1] - ks[0]
+            allowed = ", ".join(map(str, ks)) if has_gaps else Span(ks[0], ks[-1]).json()
             findings.append(messages.LIMITS_NARROW_K(span=self.k.json(), allowed=allowed))
         return ks
 
@@ -261,6 +280,14 @@ class KMeans(Limits):
             yield messages.LIMITS_OF_KMEANS()
         if has_others and self.metric != "euclidean":
             yield messages.METRIC_OF_KMEANS()
+
+
+def _why_no_territories(pricing: Pricing, n: int) -> str | None:
+    if pricing.prices.weight:
+        return messages.LIGHT_ROWS_MOVE
+    if pricing.needs_radius:
+        return messages.RADIUS_BENDS
+    return messages.MANY_SPLIT_ROWS if pricing.misses > MOST_SPLIT * n else None
 
 
 def _how_chosen(swept: Sweep, criterion: str, n_unique: int) -> Iterator[Finding]:

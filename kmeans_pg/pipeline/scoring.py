@@ -174,7 +174,8 @@ def _territories(group: Inputs, found: Clustering) -> Shapes:
     if not (found.centroids and found.centroids.has_territories):
         return np.full(found.n_clusters, None)
     centres = group.transform.locations(found.centroids.final)
-    return maps.territories(group.rows.locations, found.labels, centres, group.transform.geodesic)
+    geodesic, prices = group.transform.geodesic, found.per_cluster.get("price")
+    return maps.territories(group.rows.locations, found.labels, centres, geodesic, prices)
 
 
 def _distances(inputs: Inputs, labels: Ints, centroids: Floats) -> Floats:

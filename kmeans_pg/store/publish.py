@@ -18,22 +18,22 @@ _INSERT_CLUSTERS = """
 INSERT INTO kmeans_store.clusters (
     analysis, version, algorithm, cluster_id, position, name, size, weight, radius, wcss,
     silhouette, jaccard, drift, color, center, features, geom, outline, territory, path, group_name,
-    persistence, birth_eps, first_time, last_time, zone)
+    persistence, birth_eps, first_time, last_time, zone, price)
 SELECT %(analysis)s, %(version)s, %(algorithm)s, cluster_id, n, name, size, weight, radius, wcss,
        nullif(silhouette, 'NaN'), nullif(jaccard, 'NaN'), nullif(drift, 'NaN'), color,
        (%(center)b::float8[])[(n - 1) * %(d)s + 1 : n * %(d)s],
        nullif((%(features)b::float8[])[(n - 1) * %(f)s + 1 : n * %(f)s], '{}'),
        geom, outline, territory, path, nullif(group_name, ''),
-       persistence, birth_eps, first_time, last_time, zone
+       persistence, birth_eps, first_time, last_time, zone, price
 FROM unnest(%(cluster_id)b::int[], %(name)b::text[], %(size)b::int[], %(weight)b::float8[],
             %(radius)b::float8[], %(wcss)b::float8[], %(silhouette)b::float8[],
             %(jaccard)b::float8[], %(drift)b::float8[], %(color)s::text[], %(group_name)b::text[],
             %(geom)b::bytea[], %(outline)b::bytea[], %(territory)b::bytea[], %(path)b::bytea[],
             %(persistence)b::float8[], %(birth_eps)b::float8[], %(first_time)s::timestamp[],
-            %(last_time)s::timestamp[], %(zone)b::bytea[])
+            %(last_time)s::timestamp[], %(zone)b::bytea[], %(price)b::float8[])
     WITH ORDINALITY AS c(cluster_id, name, size, weight, radius, wcss, silhouette, jaccard, drift,
                          color, group_name, geom, outline, territory, path, persistence, birth_eps,
-                         first_time, last_time, zone, n)
+                         first_time, last_time, zone, price, n)
 """
 
 

@@ -1,6 +1,7 @@
 """Reading a source's rows."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,7 @@ def read(
     spec: Spec,
     settings: Settings,
     srid: int = 0,
+    needs_weight: bool = True,
 ) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
@@ -59,7 +61,7 @@ def read(
     try:
         with under(connection, settings):
             found = _fetch(ask, relation, spec, _fields(relation, spec))
-        return _snapshot(connection, found, relation, spec, srid)
+        return _snapshot(connection, found, relation, spec, srid, needs_weight)
     except psycopg.errors.ProgramLimitExceeded as error:
         if _holds_points(relation, spec):
             raise
@@ -77,6 +79,7 @@ def _snapshot(
     relation: Relation,
     spec: Spec,
     wanted: int,
+    needs_weight: bool,
 ) -> Snapshot:
     if nameless := np.count_nonzero(found["id"] == _NO_ID):
         raise DataError(
@@ -137,7 +140,7 @@ def _snapshot(
         height=_height(found["z"], features, relation, spec) if "z" in found else None,
     )
     hint = "Check their SRID." if (x == _UNPLACED).any() else ""
-    snapshot = snapshot.usable(spec, faults, hint)
+    snapshot = snapshot.usable(spec if needs_weight else replace(spec, weight=None), faults, hint)
     return snapshot if shapes is None else attach(snapshot, geodesic)
 
 

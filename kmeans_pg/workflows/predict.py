@@ -12,7 +12,7 @@ from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.options import Options
 from kmeans_pg.pipeline import bad_locations
 from kmeans_pg.pipeline.rows import check_unique, grouped
-from kmeans_pg.records import NOISE, Header, Ints, Snapshot
+from kmeans_pg.records import NOISE, Floats, Header, Ints, Snapshot
 from kmeans_pg.spec import Ref, Spec
 from kmeans_pg.store import catalog, predictions, relation, settings, source, stored, tables
 from kmeans_pg.store.connection import transaction
@@ -56,9 +56,9 @@ def _read(engine: Engine, version: Header, algorithm: str, rows_of: Options) -> 
     with reading(engine) as (connection, ask):
         table = relation.find(ask, spec.source)
         spec = replace(table.resolve(spec), label=None)
-        rows = source.read(
-            connection, ask, table, spec, _settings(connection, version, spec), version.srid
-        )
+        spec = replace(spec, weight=_priced_weight(version, table))
+        under = _settings(connection, version, spec)
+        rows = source.read(connection, ask, table, spec, under, version.srid, needs_weight=False)
     check_unique(rows.all_ids, spec)
     if rows.srid and not version.srid:
         raise DataError(
@@ -68,6 +68,13 @@ def _read(engine: Engine, version: Header, algorithm: str, rows_of: Options) -> 
     if spec.space == "geodesic":
         return rows.without({bad_locations.OUT_OF_RANGE: bad_locations.out_of_range(rows)})
     return rows
+
+
+def _priced_weight(version: Header, table: relation.Relation) -> str | None:
+    """The version's weight column, if the table has it and a limit on size makes it matter."""
+    name, limits_size = version.spec["weight"], version.spec["min_size"] or version.spec["max_size"]
+    kind = table.columns.get(name)
+    return name if limits_size and kind and (kind.is_number or kind.base == "bool") else None
 
 
 def _without_failed_geocodes(
@@ -101,7 +108,9 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     metrics = {group["group_name"]: group["metrics"] for group in described}
     metrics = metrics or {"": catalog.metrics_of(connection, version)[algorithm]}
     whole = Model(transform, centers, ids, {})
-    if Capability.CENTROIDS not in can:
+    if Capability.CENTROIDS in can:
+        whole = whole._replace(prices=_prices(connection, version, algorithm))
+    else:
         whole, of_group = _fitted_points(connection, version, algorithm)
         group_of = np.zeros(ids.max(initial=0) + 2, groups.dtype)  # The last entry is for noise.
         group_of[ids] = groups
@@ -110,10 +119,18 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     for name, values in metrics.items():
         own = members.get(name, np.empty(0, np.intp))
         times = None if whole.times is None else whole.times[own]
+        prices = None if whole.prices is None else whole.prices[own]
         models[name] = Model(
-            transform, whole.points[own], whole.cluster_id[own], values, times, whole.radii
+            transform, whole.points[own], whole.cluster_id[own], values, times, whole.radii, prices
         )
     return models
+
+
+def _prices(connection: Connection, version: Header, algorithm: str) -> Floats:
+    """In the order of the centroids. They are 0 without limits, and in versions of release 0.1."""
+    columns = "position", "price"
+    found = stored.rows(connection, version, tables.clusters, *columns, algorithm=algorithm)
+    return np.array([row["price"] or 0.0 for row in sorted(found, key=lambda r: r["position"])])
 
 
 def _fitted_points(connection: Connection, version: Header, algorithm: str) -> tuple[Model, Ints]:
@@ -144,7 +161,5 @@ def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snap
     points = FeatureTransform.parse(version.frame).embed(rows.locations, rows.features)
     for name in members.keys() & models.keys():
         if len(own := members[name]) and len(models[name].points):
-            found[own] = predict(
-                models[name], points[own], None if rows.times is None else rows.times[own]
-            )
+            found[own] = predict(models[name], points[own], rows.take(own))
     return found

@@ -44,10 +44,12 @@ def test_all_limits_hold_together_as_postgis_measures_them(db, sql, blobs):
     assert last == clusters(sql, "size")
 
 
-def test_there_are_territories_only_if_each_point_is_with_its_nearest_centroid(db, sql, blobs):
+def test_there_are_territories_only_if_location_alone_decides_the_cluster(db, sql, blobs):
     db.run("a", source="blobs", k=3, max_size=200)
     assert territories(sql) == 3
     db.run("a", k=4, max_size=80)
+    assert territories(sql) == 4
+    assert "moves light rows" in str(db.run("a", weight="height").notes)
     assert territories(sql) == 0
 
 

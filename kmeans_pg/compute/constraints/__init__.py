@@ -2,6 +2,6 @@
 
 from kmeans_pg.compute.constraints.estimator import ConstrainedKMeans
 from kmeans_pg.compute.constraints.feasibility import Bounds, Constraints
-from kmeans_pg.compute.constraints.prediction import nearest_within
+from kmeans_pg.compute.constraints.prediction import Prices, predict
 
-__all__ = ["Bounds", "ConstrainedKMeans", "Constraints", "nearest_within"]
+__all__ = ["Bounds", "ConstrainedKMeans", "Constraints", "Prices", "predict"]

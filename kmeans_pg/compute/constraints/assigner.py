@@ -29,12 +29,16 @@ class ConstrainedAssigner(Assigner):
     def relabel(self, centroids: Floats) -> Ints:
         return self.labels
 
+    def violation(self, sums: Floats) -> float:
+        """The penalty for the limits on size and weight."""
+        excess = self.problem.excess(sums[:, ROWS], sums[:, WEIGHT]).sum()
+        return float(excess * (self.problem.model.penalty or 1))
+
     def assign(self, centroids: Floats) -> Assignment:
         problem, costs = self.problem, self.problem.costs(centroids)
         labels = self.labels = self.relabel(centroids)
         sums, cost, violation = _add_up(costs, problem.weights, labels)
-        excess = problem.excess(sums[:, ROWS], sums[:, WEIGHT]).sum()
-        violation += excess * (problem.model.penalty or 1)
+        violation += self.violation(sums)
         if not sums[:, WEIGHT].all():  # A cluster with no weight has a plain mean, and no error.
             plain = _add_up(costs, np.ones(len(labels)), labels)[0]
             plain[:, ERROR] = 0
@@ -56,6 +60,14 @@ class ConstrainedAssigner(Assigner):
 
     def finish(self, assignment: Assignment) -> Assignment:
         return assignment._replace(labels=self.labels)
+
+
+def fill_empty(labels: Ints, k: int) -> Ints:
+    """The labels, with a row of the largest cluster for each that has none."""
+    labels = labels.copy()
+    for cluster in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
+        labels[np.argmax(labels == np.bincount(labels).argmax())] = cluster
+    return labels
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A heuristic assignment under a maximum weight, which is a kind of bin packing.
+"""A heuristic assignment of whole rows under limits on weight, which is a kind of bin packing.
 
 Neighbouring clusters move and swap rows while that lowers the cost plus a penalty on any excess. A
 cluster's penalty grows for as long as it has an excess (Morris's breakout method, AAAI 1993).
@@ -28,6 +28,7 @@ PROHIBITIVE = 1e250
 class Bins(NamedTuple):
     min_size: int
     max_size: int
+    min_weight: float
     max_weight: float
     unit: float  # The weight whose excess is as bad as that of one row.
     loads: Floats  # (k,)
@@ -47,7 +48,7 @@ class PackingAssigner(ConstrainedAssigner):
         members = MemberLists.of(self.labels, k)
         edges = cluster_graph.neighbour_edges(centroids, NEIGHBOURS)
         loads = np.bincount(self.labels, problem.weights, k).astype(float)
-        limits = problem.min_size, problem.max_size, problem.max_weight
+        limits = problem.min_size, problem.max_size, problem.min_weight, problem.max_weight
         bins = Bins(*limits, problem.mean_weight, loads, np.empty(k))
         self._repair(centroids, edges, members, bins)
         bins.penalties[:] = PROHIBITIVE
@@ -66,12 +67,19 @@ class PackingAssigner(ConstrainedAssigner):
             lowest, over = min(lowest, excess.sum()), np.flatnonzero(excess)
             steps[over] = np.minimum(steps[over] * GROWTH, PROHIBITIVE)
             bins.penalties[:] = np.abs(self.prices) * bins.unit + steps
-            # The only room that fits may be far away.
-            room = (bins.max_weight - bins.loads).clip(0) + 1e-9 * bins.max_weight
-            far = self.rng.choice(k, len(over), p=room / room.sum())
+            # The only room that fits, or the only weight to spare, may be far away.
+            loads, is_light = bins.loads, bins.loads[over] < bins.min_weight
+            far = self._pick(min(bins.max_weight, loads.sum()) - loads, len(over))
+            if is_light.any():
+                far[is_light] = self._pick(loads - bins.min_weight, int(is_light.sum()))
             pairs = np.append(edges[excess[edges // k] > 0], (over * k + far)[far != over])
             checkpoint()
             _exchange(costs, problem.weights, self.rng.permutation(pairs), members, bins)
+
+    def _pick(self, spare: Floats, count: int) -> Edges:
+        """Clusters at random, the more often the more they have to spare."""
+        odds = spare.clip(0) / self.problem.mean_weight + 1e-9
+        return self.rng.choice(len(spare), count, p=odds / odds.sum())
 
 
 def heaviest_first(weights: Floats, k: int) -> Ints:
@@ -84,9 +92,10 @@ def heaviest_first(weights: Floats, k: int) -> Ints:
 
 
 @inline
-def _excess(limits: tuple[int, int, float, float], load: float, size: int) -> float:
-    min_size, max_size, max_weight, unit = limits
-    return max(load - max_weight, 0.0) / unit + max(size - max_size, min_size - size, 0)
+def _excess(limits: tuple[int, int, float, float, float], load: float, size: int) -> float:
+    min_size, max_size, min_weight, max_weight, unit = limits
+    rows = max(size - max_size, min_size - size, 0)
+    return max(load - max_weight, min_weight - load, 0.0) / unit + rows
 
 
 @kernel
@@ -110,13 +119,14 @@ def _exchange(
         deltas[:, SHORTLIST] = 0.0  # The last slot stands for moving no row.
         for side in range(2):
             source, target = (b, a) if side else (a, b)
-            overweight = bins.loads[source] > bins.max_weight and not wrong_size
+            is_wrong = bins.loads[source] > bins.max_weight or bins.loads[target] < bins.min_weight
+            needs_weight = is_wrong and not wrong_size
             row, keys[:] = first[source], np.inf
             while row != NO_ROW:
                 delta = cost(points, cost_weights, row, centroids, target, model)
                 delta -= cost(points, cost_weights, row, centroids, source, model)
                 key, rank = delta if wrong_size else delta / cost_weights[row], SHORTLIST - 1
-                if key < keys[rank] and (weights[row] or not overweight):
+                if key < keys[rank] and (weights[row] or not needs_weight):
                     while rank and key < keys[rank - 1]:
                         keys[rank], rows[side, rank] = keys[rank - 1], rows[side, rank - 1]
                         deltas[side, rank] = deltas[side, rank - 1]
@@ -131,7 +141,7 @@ def _move_or_swap(
     weights: Floats, a: int, b: int, rows: Ints, deltas: Floats, members: MemberLists, bins: Bins
 ) -> None:
     """Make the best move or swap between two shortlists, for as long as one gains."""
-    limits, loads, penalties, sizes = bins[:4], bins.loads, bins.penalties, members.sizes
+    limits, loads, penalties, sizes = bins[:5], bins.loads, bins.penalties, members.sizes
     while True:
         over_a, over_b = _excess(limits, loads[a], sizes[a]), _excess(limits, loads[b], sizes[b])
         relief = penalties[a] * over_a + penalties[b] * over_b

@@ -7,6 +7,7 @@ import numpy as np
 
 from kmeans_pg.compute.constraints.cluster_graph import NO_ROW, Edges, MemberLists, move
 from kmeans_pg.compute.constraints.costs import Costs, Counts, cost
+from kmeans_pg.compute.constraints.pieces import Pieces, shift
 from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.records import Floats, Ints
 
@@ -52,22 +53,32 @@ def find_cheapest(
             if delta < cutoffs[edge]:
                 _enqueue(counts, cutoffs, rows, keys, edge, row, delta)
             row = after[row]
-    deltas[edge] = keys[edge, counts[edge] - 1]
+    deltas[edge] = keys[edge, counts[edge] - 1] if counts[edge] else np.inf
 
 
 @kernel
 def move_cheapest(
-    costs: Costs, members: MemberLists, queues: CandidateQueues, moved_along: int
+    costs: Costs,
+    members: MemberLists,
+    queues: CandidateQueues,
+    pieces: Pieces,
+    along: int,
+    mass: int,
 ) -> None:
-    """Move the cheapest row along an edge of known cost, and add it to its new queues."""
+    """Move the cheapest row along an edge of known cost, or some of its mass, to its new queues."""
     points, weights, centroids, model = costs
     starts, targets, deltas, cutoffs, counts, rows, keys = queues
-    row, cluster = rows[moved_along, counts[moved_along] - 1], targets[moved_along]
+    row, cluster = rows[along, counts[along] - 1], targets[along]
     source = members.labels[row]
     for edge in range(starts[source], starts[source + 1]):
         if counts[edge] and rows[edge, counts[edge] - 1] == row:
             deltas[edge] = UNKNOWN
-    move(members, row, cluster)
+    if not len(pieces.masses):
+        move(members, row, cluster)
+    else:
+        row = shift(costs, members, pieces, row, cluster, mass)
+        if row == NO_ROW:
+            return
     here = cost(points, weights, row, centroids, cluster, model)
     for edge in range(starts[cluster], starts[cluster + 1]):
         delta = cost(points, weights, row, centroids, targets[edge], model) - here

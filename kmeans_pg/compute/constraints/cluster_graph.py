@@ -23,23 +23,30 @@ class MemberLists(NamedTuple):
     before: Ints  # (n,)
 
     @classmethod
-    def of(cls, labels: Ints, k: int) -> "MemberLists":
+    def of(cls, labels: Ints, k: int, count: int | None = None) -> "MemberLists":
+        """With a `count`, the labels after that many are room for rows to come."""
         lists = np.full(k, NO_ROW, np.int32), np.empty_like(labels), np.empty_like(labels)
         members = cls(labels, np.zeros(k, np.int64), *lists)
-        _fill_lists(members)
+        _fill_lists(members, count or len(labels))
         return members
 
 
 @kernel
-def _fill_lists(members: MemberLists) -> None:
+def _fill_lists(members: MemberLists, count: int) -> None:
     labels, sizes, first, after, before = members
-    for row in range(len(labels) - 1, -1, -1):
+    for row in range(count - 1, -1, -1):
         sizes[labels[row]] += 1
         _prepend(first, after, before, row, labels[row])
 
 
 @kernel
 def move(members: MemberLists, row: int, cluster: int) -> None:
+    remove(members, row)
+    add(members, row, cluster)
+
+
+@inline
+def remove(members: MemberLists, row: int) -> None:
     labels, sizes, first, after, before = members
     if before[row] == NO_ROW:
         first[labels[row]] = after[row]
@@ -48,6 +55,12 @@ def move(members: MemberLists, row: int, cluster: int) -> None:
     if after[row] != NO_ROW:
         before[after[row]] = before[row]
     sizes[labels[row]] -= 1
+    labels[row] = NO_ROW
+
+
+@inline
+def add(members: MemberLists, row: int, cluster: int) -> None:
+    labels, sizes, first, after, before = members
     sizes[cluster] += 1
     labels[row] = cluster
     _prepend(first, after, before, row, cluster)

@@ -1,6 +1,8 @@
 """Constrained k-means from end to end. A fit that breaks a constraint is never returned."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +11,7 @@ from numpy.random import Generator
 
 from kmeans_pg.compute.constraints import strategies
 from kmeans_pg.compute.constraints.feasibility import Constraints
+from kmeans_pg.compute.constraints.prices import Pricing, fit_prices
 from kmeans_pg.compute.constraints.problem import ConstrainedProblem
 from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.dbscan.cores import weigh_neighbours
@@ -55,38 +58,57 @@ class ConstrainedKMeans(KMeans):
         if constraints.max_radius:
             map_axes, radius = self.dataset.width - n_features, float(constraints.max_radius)
             radius = globe.sure_chord(radius * (1 - MARGIN)) if surface else radius
-        self.problem = ConstrainedProblem(
+        self.weights, self.ids = None if index.weights is None else index.weights[rows], ids
+        self.problem = ConstrainedProblem(  # Without the balance, which depends on k.
             index.points[rows],
-            np.ones(len(rows)) if index.weights is None else index.weights[rows],
+            np.ones(len(rows)) if self.weights is None else self.weights,
             surface,
-            manhattan=options.metric == "manhattan",
-            min_size=int(constraints.min_size or 1),
-            max_size=int(min(constraints.max_size or len(rows), len(rows))),
-            max_weight=constraints.bounds(len(rows), index.weights).max_weight,
+            options.metric == "manhattan",
+            *constraints.bounds(len(rows), self.weights),
             map_axes=map_axes,
             radius=radius,
         )
-        if strict and map_axes and self.problem.min_size > 1:
-            self._refuse_isolated_rows(ids)
 
     def feasible_k(self, low: int = 1, high: int | None = None) -> Sequence[int]:
-        return self.constraints.feasible_k(len(self.problem), self.problem.weights, low, high)
+        return self.constraints.feasible_k(len(self.problem), self.weights, low, high)
 
-    def _refuse_isolated_rows(self, ids: Texts | None) -> None:
+    def pricing(self, fit: Fit) -> Pricing:
+        """The prices with which `predict` gives a fit's labels."""
+        centroids = np.array(fit.centroids, order="C")
+        return fit_prices(self._problem(len(centroids)), centroids, fit.labels[self.rows])
+
+    def _problem(self, k: int | None) -> ConstrainedProblem:
+        if self.constraints.balance is None:
+            return self.problem
+        bounds = self.constraints.bounds(len(self.problem), self.weights, k)
+        return replace(self.problem, **bounds._asdict())
+
+    def _check(self, k: int | None) -> None:
+        super()._check(k)
+        if self.strict and self.problem.map_axes:
+            problem = self._problem(k)
+            if problem.min_size > 1:
+                self._refuse_isolated_rows(problem.min_size, None)
+            if problem.min_weight:
+                self._refuse_isolated_rows(problem.min_weight, problem.weights)
+
+    def _refuse_isolated_rows(self, least: float, weights: Floats | None) -> None:
         """No cluster is wider than twice the radius, so each row needs enough others that near."""
-        self.feasible_k()  # That error is easier to understand.
-        problem, least = self.problem, self.problem.min_size
-        grid, row_map = build_grid(Index(problem.points[:, : problem.map_axes]))
+        problem = self.problem
+        grid, row_map = build_grid(Index(problem.points[:, : problem.map_axes], weights))
         others = weigh_neighbours(grid, row_map, (2 * problem.radius) ** 2, float(least))
         nearby = row_map.spread(others + row_map.weights)
         if isolated := int(np.count_nonzero(nearby < least)):
-            row = self.rows[nearby.argmin()]
+            row, fewest = self.rows[nearby.argmin()], nearby.min()
+            has, few = count(int(fewest), "point"), "few"
+            if weights is not None:
+                has, few = f"a weight of {fewest:,.10g}", "little"
             raise NoSolutionError(
-                f"The constraints are impossible: row {row if ids is None else ids[row].decode()} "
-                f"has {count(int(nearby.min()), 'point')} within twice the radius, itself "
-                f"included, too few for a cluster of {least:,}. "
+                "The constraints are impossible: "
+                f"row {row if self.ids is None else self.ids[row].decode()} has {has} within twice "
+                f"the radius, itself included, too {few} for a cluster of {least:,.10g}. "
                 f"That is true of {count(isolated, 'row')}.",
-                "Lower the minimum size, widen the radius, or leave such rows out.",
+                "Lower the minimum, widen the radius, or leave such rows out.",
             )
 
     def refitter(self, k: int) -> Callable[[Index, int], Ints]:
@@ -103,15 +125,16 @@ class ConstrainedKMeans(KMeans):
             free = run.last.centroids
             labels = nearest_labels(self.dataset, free, self.metric)
             is_whole = np.bincount(labels, minlength=k).all()
-            if is_whole and not self.problem.violating_rows(free, labels[self.rows]).any():
+            if is_whole and not self._problem(k).violating_rows(free, labels[self.rows]).any():
                 return run.with_labels(labels)
         return self._or_warm(best_run(self._restarts(partial(self._attempt, k, free))), warm_start)
 
     def _attempt(self, k: int, free: Floats, rng: Generator) -> LloydRun:
+        problem = self._problem(k)
         if self.options.searches:
-            return strategies.search(self.problem, free, k, self.schedule, rng)
-        start = strategies.add_centroids(self.problem, self._seeds(len(free), rng), k)
-        return strategies.from_centroids(self.problem, start, self.schedule)
+            return strategies.search(problem, free, k, self.schedule, rng)
+        start = strategies.add_centroids(problem, self._seeds(len(free), rng), k)
+        return strategies.from_centroids(problem, start, self.schedule)
 
     def _or_warm(self, run: LloydRun, warm_start: WarmStart | None) -> LloydRun:
         """This run or one from the warm start, with its labels in the order of the input."""
@@ -120,7 +143,8 @@ class ConstrainedKMeans(KMeans):
             too_many = run.feasible and len(centroids) > run.k
             if len(centroids) in self.feasible_k() and not too_many:
                 labels = np.full_like(run.last.labels, -1) if labels is None else labels[self.rows]
-                warm = strategies.from_labels(self.problem, centroids, labels, self.schedule)
+                problem = self._problem(len(centroids))
+                warm = strategies.from_labels(problem, centroids, labels, self.schedule)
                 run = prefer_warm(run, warm)
         in_order = np.empty_like(run.last.labels)
         in_order[self.rows] = run.last.labels
@@ -134,25 +158,34 @@ class ConstrainedKMeans(KMeans):
                 "Only the search finds the fewest clusters.", "Give a k, or use the default start."
             )
         ks, best = self.feasible_k(), None
+        highest = ks[-1]
         if self.problem.map_axes:
-            found = self._restarts(partial(strategies.fewest, self.problem, ks[-1], self.schedule))
+            found = self._restarts(partial(strategies.fewest, self.problem, highest, self.schedule))
             best = min(filter(None, found), key=lambda run: (run.k, run.last.rank), default=None)
-            best = best and self._or_warm(best, warm_start)
-        else:  # Try the least k, then ever larger ones, and bisect. For sizes, the first works.
-            failed, succeeded, stride = ks[0] - 1, ks[-1] + 1, 1
-            while succeeded - failed > 1:
-                k = min(failed + stride, ks[-1]) if best is None else (failed + succeeded) // 2
-                if (run := self._solve(k, self._usable(warm_start, k))).feasible:
-                    best, succeeded = run, k
-                else:
-                    failed, stride = k, k - ks[0] + 1
+            if self.constraints.balance is None:
+                best = best and self._or_warm(best, warm_start)
+            else:  # A balance takes at least as many.
+                best = best and self._first_feasible(ks[bisect_left(ks, best.k) :], warm_start)
+        else:
+            best = self._first_feasible(ks, warm_start)
         if best is None:
-            raise NoSolutionError.at(f"k up to {ks[-1]:,}")
+            raise NoSolutionError.at(f"k up to {highest:,}")
+        return best
+
+    def _first_feasible(self, ks: Sequence[int], warm_start: WarmStart | None) -> LloydRun | None:
+        """Try the least k, then ever larger ones, and bisect. For sizes, the first works."""
+        best, failed, succeeded, stride = None, -1, len(ks), 1
+        while succeeded - failed > 1:
+            i = min(failed + stride, len(ks) - 1) if best is None else (failed + succeeded) // 2
+            if (run := self._solve(ks[i], self._usable(warm_start, ks[i]))).feasible:
+                best, succeeded = run, i
+            else:
+                failed, stride = i, i + 1
         return best
 
     def _result(self, run: LloydRun, warm_start: WarmStart | None = None) -> Fit:
         labels = run.last.labels[self.rows]
-        if self.strict and self.problem.violating_rows(run.last.centroids, labels).any():
+        if self.strict and self._problem(run.k).violating_rows(run.last.centroids, labels).any():
             raise NoSolutionError.at(f"k = {run.k:,}")
         if run.steps == ("start",):  # The fewest clusters may be too many to store every step.
             run = run._replace(path=[run.path[step] for step in kept_steps(len(run.path), run.k)])

@@ -62,7 +62,8 @@ class Constraints(NamedTuple):
                 sizes = [max(sizes[0], fewest), min(sizes[1], most)]
             else:
                 loads = [max(loads[0], low), min(loads[1], high)]
-        return Bounds(*map(int, sizes), loads[0] * (1 - ROUNDING), loads[1] * (1 + ROUNDING))
+        light, heavy = float(loads[0]) * (1 - ROUNDING), float(loads[1]) * (1 + ROUNDING)
+        return Bounds(int(sizes[0]), int(sizes[1]), light, heavy)
 
     def feasible_k(
         self, n: int, weights: Floats | None, low: int = 1, high: int | None = None

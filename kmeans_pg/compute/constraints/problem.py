@@ -15,6 +15,7 @@ from kmeans_pg.compute.constraints.costs import (
     BoundingBalls,
     CostModel,
     Costs,
+    Counts,
     assign_cheapest,
 )
 from kmeans_pg.compute.index.unique_points import unrolled
@@ -38,12 +39,38 @@ class ConstrainedProblem:
     manhattan: bool
     min_size: int  # Rows in a cluster.
     max_size: int
+    min_weight: float = 0.0
     max_weight: float = math.inf
     map_axes: int = 0  # See `CostModel`.
     radius: float = math.inf
+    hardness: float = 1000.0  # The penalty outside the radius, over the highest cost inside it.
 
     def __len__(self) -> int:
         return len(self.points)
+
+    @property
+    def limits_size(self) -> bool:
+        return self.min_size > 1 or self.max_size < len(self)
+
+    @property
+    def limits_weight(self) -> bool:
+        return self.min_weight > 0 or self.max_weight < math.inf
+
+    @property
+    def counted_weights(self) -> Floats:
+        """The weights as the limits see them: no row does more for a minimum than to meet it."""
+        return self.weights.clip(max=self.min_weight if self.max_weight == math.inf else None)
+
+    @cached_property
+    def unweighted(self) -> "ConstrainedProblem":
+        return replace(self, weights=np.ones(len(self)))
+
+    @property
+    def without_radius(self) -> "ConstrainedProblem":
+        return replace(self, map_axes=0, radius=math.inf)
+
+    def take(self, rows: Counts) -> "ConstrainedProblem":
+        return replace(self, points=self.points[rows], weights=self.weights[rows])
 
     @cached_property
     def cost_weights(self) -> Floats:
@@ -66,7 +93,7 @@ class ConstrainedProblem:
             sides = np.ptp(self.points, axis=0)
             sides[: self.map_axes] = self.radius
             longest = sides.sum() if self.manhattan else sides @ sides
-            penalty = 1000 * float(self.cost_weights.max() * longest)
+            penalty = self.hardness * float(self.cost_weights.max() * longest)
         # Each unrolled width is compiled apart, which pays only for the plane and the globe.
         axes = unrolled(self.points.shape[1]) if self.points.shape[1] <= 3 else ()
         return CostModel(axes, self.manhattan, self.map_axes, self.radius, penalty)
@@ -94,16 +121,26 @@ class ConstrainedProblem:
         in_threads(run, range(0, count, step))
         return labels
 
+    def paid(self, rows: Counts, labels: Ints, centroids: Floats, prices: Floats) -> Floats:
+        """The cost plus the price of some rows in their clusters, without any penalty."""
+        gaps = np.abs(self.points[rows] - centroids[labels[rows]])
+        distances: Floats = (gaps if self.manhattan else gaps**2).sum(axis=1)
+        return self.cost_weights[rows] * distances + prices[labels[rows]]
+
     def excess(self, sizes: NDArray[Any], loads: NDArray[Any]) -> Floats:
         """By how many rows, of the mean weight, each cluster is outside its limits."""
         rows = np.maximum(np.maximum(sizes - self.max_size, self.min_size - sizes), 0)
-        return np.maximum(loads - self.max_weight, 0) / self.mean_weight + rows
+        weight = np.maximum(np.maximum(loads - self.max_weight, self.min_weight - loads), 0)
+        return weight / self.mean_weight + rows
 
     def violating_rows(self, centroids: Floats, labels: Ints) -> Flags:
         """The rows that are outside the radius, or in a cluster that breaks a limit."""
         broken = self.excess(np.bincount(labels), np.bincount(labels, self.weights)) > 0
+        return broken[labels] | self.outside_radius(centroids, labels)
+
+    def outside_radius(self, centroids: Floats, labels: Ints) -> Flags:
         gaps = self.points[:, : self.map_axes] - centroids[labels, : self.map_axes]
-        return broken[labels] | ~(np.square(gaps).sum(axis=1) <= self.radius**2)
+        return ~(np.square(gaps).sum(axis=1) <= self.radius**2)
 
     def subsamples(self, k: int) -> Iterator["ConstrainedProblem"]:
         """Ever finer samples for k clusters, without the problem itself."""
@@ -132,8 +169,13 @@ class ConstrainedProblem:
     def with_unit_weights(self, k: int) -> "ConstrainedProblem":
         """The weight cut into equal units, which turns a limit on weight into one on size."""
         size = k * max(30, -(-len(self) // k))
-        totals = np.cumsum(self.weights)
+        totals = np.cumsum(self.counted_weights)
         rows = totals.searchsorted((np.arange(size) + 0.5) * totals[-1] / size)
         max_size = max(size // k, int(min(self.max_weight / totals[-1], 1) * size))
-        units = replace(self, points=self.points[rows], weights=np.ones(size))
-        return replace(units, min_size=1, max_size=max_size, max_weight=math.inf)
+        min_size = min(size // k, max(1, math.ceil(self.min_weight / totals[-1] * size)))
+        units = replace(self.with_sizes_only, points=self.points[rows], weights=np.ones(size))
+        return replace(units, min_size=min_size, max_size=max_size)
+
+    @property
+    def with_sizes_only(self) -> "ConstrainedProblem":
+        return replace(self, min_weight=0.0, max_weight=math.inf)

@@ -7,11 +7,13 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from kmeans_pg.compute.constraints.assigner import ConstrainedAssigner
+from kmeans_pg.compute.constraints.assigner import ConstrainedAssigner, fill_empty
 from kmeans_pg.compute.constraints.bin_packing import PackingAssigner, heaviest_first
 from kmeans_pg.compute.constraints.disk_cover import disk_cover
 from kmeans_pg.compute.constraints.min_cost_flow import FlowAssigner, FlowHints
 from kmeans_pg.compute.constraints.problem import FINER, ConstrainedProblem
+from kmeans_pg.compute.constraints.weight_flow import RelaxedAssigner, RoundingAssigner
+from kmeans_pg.compute.kmeans.estimator import prefer_warm
 from kmeans_pg.compute.kmeans.lloyd import LloydRun, Schedule, best_run, lloyd
 from kmeans_pg.compute.runtime.threads import in_threads
 from kmeans_pg.records import Floats, Ints
@@ -24,39 +26,93 @@ MAX_STARTS = 24
 CENTROIDS_IN_ALL = 600  # Chance averages out over many clusters, so a large k needs fewer starts.
 VISITS_PER_ROW = 50
 MANY_CLUSTERS = 1000
+ROUNDING_ITERATIONS = 40
+FEW_ROWS = 32  # In a cluster.
 
 
 def from_centroids(
     problem: ConstrainedProblem, start: Floats, schedule: Schedule, hints: FlowHints | None = None
 ) -> LloydRun:
-    """Any `hints` are those of the problem's first relaxation."""
-    runs: list[LloydRun] = []
-    for relaxed in _relaxations(problem, len(start)):
-        flow = FlowAssigner(relaxed, FlowHints.none(len(start)) if hints is None or runs else hints)
-        if relaxed is problem:
-            return lloyd(flow, start, schedule)
-        labels, prices = flow.relabel(start), flow.hints.prices / relaxed.mean_weight
-        if relaxed.points is not problem.points:  # A whole row goes where one unit of it would.
-            labels = replace(problem, weights=np.ones(len(problem))).cheapest_labels(start, prices)
-        packing = PackingAssigner(problem, _fill_empty(labels, len(start)), prices)
-        runs.append(lloyd(packing, start, schedule))
-    return best_run(runs)
+    k, hints = len(start), hints or FlowHints.none(len(start))
+    if not problem.limits_weight:
+        return lloyd(FlowAssigner(problem, hints), start, schedule)
+    if _is_bin_packing(problem, k):
+        run = _packed(problem, problem.with_unit_weights(k), start, schedule, hints)
+    else:
+        run = _by_weight(problem, start, schedule, hints)
+    if problem.limits_size and not run.feasible:
+        return best_run([run, _packed(problem, problem.with_sizes_only, start, schedule)])
+    return run
+
+
+def _is_bin_packing(problem: ConstrainedProblem, k: int) -> bool:
+    """Whether clusters are so many and so small that a flow would split a large share of rows."""
+    return k > VISITS_PER_ROW and len(problem) < FEW_ROWS * k
+
+
+def _by_weight(
+    problem: ConstrainedProblem, start: Floats, schedule: Schedule, hints: FlowHints
+) -> LloydRun:
+    """Iterate with split rows, and then with whole ones. Bin packing is the last resort."""
+    relaxed = RelaxedAssigner(problem, hints)
+    first = lloyd(relaxed, start, schedule._replace(max_iter=schedule.max_iter // 2))
+    labels, k = first.last.labels, len(start)
+    if not problem.with_sizes_only.excess(np.bincount(labels), np.zeros(k)).any():
+        plain = schedule._replace(momentum=False, min_gain=None)
+        run = _go_on(first, RoundingAssigner(problem, relaxed.hints), plain, ROUNDING_ITERATIONS)
+        if run.feasible and run.converged:
+            return run
+        if run.feasible:  # Rounding sends a few rows to and fro.
+            return _go_on(run, ConstrainedAssigner(problem, run.last.labels), plain)
+    return _go_on(first, PackingAssigner(problem, labels, relaxed.hints.prices), schedule)
+
+
+def _packed(
+    problem: ConstrainedProblem,
+    relaxed: ConstrainedProblem,
+    start: Floats,
+    schedule: Schedule,
+    hints: FlowHints | None = None,
+) -> LloydRun:
+    """Bin packing, from the assignment of a problem that has only limits on size."""
+    flow = FlowAssigner(relaxed, hints or FlowHints.none(len(start)))
+    labels, prices = flow.relabel(start), flow.hints.prices / relaxed.mean_weight
+    if relaxed.points is not problem.points:  # A whole row goes where one unit of it would.
+        labels = fill_empty(problem.unweighted.cheapest_labels(start, prices), len(start))
+    return lloyd(PackingAssigner(problem, labels, prices), start, schedule)
+
+
+def _go_on(
+    run: LloydRun, assigner: ConstrainedAssigner, schedule: Schedule, most: int | None = None
+) -> LloydRun:
+    """Continue from a run's last centroids, for the iterations that are left."""
+    left = schedule.max_iter - len(run.path) + 1
+    rest = lloyd(assigner, run.last.centroids, schedule._replace(max_iter=min(left, most or left)))
+    return rest._replace(path=run.path[:-1] + rest.path)
 
 
 def from_labels(
     problem: ConstrainedProblem, start: Floats, labels: Ints, schedule: Schedule
 ) -> LloydRun:
     """From centroids and their labels (-1 for a new row), which stay unless others are better."""
-    start = np.array(start, order="C")
-    labels = _fill_empty(np.where(labels < 0, problem.cheapest_labels(start), labels), len(start))
-    packing = PackingAssigner(problem, labels, np.zeros(len(start)))
-    run = lloyd(packing, start, schedule) if problem.max_weight < np.inf else None
+    start, k = np.array(start, order="C"), len(start)
+    labels = fill_empty(np.where(labels < 0, problem.cheapest_labels(start), labels), k)
+    fixed = ConstrainedAssigner(problem, labels)
+    given = fixed.assign(start)
+    kept = LloydRun([given], converged=True).with_labels(labels)
+    if not problem.limits_weight:
+        run = from_centroids(problem, start, schedule)
+        is_better = run.feasible and run.last.cost < given.cost * (1 - 1e-12)
+        return run if given.violation or is_better else kept
+    # Rounding and packing find slightly different clusters from each start.
+    packed = partial(lloyd, PackingAssigner(problem, labels, np.zeros(k)), start, schedule)
+    run = packed() if _is_bin_packing(problem, k) else None
     if run is None or not run.feasible:
         run = from_centroids(problem, start, schedule)
-    given = ConstrainedAssigner(problem, labels).assign(start)
-    if given.violation or (run.feasible and run.last.cost < given.cost * (1 - 1e-12)):
-        return run
-    return LloydRun([given], converged=True).with_labels(labels)
+    if not run.feasible:
+        run = best_run([run, packed()])
+    is_still = np.abs(fixed.update(given) - start).max() <= 1e-12 * np.abs(start).max()
+    return prefer_warm(run, kept) if is_still else run
 
 
 def search(
@@ -70,9 +126,12 @@ def search(
             start = add_centroids(problem, few.last.centroids, k)
             runs.append(from_labels(problem, start, few.last.labels, schedule))
         return best_run(runs)
-    for relaxed in _relaxations(problem, k):
-        start, hints = _best_start(relaxed, free, rng, relaxed is problem)
-        runs.append(from_centroids(problem, start, schedule, None if runs else hints))
+    relaxed = problem.with_unit_weights(k) if problem.limits_weight else problem
+    start, hints = _best_start(relaxed, free, rng, relaxed is problem)
+    runs.append(from_centroids(problem, start, schedule, hints))
+    if problem.limits_weight and problem.limits_size:
+        start, hints = _best_start(problem.with_sizes_only, free, rng, is_final=False)
+        runs.append(_packed(problem, problem.with_sizes_only, start, schedule, hints))
     if not any(run.feasible for run in runs):
         labels = heaviest_first(problem.weights, k)
         fixed = ConstrainedAssigner(problem, labels)
@@ -96,7 +155,8 @@ def _cover_and_add(
 ) -> LloydRun | None:
     """Cover the rows with disks, and add centroids where a constraint is still broken."""
     has_capacity = problem.max_size < len(problem) or problem.max_weight < problem.weights.sum()
-    disks = disk_cover(problem, 1 if has_capacity or problem.min_size > 1 else enough, max_k, rng)
+    has_minimum = problem.min_size > 1 or problem.min_weight > 0
+    disks = disk_cover(problem, 1 if has_capacity or has_minimum else enough, max_k, rng)
     if disks is None or len(disks) > max_k:
         return None
     on_map = replace(problem, points=np.ascontiguousarray(problem.points[:, : problem.map_axes]))
@@ -121,14 +181,6 @@ def _cover_and_add(
         stride = min(max(share / 2, run.k / (4 * brief.max_iter)), max(share, len(rows) / 4))
         count = min(math.ceil(stride), len(rows), max_k - run.k)
         centroids = np.vstack([run.last.centroids, _stratified(problem.points[rows], count, rng)])
-
-
-def _relaxations(problem: ConstrainedProblem, k: int) -> list[ConstrainedProblem]:
-    """Problems with limits on size but not on weight, whose solutions are near this one's."""
-    if problem.max_weight == np.inf:
-        return [problem]
-    has_sizes = problem.min_size > 1 or problem.max_size < len(problem)
-    return [problem.with_unit_weights(k)] + [replace(problem, max_weight=np.inf)] * has_sizes
 
 
 def _best_start(problem: ConstrainedProblem, free: Floats, rng: Generator, is_final: bool) -> Start:
@@ -203,11 +255,3 @@ def add_centroids(problem: ConstrainedProblem, centroids: Floats, k: int) -> Flo
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum())
     more = [rng.choice(members[c], counts[c] - 1) for c in np.flatnonzero(counts > 1)]
     return np.vstack([centroids, problem.points[np.concatenate(more)]])
-
-
-def _fill_empty(labels: Ints, k: int) -> Ints:
-    """The labels, with a row of the largest cluster for each that has none."""
-    labels = labels.copy()
-    for cluster in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
-        labels[np.argmax(labels == np.bincount(labels).argmax())] = cluster
-    return labels

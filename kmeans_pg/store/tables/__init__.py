@@ -232,6 +232,7 @@ clusters = of_result(
     Column("birth_eps", Double),  # A straight distance between coordinates.
     Column("first_time", DateTime),
     Column("last_time", DateTime),
+    Column("price", Double),
 )
 history = of_result(
     "history",

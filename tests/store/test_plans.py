@@ -170,3 +170,14 @@ def test_the_index_forgets_pruned_points_when_their_space_is_used_again(db, sql)
     assert window(sql, 40, 0, 50, 10, 4326)[0] == ROWS
     found, read = window(sql, 0, 0, 10, 10, 4326)
     assert found == 0 and read < ROWS / 2
+
+
+def test_a_result_is_never_planned_as_fewer_clusters_than_it_has(db, sql):
+    """The planner would then pair every point with every cluster."""
+    sql.points("spots", np.random.default_rng(0).uniform(0, 10, (200, 2)))
+    for _ in range(4):
+        db.run("a", source="spots", k=10, algorithms="kmeans")
+    db.run("b", source="spots", k=2, eps="100km")
+    plan = explain(sql, SCANS[4])
+    (scan,) = (node for node in plan if node.get("Relation Name") == "clusters")
+    assert scan["Plan Rows"] >= 10

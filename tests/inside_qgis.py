@@ -80,6 +80,7 @@ def project(path, image_path, size=(900, 700)):
     return {
         "crs": PROJECT().crs().description(),
         "opens_on_full_extent": PROJECT().viewSettings().fullExtent().contains(settings.extent()),
+        "extent": settings.visibleExtent().toRectF().getCoords(),
         "ellipsoid": PROJECT().ellipsoid(),
         "layers": {f"{n.parent().name()}/{n.name()}": describe(n.layer()) for n in nodes},
         "shown": [node.name() for node in nodes if node.isVisible()],

@@ -65,21 +65,35 @@ def qgis(db: Database, ref: str, output: str | None, overwrite: bool, store_styl
 @click.command()
 @click.argument("ref")
 @click.option(
-    "-o", "--output", metavar="FILE", help="A .gpkg, .geojson or .csv.  [default: NAME.gpkg]"
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="A .gpkg, .geojson, .csv, .xlsx, .shp or .parquet.  [default: NAME.gpkg]",
 )
 @click.option(
     "--layer",
     metavar="KIND",
     help="Such as centroids or outlines.  [default: all in a GeoPackage, else points]",
 )
+@click.option(
+    "--columns",
+    metavar="LIST",
+    default="*",
+    help="Which of the source's own columns to include, or '' for none.  [default: all]",
+)
 @overwrite_option
 @uses_database
-def export(db: Database, ref: str, output: str | None, layer: str | None, overwrite: bool) -> None:
-    """Write a GeoPackage with its styles, GeoJSON or CSV.
+def export(
+    db: Database, ref: str, output: str | None, layer: str | None, columns: str, overwrite: bool
+) -> None:
+    """Write layers to a file, with the source's columns.
 
-    REF is NAME, NAME@3 or NAME@3:dbscan.
+    REF is NAME, NAME@3 or NAME@3:dbscan. A GeoPackage also holds a styled QGIS project with a
+    print layout, which needs no database.
     """
     path = output or f"{Ref.parse(ref).analysis}.gpkg"
-    counts = db.export(ref, path, layer=layer, overwrite=overwrite)
+    counts = db.export(ref, path, layer=layer, columns=columns, overwrite=overwrite)
     lines = [f"  {name}: {count:,}" for name, count in counts.items()]
+    if path.lower().endswith(".gpkg"):
+        lines.append("In QGIS, use Project > Open From > GeoPackage. Keep the file's name.")
     emit({"path": path, "layers": counts}, "\n".join([f"Wrote {path}.", *lines]))

@@ -11,18 +11,28 @@ from kmeans_pg.paths import Place, path_of
 
 
 @contextmanager
-def writing(path: Place, overwrite: bool) -> Iterator[Path]:
-    """A temporary path of the same name, whose file takes the place of `path` if all goes well."""
+def writing(path: Place, overwrite: bool, sidecars: Collection[str] = ()) -> Iterator[Path]:
+    """A temporary path of the same name, whose file takes the place of `path` if all goes well.
+
+    `sidecars` are the endings of files that belong to it. Old ones are replaced or removed.
+    """
     path = path_of(path)
     _check(path, overwrite)
-    target = path.resolve()  # A link stays a link.
-    with TemporaryDirectory(prefix=".kmeans-pg-", dir=target.parent) as folder:
-        temporary = Path(folder, path.name)
-        yield temporary
-        _check(path, overwrite)  # One may have appeared meanwhile.
-        if target.exists():
-            temporary.chmod(target.stat().st_mode)
-        temporary.replace(target)
+    places = [*map(path.with_suffix, sidecars), path]
+    for place in places[:-1]:
+        _check(place, overwrite)
+    with TemporaryDirectory(prefix=".kmeans-pg-", dir=path.resolve().parent) as folder:
+        yield Path(folder, path.name)
+        for place in places:
+            _check(place, overwrite)  # One may have appeared meanwhile.
+        for place in places:
+            temporary, target = Path(folder, place.name), place.resolve()  # A link stays a link.
+            if place != path and not temporary.exists():
+                place.unlink(missing_ok=True)
+                continue
+            if target.exists():
+                temporary.chmod(target.stat().st_mode)
+            temporary.replace(target)
 
 
 def _check(path: Path, overwrite: bool) -> None:

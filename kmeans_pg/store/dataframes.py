@@ -8,33 +8,46 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Composable, Identifier
 from sqlalchemy import Connection
 
-from kmeans_pg.records import NOISE, Floats, Header, Layer
+from kmeans_pg.records import NOISE, Floats, Header, Layer, Snapshot, Texts
 from kmeans_pg.store import stored
 from kmeans_pg.store.connection import driver
 
 Columns = dict[str, Any]
 
+TEXT = pd.StringDtype("python")  # The writers take Python's strings, with or without pyarrow.
+
 _BATCH = 50_000  # Rows that are Python objects at one time.
 _LEFT_OUT = "analysis", "version", "algorithm", "is_current", "fid", "features", "geom"
-_DTYPES = {
+_DTYPES: dict[str, Any] = {
     "bool": "boolean",
     "int4": "Int32",
     "int8": "Int64",
     "float8": "float64",
-    "text": "string",
+    "text": TEXT,
     "timestamp": "datetime64[ms]",
 }
 _SCORES = "distance", "silhouette", "confidence", "strength"
 _GREY = "#9e9e9e"
 
 
-def read(connection: Connection, version: Header, layer: Layer) -> pd.DataFrame:
-    """The rows of a layer that stays on its version, with a column feature_NAME for each."""
+def stored_rows(connection: Connection, version: Header) -> Snapshot:
+    """What a version keeps of each row, with a hash for its shape."""
+    further = "labels", "weights", "features", "times", "shape_hashes"
+    return stored.snapshot(connection, version, *further)
+
+
+def read(
+    connection: Connection, version: Header, layer: Layer, rows: Snapshot | None
+) -> pd.DataFrame:
+    """The rows of a layer that stays on its version, with a column feature_NAME for each.
+
+    Points are read far sooner from the version's `stored_rows`.
+    """
     plain = [name for name in layer.columns if name not in _LEFT_OUT]
     features = version.spec["features"] if "features" in layer.columns else []
     names = [*plain, *(f"feature_{name}" for name in features), "geometry"]
-    if layer.kind == "points":
-        found = _points(connection, version) | _clusters(connection, version, layer)
+    if layer.kind == "points" and rows:
+        found = _points(version, rows) | _clusters(connection, version, layer)
         return pd.DataFrame({name: found[name] for name in names}, copy=False)
     values: list[Composable] = [
         *map(Identifier, plain),
@@ -62,9 +75,8 @@ def _from_view(connection: Connection, layer: Layer, values: dict[str, Composabl
 # takes four times as long to unpack the stored arrays into rows as to send them whole.
 
 
-def _points(connection: Connection, version: Header) -> Columns:
+def _points(version: Header, rows: Snapshot) -> Columns:
     """The columns that come from the snapshot."""
-    rows = stored.snapshot(connection, version, "labels", "weights", "features", "times")
     ids, labels = _texts(rows.ids), rows.labels
     features = () if rows.features is None else rows.features.T
     return {
@@ -89,18 +101,22 @@ def _clusters(connection: Connection, version: Header, layer: Layer) -> Columns:
     names, colors = (np.full(ids.max() + 2, blank, object) for blank in (None, _GREY))
     for cluster in layer.clusters:
         names[cluster.cluster_id], colors[cluster.cluster_id] = cluster.name, cluster.color
-    roles = pd.array(["border", "core", None, "noise"], "string")
+    roles = pd.array(["border", "core", None, "noise"], TEXT)
     return {
         "cluster_id": pd.arrays.IntegerArray(ids, ids == NOISE),
-        "cluster_name": pd.array(names, "string").take(ids),
-        "color": pd.array(colors, "string").take(ids),
+        "cluster_name": pd.array(names, TEXT).take(ids),
+        "color": pd.array(colors, TEXT).take(ids),
         "role": roles.take(np.where(ids == NOISE, 3, 2 if core is None else core)),
         **{name: np.nan if s is None else s for name, s in zip(_SCORES, scores, strict=True)},
     }
 
 
-def _texts(cells: NDArray[np.bytes_]) -> Any:
-    return pd.array(cells.astype("T").astype(object), "string", copy=False)
+def decoded(cells: Texts) -> NDArray[np.object_]:
+    return cells.astype("T").astype(object)
+
+
+def _texts(cells: Texts) -> Any:
+    return pd.array(decoded(cells), TEXT, copy=False)
 
 
 def _well_known(locations: Floats) -> NDArray[np.object_]:

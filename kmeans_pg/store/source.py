@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psycopg
 from numpy.typing import NDArray
-from psycopg.sql import SQL, Identifier
+from psycopg.sql import SQL, Composable, Identifier
 from sqlalchemy import Connection
 
 from kmeans_pg import progress
@@ -44,6 +44,13 @@ _POINT_Z = "ST_Z({})"
 _MIDDLE_Z = "(ST_ZMin({0}) + ST_ZMax({0})) / 2"
 
 
+class Extra(NamedTuple):
+    """More to read: fields that come as `Snapshot.columns`, and a condition for the filter."""
+
+    fields: dict[str, packed_fetch.Field]
+    condition: Composable
+
+
 def read(
     connection: Connection,
     ask: Ask,
@@ -52,6 +59,7 @@ def read(
     settings: Settings,
     srid: int = 0,
     needs_weight: bool = True,
+    extra: Extra | None = None,
 ) -> Snapshot:
     """The usable rows of a resolved spec, in no particular order, and the ids of the others.
 
@@ -60,7 +68,7 @@ def read(
     progress.step(f"Reading {spec.source}")
     try:
         with under(connection, settings):
-            found = _fetch(ask, relation, spec, _fields(relation, spec))
+            found = _fetch(ask, relation, spec, extra or Extra({}, SQL(spec.where or "true")))
         return _snapshot(connection, found, relation, spec, srid, needs_weight)
     except psycopg.errors.ProgramLimitExceeded as error:
         if _holds_points(relation, spec):
@@ -132,7 +140,7 @@ def _snapshot(
         features=np.column_stack(features) if features else None,
         times=found.get("time"),
         shapes=shapes,
-        columns={name: found[f"text:{name}"] for name in spec.texts},
+        columns={name[5:]: cells for name, cells in found.items() if name.startswith("text:")},
         described={name: found[f"described:{name}"] for name in spec.describe},
         origins=_origins(
             connection, stored, target or (4326 if spec.space == "geodesic" else wanted)
@@ -144,9 +152,14 @@ def _snapshot(
     return snapshot if shapes is None else attach(snapshot, geodesic)
 
 
+def key_of(columns: list[str]) -> Composable:
+    """The value whose text is a row's id."""
+    key = list(map(Identifier, columns))
+    return key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
+
+
 def _fields(relation: Relation, spec: Spec) -> dict[str, packed_fetch.Field]:
-    key = [Identifier(name) for name in relation.key_columns(spec.id)]
-    id_ = key[0] if len(key) == 1 else SQL("ROW({})").format(SQL(", ").join(key))
+    id_ = key_of(relation.key_columns(spec.id))
     raw = relation.unchecked_text
     fields = {"id": packed_fetch.text(id_, f'The key "{spec.id}"', _NO_ID, raw)}
     fields |= _geometry_fields(relation, spec)
@@ -200,11 +213,10 @@ def _declared_srid(relation: Relation, spec: Spec) -> int:
     return int(match[1]) if match else 0
 
 
-def _fetch(
-    ask: Ask, relation: Relation, spec: Spec, fields: dict[str, packed_fetch.Field]
-) -> dict[str, NDArray[Any]]:
+def _fetch(ask: Ask, relation: Relation, spec: Spec, extra: Extra) -> dict[str, NDArray[Any]]:
+    fields = _fields(relation, spec) | {f"text:{name}": f for name, f in extra.fields.items()}
     table = Identifier(relation.schema, relation.name)
-    rows = _ROWS.format(table=table, where=SQL(spec.where or "true"))
+    rows = _ROWS.format(table=table, where=extra.condition)
     # Counting is quick beside reading, but a plain table's size may make it needless.
     at_most = MAX_POINTS + 1 if relation.bytes is None else relation.bytes // _SMALLEST_ROW
     if at_most > MAX_POINTS:

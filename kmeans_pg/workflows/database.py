@@ -162,10 +162,14 @@ class Database:
         path: Place,
         *,
         layer: str | None = None,
+        columns: str | list[str] = "*",
         overwrite: bool = False,
     ) -> dict[str, int]:
-        """Write a .gpkg, .geojson or .csv. Returns the number of features in each layer."""
-        return workflows.export.export(self.engine, Ref.parse(ref), path, layer, overwrite)
+        """Write a .gpkg, .geojson, .csv, .xlsx, .shp or .parquet, with the source's `columns`.
+
+        Returns the number of features in each layer.
+        """
+        return workflows.export.export(self.engine, Ref.parse(ref), path, layer, columns, overwrite)
 
     def regions(self, ref: Reference) -> list[dict[str, Any]]:
         """Each cluster's regional frequency analysis, stored when first asked for."""

@@ -94,13 +94,16 @@ class Version(Header):
         return compose(self)
 
     def to_geodataframe(
-        self, layer: str = "points", algorithm: str | None = None
+        self, layer: str = "points", algorithm: str | None = None, columns: str | list[str] = ""
     ) -> "GeoDataFrame":
-        """One of its map layers, such as points, centroids, outlines or territories."""
+        """One of its map layers, such as points, centroids, outlines or territories.
+
+        `columns` are those of the source to add, or "*" for all.
+        """
         from kmeans_pg.workflows.export import read_layer
 
         ref = Ref(self.analysis, self.number, algorithm or self.algorithm)
-        return read_layer(self.engine, ref, layer)
+        return read_layer(self.engine, ref, layer, columns)
 
     def summary(self) -> dict[str, Any]:
         """What `kmeans-pg list --json` prints of it."""

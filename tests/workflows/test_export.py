@@ -49,7 +49,7 @@ def test_points_read_as_arrays_are_the_rows_of_their_view(db, sql, blobs, tmp_pa
     algorithms = "kmeans", "dbscan", "hdbscan", "column:side"
     db.run("a", source="blobs", k=5, algorithms=algorithms, **options)
     version = db.run("a", k=2)  # Leaves gaps among the ids.
-    db.export(version, path := tmp_path / "a.gpkg", layer="points")
+    db.export(version, path := tmp_path / "a.gpkg", layer="points", columns=[])
     for algorithm, name in sql("SELECT algorithm, name FROM kmeans.layers WHERE kind = 'points'"):
         rows = sql(f"SELECT *, ST_AsBinary(geom) FROM kmeans_layers.{name} ORDER BY fid")
         left_out = {"fid", "version", "features", "geom", "time", "st_asbinary"}
@@ -60,9 +60,13 @@ def test_points_read_as_arrays_are_the_rows_of_their_view(db, sql, blobs, tmp_pa
             | {"geometry": shapely.from_wkb(row[-1])}
             for row in rows
         ]
-        frames = version.to_geodataframe(algorithm=algorithm), geopandas.read_file(path, layer=name)
-        for frame in map(pandas.DataFrame, frames):
-            assert frame.astype(object).where(frame.notna(), None).to_dict("records") == expected
+        filled = [key for key in expected[0] if any(row[key] is not None for row in expected)]
+        for frame, keys in (
+            (version.to_geodataframe(algorithm=algorithm), expected[0]),
+            (geopandas.read_file(path, layer=name), {*filled, "cluster_id"}),
+        ):
+            cells = pandas.DataFrame(frame).astype(object).where(frame.notna(), None)
+            assert cells.to_dict("records") == [{key: row[key] for key in keys} for row in expected]
 
 
 def test_a_geopackage_holds_every_layer_that_has_features(db, sql, version, tmp_path):

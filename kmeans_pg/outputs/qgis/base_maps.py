@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from pyproj import CRS
 
 from kmeans_pg.outputs.qgis.markup import fields, reference_system, tag, tree_node
-from kmeans_pg.outputs.qgis.symbols import Symbol, rgba
+from kmeans_pg.outputs.qgis.symbols import Symbol, edge_variable, rgba
 from kmeans_pg.outputs.qgis.view import View
 
 LAND, BORDER = "#f2f1ec", "#b4b4ae"
@@ -28,12 +28,12 @@ def under(view: View) -> list[BaseMap]:
     """From the top down. Points with no SRID are nowhere on Earth, and get none."""
     if view.crs is None:
         return []
-    cut = view.edge is not None
+    edge = view.edge
     return [
         _open_street_map(),
-        _world("countries", "Countries", cut, {"outline_width": 0.15, "style": "no"}, 0),
-        _world("states_provinces", "States", cut, {"outline_width": 0.07, "style": "no"}, 40e6),
-        _world("countries", "Land", cut, {"outline_style": "no"}, 0),
+        _world("countries", "Countries", edge, {"outline_width": 0.15, "style": "no"}, 0),
+        _world("states_provinces", "States", edge, {"outline_width": 0.07, "style": "no"}, 40e6),
+        _world("countries", "Land", edge, {"outline_style": "no"}, 0),
     ]
 
 
@@ -43,7 +43,9 @@ def tree(maps: list[BaseMap]) -> list[Element]:
     return [tree_node("group", *nodes, name="Base maps", expanded=True)] if maps else []
 
 
-def _world(table: str, title: str, cut: bool, paint: dict[str, object], widest: float) -> BaseMap:
+def _world(
+    table: str, title: str, edge: str | None, paint: dict[str, object], widest: float
+) -> BaseMap:
     symbol = Symbol("SimpleFill", {"outline_color": rgba(BORDER), "joinstyle": "round"} | paint)
     id_ = f"base_map_{title.lower()}"
     element = tag(
@@ -52,10 +54,11 @@ def _world(table: str, title: str, cut: bool, paint: dict[str, object], widest: 
         tag("srs", reference_system(CRS(4326))),
         tag(
             "renderer-v2",
-            tag("symbols", symbol.draw("0", LAND, cut=cut)),
+            tag("symbols", symbol.draw("0", LAND, cut=edge is not None)),
             type="singleSymbol",
             forceraster=True,  # Or a PDF would hold megabytes of coasts.
         ),
+        edge_variable(edge),
         type="vector",
         readOnly=True,
         hasScaleBasedVisibilityFlag=True,

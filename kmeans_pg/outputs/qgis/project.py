@@ -16,7 +16,7 @@ from kmeans_pg.outputs.qgis.layout import layout
 from kmeans_pg.outputs.qgis.markup import document, fields, reference_system, tag, tree_node
 from kmeans_pg.outputs.qgis.sources import Source
 from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS, look, style
-from kmeans_pg.outputs.qgis.symbols import EDGE
+from kmeans_pg.outputs.qgis.symbols import edge_variable
 from kmeans_pg.outputs.qgis.view import View
 from kmeans_pg.records import Header, Layer
 
@@ -58,7 +58,7 @@ def qgs(project: Project, source: Source) -> str:
     """The project as XML, with its layers read from this source."""
     title, version, layers, view, animation = project
     groups, beneath = grouped(layers), base_maps.under(view)
-    cut = view.is_world and view.edge is not None  # A region's own shapes are far from its edge.
+    edge = view.edge if view.is_world else None  # A region's own shapes are far from its edge.
     root = tag(
         "qgis",
         tag("title", title),
@@ -67,7 +67,7 @@ def qgs(project: Project, source: Source) -> str:
         *_windows(view),
         tag(
             "projectlayers",
-            *(_layer(layer, source, cut) for layer in layers),
+            *(_layer(layer, source, edge) for layer in layers),
             *(base.element for base in beneath),
         ),
         *_settings(view, animation),
@@ -105,12 +105,13 @@ def _tree(title: str, groups: list[Group]) -> Element:
     return root
 
 
-def _layer(layer: Layer, source: Source, cut: bool) -> Element:
+def _layer(layer: Layer, source: Source, edge: str | None) -> Element:
     return tag(
         "maplayer",
         *fields(id=layer_id(layer), layername=look(layer).title, **source(layer)),
         tag("srs", reference_system(CRS(layer.crs) if layer.crs else None)),
-        *style(layer, cut),
+        *style(layer, cut=edge is not None),
+        edge_variable(edge),
         type="vector",
         labelsEnabled=True,
         readOnly=True,
@@ -141,13 +142,8 @@ def _settings(view: View, animation: Animation) -> list[Element]:
     projected = tag("SpatialRefSys", tag("ProjectionsEnabled", "1", type="int"))
     ellipsoid = tag("Ellipsoid", "EPSG:7030" if view.crs else "NONE", type="QString")
     span = tag("TemporalRange", *fields(start=start, end=end))
-    variables = tag(
-        "Variables",
-        tag("variableNames", tag("value", EDGE), type="QStringList"),
-        tag("variableValues", tag("value", view.edge or ""), type="QStringList"),
-    )
     return [
-        tag("properties", projected, tag("Measure", ellipsoid), controller, variables),
+        tag("properties", projected, tag("Measure", ellipsoid), controller),
         tag(
             "ProjectTimeSettings",
             span,

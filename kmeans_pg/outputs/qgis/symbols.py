@@ -8,11 +8,11 @@ from kmeans_pg.outputs.qgis.markup import option, tag
 INK, PAPER = "#262626", "#ffffff"
 
 _TYPES = {"SimpleMarker": "marker", "SimpleLine": "line", "SimpleFill": "fill"}
-# QGIS draws a shape that crosses the edge of a projection right across the map. A project names
+# QGIS draws a shape that crosses the edge of a projection right across the map. A layer has
 # that edge in this variable, and its symbols cut shapes there.
-EDGE = "kmeans_pg_map_edge"
-_CUT = f"""if(intersects({{0}}, geom_from_wkt(@{EDGE})),
-    difference({{0}}, geom_from_wkt(@{EDGE})), {{0}})"""
+_EDGE = "kmeans_pg_map_edge"
+_CUT = f"""if(intersects({{0}}, geom_from_wkt(@{_EDGE})),
+    difference({{0}}, geom_from_wkt(@{_EDGE})), {{0}})"""
 # An area that spans the antimeridian is cut there, and the cut is no border.
 _BORDER = """difference(boundary($geometry),
     geom_from_wkt('MultiLineString((180 -90, 180 90), (-180 -90, -180 90))'))"""
@@ -30,7 +30,7 @@ class Symbol:
     def draw(self, name: str, color: str, *, from_data: bool = False, cut: bool = False) -> Element:
         """The symbol in this colour, or if `from_data` in that of each feature's `color`.
 
-        With `cut`, lines and areas are cut at the project's `EDGE`.
+        With `cut`, lines and areas are cut at the layer's `edge_variable`.
         """
         layer = _layer(self.kind, {"color": rgba(color, self.opacity)} | self.properties)
         if from_data and "color" not in self.properties:
@@ -49,6 +49,12 @@ class Symbol:
             line = f"with_variable('line', {_BORDER}, {_CUT.format('@line')})" if cut else _BORDER
             symbol.append(_generated(line, border))
         return symbol
+
+
+def edge_variable(edge: str | None) -> Element | None:
+    """The part of a layer that holds the edge of the map, which is an area in well-known text."""
+    variables = {"variableNames": _EDGE, "variableValues": edge}
+    return tag("customproperties", option(variables)) if edge else None
 
 
 def _generated(expression: str, symbol: Element) -> Element:

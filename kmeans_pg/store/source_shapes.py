@@ -1,6 +1,7 @@
 """A source's lines and polygons: from well-known binary to shapes, and the point for each."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import shapely
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
+from kmeans_pg.compute.runtime.threads import side_by_side
 from kmeans_pg.compute.shapes.cleaning import clean, transformed
 from kmeans_pg.records import Floats, Shapes, is_finite
 from kmeans_pg.store import reprojection
@@ -74,8 +76,9 @@ def _place(connection: Connection, given: Shapes, srid: int, space: Space) -> Pl
         shapes = transformed(
             shapes, lambda xy: reprojection.points(connection, xy, srid, space.target)
         )
-    valid, bounds = shapely.is_valid(shapes), shapely.bounds(shapes)
-    locations = shapely.bounds(shapely.centroid(shapes))[:, :2]
+    bounds = shapely.bounds(shapes)  # First, as GEOS may fill in a shape's box on its first use.
+    centroids, valid = side_by_side(partial(shapely.centroid, shapes), partial(shapely.is_valid, shapes.copy()))
+    locations = shapely.bounds(centroids)[:, :2]
     is_odd |= ~valid | ((locations < bounds[:, :2]) | (locations > bounds[:, 2:])).any(axis=1)
     if space.geodesic:
         is_odd |= (bounds[:, 2] - bounds[:, 0] > 180) | (np.abs(locations[:, 0]) > 180)

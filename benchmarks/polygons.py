@@ -12,8 +12,9 @@ from tests.servers import new_database, running_server
 N, MIN_POINTS = 100_000, 5
 ORIGIN = 480_000, 5_500_000  # In UTM zone 32.
 
-PEER = """CREATE TABLE peer AS
-          SELECT id, ST_ClusterDBSCAN(geom, {eps}, {min_points}) OVER () AS cluster_id FROM {table}"""
+PEER = """
+CREATE TABLE peer AS
+SELECT id, ST_ClusterDBSCAN(geom, {eps}, {min_points}) OVER () AS cluster_id FROM {table}"""
 # PostGIS does not say which shapes are core, so they are counted apart.
 DIFFERENCES = """
 WITH both_ AS (

@@ -154,6 +154,10 @@ CHOSE_EPS = Message(
 )
 CHOSE_EPS_AT_KNEE = Message("Chose eps {eps}, by the knee of the k-distance curve.", _EACH_EPS)
 CHOSE_EPS_WITHOUT_TIME = Message("Chose eps {eps}, which suits the locations alone.", _EACH_EPS)
+CHOSE_TOUCHING = Message(
+    "Chose eps 0 with min-points {min_points:,.15g}: shapes that touch are neighbours.", _EACH_EPS
+)
+MEASURES_GAPS = Message("DBSCAN measures the gaps between shapes, not between their centroids.")
 EPS_AT_END = Message("eps {eps} is at an end of the range. A wider range may find a better one.")
 ONLY_NOISE = _warning(
     "{title} found only noise{at}. Try {advice}.", "{title} found only noise in {groups}."

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from kmeans_pg import compute, messages
+from kmeans_pg.algorithms.dbscan_rows import Gaps, Points, rows_of, shape_rows
 from kmeans_pg.algorithms.density import DensityAlgorithm
 from kmeans_pg.algorithms.interface import Capability, Clustering, Model, WarmStart
 from kmeans_pg.errors import OptionError
@@ -17,19 +18,20 @@ from kmeans_pg.options import (
     Length,
     LengthRange,
     duration,
-    length,
     length_or_range,
     option,
 )
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
-    from kmeans_pg.compute.dbscan import DensityFit
     from kmeans_pg.compute.density import Choice
+    from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
     from kmeans_pg.compute.scores.stability import Sample
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints, Snapshot, Times
+    from kmeans_pg.records import Floats, Ints, Snapshot
     from kmeans_pg.spec import Spec
+
+GAPS = "measures_gaps"  # A metric: 1 where eps is a gap between shapes.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class DBSCAN(DensityAlgorithm):
         None,
         length_or_range,
         "DISTANCE|LOW..HIGH",
-        "DBSCAN's radius, such as 25km, or a range to try. By default from the data.",
+        "DBSCAN's radius, such as 25km, or a range to try. Between lines or polygons it is the "
+        "gap, and 0 means touching. By default from the data.",
         is_length=True,
         depends_on=("weight", "location_share", "min_points", "within"),
     )
@@ -70,15 +73,18 @@ class DBSCAN(DensityAlgorithm):
         if inputs.spec.features:
             findings.append(_meaning_of_eps(inputs))
         min_points = self.core_weight(inputs.mean_weight)
+        rows = rows_of(inputs, self.within.microseconds if self.within else None)
+        if isinstance(rows, Gaps):
+            findings.append(messages.MEASURES_GAPS())
         if isinstance(self.eps, Length):
-            found = self._at(inputs, self.eps, min_points)
-        elif kept := self._kept(inputs, start):
+            found = self._at(inputs, rows, self.eps, min_points)
+        elif kept := self._kept(rows, start):
             findings.append(messages.KEPT(option="eps", value=kept[0].json()))
-            found = self._at(inputs, *kept)
+            found = self._at(inputs, rows, *kept)
         elif self.within:
-            found = self._in_time(inputs, min_points)
+            found = self._in_time(inputs, rows, min_points)
         else:
-            found = self._best(inputs)
+            found = self._best(inputs, rows)
         return replace(found, findings=findings + found.findings)
 
     def measure(self, found: Clustering) -> dict[str, float | None]:
@@ -88,51 +94,51 @@ class DBSCAN(DensityAlgorithm):
         transform, metrics = model.transform, model.metrics
         cores, new = transform.active(model.points), transform.active(points)
         eps, within = transform.to_straight(metrics["eps"]), round(metrics.get("within", 0) * 1e6)
+        if model.shapes is not None:
+            stored = shape_rows(transform, model.shapes, model.points, model.times)
+            given = shape_rows(
+                transform,
+                compute.shapes.cleaning.shapes_of(rows, transform.geodesic),
+                points,
+                rows.times,
+            )
+            return compute.shapes.dbscan.predict(
+                stored, cores, model.cluster_id, eps, within, given, new
+            )
         times = model.times, within, rows.times
         return compute.dbscan.predict(cores, model.cluster_id, eps, new, *times)
-
-    def _time(self, inputs: Inputs) -> tuple[Times | None, int]:
-        return (inputs.rows.times, self.within.microseconds) if self.within else (None, 0)
 
     def _range(self, inputs: Inputs) -> tuple[float, float] | None:
         if not isinstance(self.eps, LengthRange):
             return None
         return inputs.measure(self.eps.low), inputs.measure(self.eps.high)
 
-    def _kept(self, inputs: Inputs, start: WarmStart) -> tuple[Length, float] | None:
-        """The eps and min_points that were chosen before."""
-        min_points = self.min_points or start.chosen.get("min_points")
-        if not (min_points and start.chosen.get("eps")):
+    def _kept(self, rows: Points | Gaps, start: WarmStart) -> tuple[Length, float] | None:
+        """The eps and min_points that were chosen before, if eps still measures the same."""
+        min_points, eps = self.min_points or start.chosen.get("min_points"), start.chosen.get("eps")
+        if not min_points or eps is None or isinstance(rows, Gaps) != (GAPS in start.metrics):
             return None
-        return length(start.chosen["eps"]), min_points
+        return cast(Length, length_or_range(eps)), min_points
 
-    def _choose(self, inputs: Inputs) -> Choice:
-        transform = inputs.transform
-        converters = transform.to_straight, transform.from_straight
-        return compute.density.choose(
-            inputs.active, self.min_points, self._range(inputs), *converters
-        )
-
-    def _in_time(self, inputs: Inputs, min_points: float) -> Clustering:
+    def _in_time(self, inputs: Inputs, rows: Points | Gaps, min_points: float) -> Clustering:
         """The spanning tree knows no time. A short span must not stretch eps across the map."""
-        knee = compute.dbscan.k_distances(inputs.active, min_points, *self._time(inputs)).knee
-        knee, span = (
-            compute.density.round_up(inputs.transform.from_straight(knee)),
-            self._range(inputs),
-        )
-        eps = max(min(knee, self._choose(inputs).eps), span[0] if span else 0)
-        found = self._at(inputs, _length(inputs, eps), min_points)
+        transform, span = inputs.transform, self._range(inputs)
+        knee = compute.density.round_up(transform.from_straight(rows.k_distances(min_points).knee))
+        timeless = rows_of(inputs, None).choose(self.min_points, span, transform).eps
+        eps = max(min(knee, timeless), span[0] if span else 0)
+        found = self._at(inputs, rows, _length(inputs, eps), min_points)
         how = messages.CHOSE_EPS_AT_KNEE if eps >= knee else messages.CHOSE_EPS_WITHOUT_TIME
         findings = [how(eps=found.chosen["eps"])]
         findings += [messages.EPS_AT_END(eps=found.chosen["eps"])] * (eps in (span or ()))
         return replace(found, findings=findings + found.findings)
 
-    def _best(self, inputs: Inputs) -> Clustering:
-        transform, span, choice = inputs.transform, self._range(inputs), self._choose(inputs)
+    def _best(self, inputs: Inputs, rows: Points | Gaps) -> Clustering:
+        span = self._range(inputs)
+        choice = rows.choose(self.min_points, span, inputs.transform)
         eps, sweep = _length(inputs, choice.eps), choice.sweep
-        fit = compute.density.cut(choice.tree, transform.to_straight(inputs.measure(eps)))
-        found = self._at(inputs, eps, choice.min_points, fit)
+        found = self._at(inputs, rows, eps, choice.min_points, choice.tree)
         how = messages.CHOSE_EPS if sweep.score.any() else messages.CHOSE_EPS_AT_KNEE
+        how = how if choice.eps else messages.CHOSE_TOUCHING
         findings = [how(eps=eps.json(), min_points=choice.min_points)]
         if span and sweep.best in (0, len(sweep.eps) - 1):
             findings.append(messages.EPS_AT_END(eps=eps.json()))
@@ -140,26 +146,32 @@ class DBSCAN(DensityAlgorithm):
         return replace(found, tables=tables, findings=findings + found.findings)
 
     def _at(
-        self, inputs: Inputs, eps: Length, min_points: float, fit: DensityFit | None = None
+        self,
+        inputs: Inputs,
+        rows: Points | Gaps,
+        eps: Length,
+        min_points: float,
+        tree: SpanningTree | None = None,
     ) -> Clustering:
-        transform, time, measured = inputs.transform, self._time(inputs), inputs.measure(eps)
+        transform, measured = inputs.transform, inputs.measure(eps)
         radius = transform.to_straight(measured)
-        fit = fit or compute.dbscan.fit(inputs.active, radius, min_points, *time)
-        curve = compute.dbscan.k_distances(inputs.active, min_points, *time)
+        fit, curve = rows.fit(radius, min_points, tree), rows.k_distances(min_points)
         distances = list(map(transform.from_straight, curve.distance.tolist()))
         metrics: dict[str, float | None] = {"eps": measured, "min_points": min_points}
+        metrics |= {"within": rows.within / 1e6} if self.within else {}
         return Clustering(
             fit.labels,
             per_point={"core": fit.core},
             tables={"k_distances": [{"share": curve.share.tolist(), "distance": distances}]},
             chosen={"eps": eps.json(), "min_points": min_points},
-            metrics=metrics | ({"within": time[1] / 1e6} if self.within else {}),
+            metrics=metrics | ({GAPS: 1.0} if isinstance(rows, Gaps) else {}),
             findings=[] if fit.core.any() else [self._only_noise(inputs, eps)],
-            refit=partial(_refit, transform, radius, min_points, *time),
+            refit=partial(_refit, transform, rows, radius, min_points),
         )
 
     def _only_noise(self, inputs: Inputs, eps: Length) -> Finding:
-        if self.eps and not eps.unit and inputs.transform.locates and inputs.metres_per_unit:
+        is_bare = self.eps and eps.value and not eps.unit
+        if is_bare and inputs.transform.locates and inputs.metres_per_unit:
             metres = eps.value * inputs.metres_per_unit
             return messages.EPS_LACKS_UNIT(metres=metres, value=eps.value)
         advice = "a larger --eps" + " or --within" * bool(self.within)
@@ -204,13 +216,11 @@ def _meaning_of_eps(inputs: Inputs) -> Finding:
 
 def _refit(
     transform: FeatureTransform,
+    rows: Points | Gaps,
     radius: float,
     min_points: float,
-    times: Times | None,
-    within: int,
     sample: Sample,
     seed: int,
 ) -> Ints:
-    index, need = sample.of(transform.active(sample.points)), min_points * compute.scores.SHARE_HELD
-    times = None if times is None else times[sample.held]
-    return compute.dbscan.fit(index, radius, need, times, within).labels
+    held = rows.take(sample, sample.of(transform.active(sample.points)))
+    return held.fit(radius, min_points * compute.scores.SHARE_HELD).labels

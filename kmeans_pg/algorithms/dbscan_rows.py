@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from kmeans_pg import compute
@@ -11,12 +10,15 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
     from kmeans_pg.compute.dbscan import DensityFit
     from kmeans_pg.compute.dbscan.curve import KDistanceCurve
+    from kmeans_pg.compute.density import Choice
     from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
     from kmeans_pg.compute.index import Index
     from kmeans_pg.compute.scores.stability import Sample
     from kmeans_pg.compute.shapes.box_tree import ShapeRows
     from kmeans_pg.pipeline.inputs import Inputs
     from kmeans_pg.records import Floats, Shapes, Times
+
+Span = tuple[float, float] | None  # The range of eps.
 
 
 class Points(NamedTuple):
@@ -32,9 +34,9 @@ class Points(NamedTuple):
     def k_distances(self, min_points: float) -> KDistanceCurve:
         return compute.dbscan.k_distances(self.centres, min_points, self.times, self.within)
 
-    def spanning_trees(self) -> tuple[Callable[[Index, float], SpanningTree], float]:
-        """What builds the tree for a min_points, and the least eps that is more than touching."""
-        return compute.density.spanning_tree, 0.0
+    def choose(self, min_points: float | None, span: Span, transform: FeatureTransform) -> Choice:
+        converters = transform.to_straight, transform.from_straight
+        return compute.density.choose(self.centres, min_points, span, *converters)
 
     def take(self, sample: Sample, index: Index) -> Points:
         return Points(index, None if self.times is None else self.times[sample.held], self.within)
@@ -52,21 +54,22 @@ class Gaps(NamedTuple):
     def k_distances(self, min_points: float) -> KDistanceCurve:
         return compute.shapes.dbscan.k_distances(self.shapes, self.centres, min_points, self.within)
 
-    def spanning_trees(self) -> tuple[Callable[[Index, float], SpanningTree], float]:
-        graph = compute.shapes.spanning.GapGraph(self.shapes, self.centres)
-        return graph.spanning_tree, graph.touch
+    def choose(self, min_points: float | None, span: Span, transform: FeatureTransform) -> Choice:
+        how = min_points, span, transform.to_straight, transform.from_straight
+        return compute.shapes.spanning.choose(self.shapes, self.centres, *how)
 
     def take(self, sample: Sample, index: Index) -> Gaps:
         return Gaps(index, self.shapes.take(sample.held), self.within)
 
 
-def rows_of(inputs: Inputs, within: int) -> Points | Gaps:
+def rows_of(inputs: Inputs, within: int | None) -> Points | Gaps:
     """Where location has no share, a shape is only its features."""
     rows, transform = inputs.rows, inputs.transform
+    times = None if within is None else rows.times
     if rows.shapes is None or not transform.locates:
-        return Points(inputs.active, rows.times, within)
+        return Points(inputs.active, times, within or 0)
     return Gaps(
-        inputs.active, shape_rows(transform, rows.shapes, inputs.points, rows.times), within
+        inputs.active, shape_rows(transform, rows.shapes, inputs.points, times), within or 0
     )
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from kmeans_pg.messages import Finding
     from kmeans_pg.options import Options
     from kmeans_pg.pipeline.inputs import Inputs
-    from kmeans_pg.records import Floats, Ints, Snapshot, Times
+    from kmeans_pg.records import Floats, Ints, Shapes, Snapshot, Times
     from kmeans_pg.spec import Spec
 
 
@@ -117,3 +117,4 @@ class Model(NamedTuple):
     times: Times | None = None
     radii: Floats | None = None  # By cluster id: how far from its points a cluster labels.
     prices: Floats | None = None  # Of the centroids, under limits.
+    shapes: Shapes | None = None  # Of the points, if the gaps to them count.

@@ -62,6 +62,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         partial(groups.for_each, inputs, score_group, fit.parts),
     )
     (scores, shapes), of_groups = measured
+    zones = zone_shapes.zones(inputs, fit)
     stable = _join_stability(inputs, [group.stability for group in of_groups if group.stability])
     centres, ground = transform.locations(scores.centroids), FeatureTransform(transform.geodesic)
     distances = _distances(inputs, labels, scores.centroids)
@@ -75,6 +76,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         confidence=stable.confidence if stable else None,
         previous_cluster_id=before.assigned if before else None,
         group_cluster_id=_group_clusters(inputs, fit, ids),
+        stands_alone=zones.stands_alone,
         **found.per_point,
     )
     further: dict[str, Any] = _named(found, ids) | shapes | _periods(inputs, found)
@@ -91,6 +93,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
         features=transform.features(scores.centroids),
         jaccard=stable.jaccard if stable else None,
         drift=drift,
+        zone=zones.zone,
         **further,
     )
     metrics = scores.overall | found.metrics | _extremes(clusters)
@@ -100,7 +103,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     if before:
         metrics |= lineage.drift_metrics(assignments.cluster_id, drift, before)
     tables = found.tables | {"groups": [group.row for group in of_groups if group.row]}
-    capabilities: list[str] = [*fit.algorithm.capabilities, *zone_shapes.capabilities(inputs)]
+    capabilities: list[str] = [*fit.algorithm.capabilities, *zones.capabilities]
     return Result(capabilities, assignments, clusters, metrics, history, tables)
 
 

@@ -77,7 +77,9 @@ def _place(connection: Connection, given: Shapes, srid: int, space: Space) -> Pl
             shapes, lambda xy: reprojection.points(connection, xy, srid, space.target)
         )
     bounds = shapely.bounds(shapes)  # First, as GEOS may fill in a shape's box on its first use.
-    centroids, valid = side_by_side(partial(shapely.centroid, shapes), partial(shapely.is_valid, shapes.copy()))
+    centroids, valid = side_by_side(
+        partial(shapely.centroid, shapes), partial(shapely.is_valid, shapes.copy())
+    )
     locations = shapely.bounds(centroids)[:, :2]
     is_odd |= ~valid | ((locations < bounds[:, :2]) | (locations > bounds[:, 2:])).any(axis=1)
     if space.geodesic:

@@ -118,10 +118,11 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     members, models = grouped(groups), {}
     for name, values in metrics.items():
         own = members.get(name, np.empty(0, np.intp))
-        times = None if whole.times is None else whole.times[own]
-        prices = None if whole.prices is None else whole.prices[own]
-        models[name] = Model(
-            transform, whole.points[own], whole.cluster_id[own], values, times, whole.radii, prices
+        each = (
+            (f, getattr(whole, f)) for f in ("points", "cluster_id", "times", "prices", "shapes")
+        )
+        models[name] = whole._replace(
+            metrics=values, **{f: v[own] for f, v in each if v is not None}
         )
     return models
 
@@ -136,7 +137,10 @@ def _prices(connection: Connection, version: Header, algorithm: str) -> Floats:
 def _fitted_points(connection: Connection, version: Header, algorithm: str) -> tuple[Model, Ints]:
     """The core points, or else all that have weight; and for each a cluster of its group."""
     transform, radii = FeatureTransform.parse(version.frame), None
-    rows = stored.snapshot(connection, version, "features", "weights", "times")
+    by_gaps = transform.locates and Capability.CORE_POINTS in version.capabilities[algorithm]
+    rows = stored.snapshot(
+        connection, version, "features", "weights", "times", *["shapes"] * by_gaps
+    )
     ids = stored.cluster_ids(connection, version, algorithm)
     if (used := stored.assigned(connection, version, algorithm, "core")) is None:
         used = np.ones(len(ids), bool) if rows.weights is None else rows.weights > 0
@@ -149,7 +153,9 @@ def _fitted_points(connection: Connection, version: Header, algorithm: str) -> t
         used &= of_group != NOISE  # A group with no cluster labels nothing.
     rows = rows.take(np.flatnonzero(used))
     points = transform.embed(rows.locations, rows.features)
-    return Model(transform, points, ids[used], {}, rows.times, radii), of_group[used]
+    return Model(transform, points, ids[used], {}, rows.times, radii, shapes=rows.shapes), of_group[
+        used
+    ]
 
 
 def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snapshot) -> Ints:

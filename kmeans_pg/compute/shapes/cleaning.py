@@ -24,13 +24,19 @@ def attach(rows: Snapshot, geodesic: bool) -> Snapshot:
     """
     if rows.shapes is None or (shapely.get_num_coordinates(rows.shapes) <= 1).all():
         return replace(rows, shapes=None)
-    shapes = rows.shapes.copy()
-    missing = shapely.is_missing(shapes)
-    shapes[missing] = clean(shapely.points(rows.locations[missing]), missing[missing], geodesic)
+    shapes = shapes_of(rows, geodesic)
     hashes = b"".join(
         hashlib.sha1(wkb).digest()[:8] for wkb in shapely.to_wkb(shapes, byte_order=1)
     )
     return replace(rows, shapes=shapes, shape_hashes=np.frombuffer(hashes, "<i8"))
+
+
+def shapes_of(rows: Snapshot, geodesic: bool) -> Shapes:
+    """Each row's shape, which is a point where it has none."""
+    shapes = np.empty(len(rows), object) if rows.shapes is None else rows.shapes.copy()
+    missing = shapely.is_missing(shapes)
+    shapes[missing] = clean(shapely.points(rows.locations[missing]), missing[missing], geodesic)
+    return shapes
 
 
 def transformed(shapes: Shapes, transform: Callable[[Floats], Floats]) -> Shapes:

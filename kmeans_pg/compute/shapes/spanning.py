@@ -5,13 +5,17 @@ the centres' own spanning tree joins.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 from scipy.spatial import KDTree
 
+from kmeans_pg.compute import density
 from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
 from kmeans_pg.compute.density.boruvka import Edges
+from kmeans_pg.compute.density.eps_choice import Choice, Convert
+from kmeans_pg.compute.density.eps_sweep import EpsSweep
 from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree, spanning_tree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import RowMap
@@ -27,7 +31,34 @@ FEWEST_LISTED = 8  # Near centres, for each shape.
 MOST_LISTED = 4_000_000  # For all shapes.
 
 
-class GapGraph:
+def choose(
+    rows: ShapeRows,
+    index: Index,
+    min_points: float | None,
+    eps_range: tuple[float, float] | None,
+    to_straight: Convert,
+    from_straight: Convert,
+) -> Choice:
+    """As for points. With no range, an eps that gives no more than touching does becomes 0."""
+    graph = _GapGraph(rows, index)
+    choice = density.choose(
+        index, min_points, eps_range, to_straight, from_straight, graph.spanning_tree
+    )
+    tried, zero = choice.sweep, density.sweep(choice.tree, [graph.touch])
+    if eps_range or not zero.clusters[0]:
+        return choice
+    is_more = (tried.noise_share < zero.noise_share - 1e-12) | (tried.clusters != zero.clusters)
+    is_more = np.logical_or.accumulate(is_more & (tried.eps > graph.touch))
+    columns = {
+        name: np.append(getattr(zero, name), values[is_more])
+        for name, values in vars(tried).items()
+        if name != "best"
+    }
+    columns["eps"][0], best = 0, int(is_more[: tried.best + 1].sum())
+    return replace(choice, eps=float(columns["eps"][best]), sweep=EpsSweep(**columns, best=best))
+
+
+class _GapGraph:
     """`index` has the rows' centres and weights."""
 
     def __init__(self, rows: ShapeRows, index: Index) -> None:

@@ -73,7 +73,7 @@ def qgis(db: Database, ref: str, output: str | None, overwrite: bool, store_styl
 @click.option(
     "--layer",
     metavar="KIND",
-    help="Such as centroids or outlines.  [default: all in a GeoPackage, else points]",
+    help="Such as centroids or zones.  [default: all in a GeoPackage, else the rows]",
 )
 @click.option(
     "--columns",

@@ -18,7 +18,9 @@ from kmeans_pg.store.user_queries import directly
 MOST_SAMPLED = 20_000
 
 _LAYERS = """
-    SELECT name, kind, geometry_type, srid FROM kmeans.layers
+    SELECT name, kind, CASE WHEN k.geometry_type = 'Geometry' THEN kmeans_store.shape_type(%s)
+                            ELSE l.geometry_type END, srid
+    FROM kmeans.layers AS l JOIN kmeans_store.layer_kinds AS k USING (kind)
     WHERE analysis = %s AND algorithm = %s ORDER BY kind <> 'points', kind"""
 _CRS = """
     SELECT CASE auth_name WHEN 'EPSG' THEN 'EPSG:' || auth_srid
@@ -26,6 +28,10 @@ _CRS = """
     FROM spatial_ref_sys WHERE srid = %s"""
 _EXTENT_SAMPLE = SQL("""
     FROM (SELECT geom FROM kmeans.map_points
+          WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
+            AND fid % {step} = 0
+          UNION ALL
+          SELECT (ST_DumpPoints(ST_BoundingDiagonal(geom, true))).geom FROM kmeans.map_shapes
           WHERE (analysis, version, algorithm) = ({analysis}, {number}, {algorithm})
             AND fid % {step} = 0
           UNION ALL
@@ -54,7 +60,9 @@ def of_result(
         unused |= {"strength", "persistence"}
     within = version.spec["within"] and duration(version.spec["within"]).microseconds / 1e6
     found = []
-    listed = query(_LAYERS, [version.analysis, algorithm]).fetchall()
+    listed = query(
+        _LAYERS, [version.capabilities[algorithm], version.analysis, algorithm]
+    ).fetchall()
     for name, kind, geometry_type, srid in listed:
         relation = every_version = Identifier("kmeans", f"map_{kind}")
         if following:

@@ -38,6 +38,9 @@ def export(
     suffix = suffix_of(path, WRITERS)
     counts, written = {}, []
     with writing(path, overwrite, SIDECARS.get(suffix, ())) as file:
+        if kind is None and suffix not in (".gpkg", ".csv", ".xlsx"):
+            with transaction(engine, read_only=True) as connection:
+                kind = "shapes" if catalog.header(connection, ref).has_shapes else None
         tables = _Tables(engine, ref, kind, columns, every=suffix == ".gpkg")
         for layer in tables.layers:
             progress.step(f"Writing {layer.name}")

@@ -44,7 +44,8 @@ def write_project(
             file.write_bytes(project.qgz(described, source))
         if store_styles:
             with transaction(engine) as connection:
-                styles.store(connection, {s.name: public_qml(s) for s in shown})
+                typed = (layer for layer in shown if layer.geometry_type != "Geometry")
+                styles.store(connection, {layer.name: public_qml(layer) for layer in typed})
     return [layer.name for layer in shown]
 
 

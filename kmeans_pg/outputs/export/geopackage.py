@@ -21,6 +21,8 @@ _OPTIONS = {"driver": "GPKG", "dataset_options": {"VERSION": "1.3"}}
 def add_layer(path: Path, layer: Layer, frame: pd.DataFrame) -> None:
     """Add the layer, and its style to the table from which QGIS takes a layer's default."""
     arrow.write(path, layer, frame, **_OPTIONS)
+    if layer.geometry_type == "Geometry":  # No one style suits mixed shapes. The project has each.
+        return
     style = {
         "f_table_catalog": "",
         "f_table_schema": "",

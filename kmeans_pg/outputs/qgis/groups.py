@@ -1,13 +1,22 @@
 """Each algorithm's layers: their order, and which of them a map shows at first."""
 
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from kmeans_pg.algorithms import Capability
+from kmeans_pg.outputs.qgis import shapes
 from kmeans_pg.records import Layer
 
 # Layers of other kinds lie at 0, between the centroids and the points.
-_DEPTHS = {"history": -2, "centroids": -1, "points": 1, "outlines": 2, "territories": 3}
+_DEPTHS = {
+    "history": -2,
+    "centroids": -1,
+    "points": 1,
+    "outlines": 2,
+    "zones": 3,
+    "shapes": 4,
+    "territories": 5,
+}
 
 
 class Group(NamedTuple):
@@ -24,7 +33,9 @@ class Group(NamedTuple):
 def grouped(layers: list[Layer]) -> list[Group]:
     groups = []
     for algorithm, members in groupby(layers, lambda layer: layer.algorithm):
-        ordered = sorted(members, key=lambda layer: _DEPTHS.get(layer.kind, 0))
+        ordered = sorted(
+            chain(*map(shapes.by_type, members)), key=lambda layer: _DEPTHS.get(layer.kind, 0)
+        )
         kinds = _shown_kinds(ordered)
         shown = [layer for layer in ordered if layer.kind in kinds]
         groups.append(Group(algorithm, ordered, shown or ordered))
@@ -33,11 +44,16 @@ def grouped(layers: list[Layer]) -> list[Group]:
 
 def _shown_kinds(layers: list[Layer]) -> set[str]:
     filled = {layer.kind for layer in layers if not layer.is_empty}
-    kinds = {"points", "rainfall", "territories" if "territories" in filled else "outlines"}
-    if Capability.CENTROIDS in layers[0].capabilities:
+    can = layers[0].capabilities
+    area = next((kind for kind in ("zones", "territories") if kind in filled), "outlines")
+    kinds = {"points", "rainfall", area}
+    if Capability.SHAPES in can:
+        kinds = {"shapes", "rainfall", "zones" if Capability.POLYGONS in can else "centroids"}
+    if Capability.CENTROIDS in can:
         kinds.add("centroids")
     return kinds
 
 
 def layer_id(layer: Layer) -> str:
-    return f"kmeans_pg_{layer.name}"  # QGIS replaces an id of ten characters or fewer.
+    """QGIS replaces an id of ten characters or fewer."""
+    return "_".join(filter(None, ["kmeans_pg", layer.name, shapes.part_of(layer)]))

@@ -67,7 +67,7 @@ def qgs(project: Project, source: Source) -> str:
         *_windows(view),
         tag(
             "projectlayers",
-            *(_layer(layer, source, edge) for layer in layers),
+            *(_layer(layer, source, edge) for group in groups for layer in group.layers),
             *(base.element for base in beneath),
         ),
         *_settings(view, animation),

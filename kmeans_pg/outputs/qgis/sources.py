@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from kmeans_pg.outputs.qgis.shapes import part_of
 from kmeans_pg.records import Layer
 
 Source = Callable[[Layer], dict[str, str]]  # Gives a layer's `provider` and `datasource`.
@@ -18,7 +19,11 @@ def database(address: dict[str, str]) -> Source:
 
 def geopackage(file_name: str) -> Source:
     """For a project that is stored in that file, in whatever folder."""
-    return lambda layer: {"provider": "ogr", "datasource": f"./{file_name}|layername={layer.name}"}
+    return lambda layer: {
+        "provider": "ogr",
+        "datasource": f"./{file_name}|layername={layer.name}"
+        + f"|geometrytype={layer.geometry_type.removeprefix('Multi')}" * bool(part_of(layer)),
+    }
 
 
 def _quoted(value: str) -> str:

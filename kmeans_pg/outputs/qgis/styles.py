@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from kmeans_pg.algorithms import Capability
-from kmeans_pg.outputs.qgis import symbols
+from kmeans_pg.outputs.qgis import shapes, symbols
 from kmeans_pg.outputs.qgis.markup import document, literal, tag
 from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
 from kmeans_pg.records import NOISE, Layer, LegendEntry
@@ -85,12 +85,15 @@ def look(layer: Layer) -> Look:
     }
     plain = {
         "Point": symbols.marker("circle", 2),
-        "MultiPoint": symbols.marker("circle", 2),
         "MultiLineString": symbols.line(0.4),
         "MultiPolygon": symbols.area(0.15, symbols.line(0.25)),
     }
     title = layer.kind.replace("_", " ").capitalize()
-    symbol = plain.get(layer.geometry_type, plain["MultiPolygon"])
+    if layer.kind in shapes.KINDS:
+        title, symbol = shapes.title(layer), shapes.symbol(layer, dot, spacing)
+        looks["shapes"] = Look(title, symbol, "label", spacing * 30)
+    else:
+        symbol = plain[layer.geometry_type]
     # A cluster's own shape has its name, unless its centroid is shown with that.
     is_cluster = "size" in layer.columns and Capability.CENTROIDS not in layer.capabilities
     return looks.get(layer.kind, Look(title, symbol, cluster_name if is_cluster else None))

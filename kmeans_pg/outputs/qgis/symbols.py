@@ -14,8 +14,9 @@ _EDGE = "kmeans_pg_map_edge"
 _CUT = f"""if(intersects({{0}}, geom_from_wkt(@{_EDGE})),
     difference({{0}}, geom_from_wkt(@{_EDGE})), {{0}})"""
 # An area that spans the antimeridian is cut there, and the cut is no border.
-_BORDER = """difference(boundary($geometry),
-    geom_from_wkt('MultiLineString((180 -90, 180 90), (-180 -90, -180 90))'))"""
+_BORDER = """if(x_min($geometry) = -180 OR x_max($geometry) = 180, difference(boundary($geometry),
+    geom_from_wkt('MultiLineString((180 -90, 180 90), (-180 -90, -180 90))')),
+    boundary($geometry))"""
 
 
 @dataclass(frozen=True)
@@ -32,12 +33,16 @@ class Symbol:
 
         With `cut`, lines and areas are cut at the layer's `edge_variable`.
         """
-        layer = _layer(self.kind, {"color": rgba(color, self.opacity)} | self.properties)
+        own: dict[str, object] = {"color": rgba(color, self.opacity)}
+        is_outlined = self.kind == "SimpleFill" and "outline_width" in self.properties
+        own |= {"outline_color": rgba(color)} if is_outlined else {}
+        layer = _layer(self.kind, own | self.properties)
         if from_data and "color" not in self.properties:
             part = "outlineColor" if self.kind == "SimpleLine" else "fillColor"
             shade = f"set_color_part(color, 'alpha', {round(255 * self.opacity)})"
             expression = {"active": "true", "type": 3, "expression": shade}
-            varying = {"type": "collection", "properties": {part: expression}}
+            outline = {"outlineColor": expression | {"expression": "color"}} if is_outlined else {}
+            varying = {"type": "collection", "properties": {part: expression} | outline}
             layer.append(tag("data_defined_properties", option(varying)))
         kind = _TYPES[self.kind]
         if cut and kind != "marker":

@@ -34,8 +34,8 @@ def of_numbers(
     values: Floats, weights: Floats, whole: Partition, partitions: Sequence[Partition]
 ) -> Iterator[Columns]:
     """For each partition, an entry for each `part`. The parts of `whole` are the groups."""
-    rows = np.flatnonzero(is_finite(values) & (weights > 0))
-    rows = _by_part(rows[np.argsort(values[rows])], whole)
+    known = np.flatnonzero(is_finite(values) & (weights > 0))
+    rows = _by_part(known[np.argsort(values[known])], whole)
     overall = _summary(values[rows], weights[rows], whole.parts[rows], whole.totals(weights))
     ranks = np.zeros(len(values))
     ranks[rows] = _ranks(values[rows], weights[rows], whole.parts[rows])

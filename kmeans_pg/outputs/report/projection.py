@@ -33,7 +33,7 @@ class Transform:
             crs.source_crs if crs.is_bound and crs.source_crs else crs
         ).coordinate_operation
         origin = {
-            one.name.split()[0]: np.degrees(one.value * one.unit_conversion_factor)
+            one.name.split()[0]: np.degrees(float(one.value) * one.unit_conversion_factor)
             for one in (operation.params if operation else [])
             if one.name.endswith(("origin", "centre"))
         }

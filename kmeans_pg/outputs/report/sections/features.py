@@ -62,6 +62,7 @@ def _draw_pair(
     values: Floats, colors: Floats, centres: Floats, result: ResultData, x: str, y: str, axes: Axes
 ) -> None:
     size = float(np.clip(6000 / len(colors), 3, 18))
-    axes.scatter(*values.T, s=size, c=list(colors), lw=0, alpha=0.7, rasterized=True)
-    axes.scatter(*centres[:100].T, s=30, c=result.colors[:100], marker="D", edgecolors=INK, lw=0.7)
+    (across, up), marks = values.T, centres[:100].T
+    axes.scatter(across, up, size, list(colors), lw=0, alpha=0.7, rasterized=True)
+    axes.scatter(marks[0], marks[1], 30, result.colors[:100], marker="D", edgecolors=INK, lw=0.7)
     name_axes(axes, x, y)

@@ -1,7 +1,7 @@
 """Finding the shapes near a shape, in a tree of their boxes.
 
-Two boxes say how near two shapes may be, and two vertices how near they surely are. That settles
-most pairs, so few are left to be measured.
+Their boxes and vertices tell how near two shapes may be, and how near they surely are. That settles
+most pairs, so few are left for GEOS to measure.
 
 On the globe a place is its longitude, its distance r from the axis and its height z along it. The
 straight distance is then √(Δr² + Δz² + 4 r r' sin²(Δlongitude / 2)), which has no seam.
@@ -16,7 +16,7 @@ import shapely
 
 from kmeans_pg.compute.coordinates import globe
 from kmeans_pg.compute.dbscan.linking import find_root
-from kmeans_pg.compute.runtime.compiling import kernel
+from kmeans_pg.compute.runtime.compiling import inline, kernel
 from kmeans_pg.compute.runtime.threads import checkpoint, in_chunks, in_threads
 from kmeans_pg.compute.shapes.gaps import TOUCH, Positions, gaps
 from kmeans_pg.records import Flags, Floats, Ints, Shapes, Times
@@ -34,6 +34,7 @@ class Extents(NamedTuple):
 
     boxes: Floats  # (n, 2, columns)
     spans: Positions  # (n, 2): where each one's vertices start and end
+    bulges: Floats  # (n,): how far each may reach out of its vertices' hull, as the globe is round
     vertices: Floats  # (v, 3)
 
 
@@ -58,11 +59,13 @@ class ShapeRows(NamedTuple):
         vertices = in_chunks(lambda part: embed(xy[part]), len(xy))
         corners = shapely.bounds(shapes).reshape(-1, 2, 2)
         boxes[:, :, LONGITUDE:FEATURES] = _cylindrical(corners) if geodesic else _flat(corners)
-        return cls(shapes, Extents(boxes, np.column_stack([starts, ends]), vertices), geodesic)
+        angles = geodesic * np.radians(corners[:, HIGH] - corners[:, LOW]).sum(axis=1)
+        bulges, spans = globe.EQUATORIAL_RADIUS / 4 * angles**2, np.column_stack([starts, ends])
+        return cls(shapes, Extents(boxes, spans, bulges, vertices), geodesic)
 
     def take(self, rows: Positions | Flags) -> "ShapeRows":
-        boxes, spans, vertices = self.extents
-        extents = Extents(boxes[rows], spans[rows], vertices)
+        boxes, spans, bulges, vertices = self.extents
+        extents = Extents(boxes[rows], spans[rows], bulges[rows], vertices)
         return ShapeRows(self.shapes[rows], extents, self.geodesic)
 
     def squares(self, others: "ShapeRows", pairs: Positions, tolerance: float = 0) -> Floats:
@@ -129,8 +132,10 @@ class BoxTree:
         """Whether the shapes within the radius of each of these rows weigh that much, with it."""
         goal = self._goal._replace(is_cyclic=True, weights=weights)
         squares, lacking = radii**2, need - weights[queries]
-        for asked, pairs in self._rounds(self.rows, queries, squares, lacking, goal):
-            asked, pairs = asked[lacking[asked] > 0], pairs[lacking[asked] > 0]
+        for pairs, asked, goes_on in self._rounds(self.rows, queries, squares, lacking, goal):
+            hope = np.bincount(asked, weights[pairs[:, 1]], len(queries))[asked]
+            is_open = (lacking[asked] > 0) & (goes_on | (hope >= lacking[asked]))
+            asked, pairs = asked[is_open], pairs[is_open]
             near = self.rows.squares(self.rows, pairs) <= squares[asked]
             lacking -= np.bincount(asked[near], weights[pairs[near, 1]], len(queries))
         return lacking <= 0
@@ -142,7 +147,7 @@ class BoxTree:
         members[self.size : self.size + n] = parents
         goal = self._goal._replace(parents=parents, members=members)
         every, squares = np.arange(n), np.full(n, radius**2)
-        for _, pairs in self._rounds(self.rows, every, squares, np.ones(n), goal):
+        for pairs, _, _ in self._rounds(self.rows, every, squares, np.ones(n), goal):
             pairs = pairs[_flattened(parents)[pairs[:, 0]] != parents[pairs[:, 1]]]
             _join(parents, pairs[self.rows.squares(self.rows, pairs) <= radius**2])
         return _flattened(parents)
@@ -150,13 +155,13 @@ class BoxTree:
     def near(self, rows: ShapeRows, radii: Floats) -> Iterator[Positions]:
         """Batches of pairs (one of `rows`, one of the tree's) that may be within the radius."""
         every = np.arange(len(radii))
-        for _, pairs in self._rounds(rows, every, radii**2, np.ones(len(radii)), self._goal):
+        for pairs, _, _ in self._rounds(rows, every, radii**2, np.ones(len(radii)), self._goal):
             yield pairs
 
     def overlaps(self, most: int) -> Positions:
-        """Pairs of rows whose boxes overlap: up to so many for each."""
+        """Pairs of rows that may meet: up to so many for each."""
         n, goal = len(self.rows.shapes), self._goal._replace(is_cyclic=True)
-        return next(self._rounds(self.rows, np.arange(n), np.zeros(n), np.ones(n), goal, most))[1]
+        return next(self._rounds(self.rows, np.arange(n), np.zeros(n), np.ones(n), goal, most))[0]
 
     def _rounds(
         self,
@@ -165,9 +170,12 @@ class BoxTree:
         squares: Floats,
         lacking: Floats,
         goal: _Goal,
-        room: int = 8,
-    ) -> Iterator[tuple[Positions, Positions]]:
-        """The pairs to measure, and whose query each is. What one round finds spares the next."""
+        room: int = 16,
+    ) -> Iterator[tuple[Positions, Positions, Flags]]:
+        """The pairs to measure, whose query each is, and whether that has more to come.
+
+        What the caller learns from one round spares it pairs in the next.
+        """
         is_own = goal.is_cyclic or len(goal.parents)
         cursors = -(self.size + queries) if is_own else np.ones(len(queries), np.intp)
         while len(todo := np.flatnonzero((cursors != 0) & (lacking > 0))):
@@ -181,7 +189,8 @@ class BoxTree:
                 in_threads(run, batch)
             cursors[todo], lacking[todo] = search.cursors, search.lacking
             row, slot = np.nonzero(found >= 0)
-            yield todo[row], np.column_stack([search.queries[row], found[row, slot]])
+            pairs = np.column_stack([search.queries[row], found[row, slot]])
+            yield pairs, todo[row], search.cursors[row] != 0
             room = max(8, min(4 * room, _MOST_PAIRS // len(todo)))
 
 
@@ -244,10 +253,11 @@ def _search(nodes: Floats, tree: Extents, rows: Extents, goal: _Goal, search: _S
             j, node = node - size, -node
             if own == other or (is_weighing and goal.weights[j] == 0):
                 continue
-            enough = square - features
-            if not (is_joining or is_weighing) or _vertex_square(rows, i, tree, j, enough) > enough:
-                search.found[at, count] = j
-                count += 1
+            least, most = _vertex_squares(rows, i, tree, j, square - features)
+            if most > square - features or not (is_joining or is_weighing):
+                if least + features <= limit:
+                    search.found[at, count] = j
+                    count += 1
             elif is_joining:
                 parents[other] = own
             else:
@@ -260,12 +270,12 @@ def _bound(ones: Extents, others: Extents, pairs: Positions, bounds: Floats) -> 
     """The least and the most that each squared gap may be, and what features add to it."""
     for pair in range(len(pairs)):
         i, j = pairs[pair, 0], pairs[pair, 1]
-        bounds[pair, 0] = _box_square(ones.boxes, i, others.boxes, j)
-        bounds[pair, 1] = _vertex_square(ones, i, others, j, 0.0)
+        least, bounds[pair, 1] = _vertex_squares(ones, i, others, j, 0.0)
+        bounds[pair, 0] = max(least, _box_square(ones.boxes, i, others.boxes, j))
         bounds[pair, 2] = _feature_square(ones.boxes, i, others.boxes, j)
 
 
-@kernel
+@inline
 def _feature_square(a: Floats, i: int, b: Floats, j: int) -> float:
     total = 0.0
     for c in range(FEATURES, a.shape[2]):
@@ -273,7 +283,7 @@ def _feature_square(a: Floats, i: int, b: Floats, j: int) -> float:
     return total
 
 
-@kernel
+@inline
 def _box_square(a: Floats, i: int, b: Floats, j: int) -> float:
     """No two places in two boxes are nearer than this, squared."""
     dx = max(0.0, a[i, LOW, X] - b[j, HIGH, X], b[j, LOW, X] - a[i, HIGH, X])
@@ -285,25 +295,41 @@ def _box_square(a: Floats, i: int, b: Floats, j: int) -> float:
     return dx * dx + dy * dy + 4 * sine * a[i, LOW, X] * sine * b[j, LOW, X]
 
 
-@kernel
-def _vertex_square(ones: Extents, i: int, others: Extents, j: int, enough: float) -> float:
-    """The squared distance of two near vertices. Each shape in turn offers its nearest."""
-    least, here, there = np.inf, ones.spans[i, 0], others.spans[j, 0]
-    for turn in range(4):
-        is_mine = turn & 1
-        first, end = (
-            (ones.spans[i, 0], ones.spans[i, 1])
-            if is_mine
-            else (others.spans[j, 0], others.spans[j, 1])
-        )
-        before = least
-        for vertex in range(first, end, 1 + (end - first) // _MOST_VERTICES):
-            a, b = (vertex, there) if is_mine else (here, vertex)
-            square = 0.0
-            for axis in range(3):
-                square += (ones.vertices[a, axis] - others.vertices[b, axis]) ** 2
-            if square < least:
-                least, here, there = square, a, b
-        if least <= enough or least == before:
+@inline
+def _vertex_squares(
+    ones: Extents, i: int, others: Extents, j: int, enough: float
+) -> tuple[float, float]:
+    """The least and the most that a squared gap may be. It stops once the most is `enough`.
+
+    Each shape in turn offers the vertex that is nearest to the other's. The gap is at most the line
+    between them, and at least what separates the shapes along that line.
+    """
+    a, a_first, a_end = ones.vertices, ones.spans[i, 0], ones.spans[i, 1]
+    b, b_first, b_end = others.vertices, others.spans[j, 0], others.spans[j, 1]
+    most, here, there = np.inf, a_first, b_first
+    for _ in range(2):
+        before, x, y, z = most, a[here, 0], a[here, 1], a[here, 2]
+        for v in range(b_first, b_end, 1 + (b_end - b_first) // _MOST_VERTICES):
+            square = (b[v, 0] - x) ** 2 + (b[v, 1] - y) ** 2 + (b[v, 2] - z) ** 2
+            if square < most:
+                most, there = square, v
+        if most <= enough:
             break
-    return least
+        x, y, z = b[there, 0], b[there, 1], b[there, 2]
+        for v in range(a_first, a_end, 1 + (a_end - a_first) // _MOST_VERTICES):
+            square = (a[v, 0] - x) ** 2 + (a[v, 1] - y) ** 2 + (a[v, 2] - z) ** 2
+            if square < most:
+                most, here = square, v
+        if most <= enough or most == before:
+            break
+    if most <= max(enough, 0) or max(a_end - a_first, b_end - b_first) > _MOST_VERTICES:
+        return 0.0, most
+    x, y, z = a[here, 0], a[here, 1], a[here, 2]
+    dx, dy, dz = b[there, 0] - x, b[there, 1] - y, b[there, 2] - z
+    a_reach, b_reach = 0.0, most
+    for v in range(a_first, a_end):
+        a_reach = max(a_reach, (a[v, 0] - x) * dx + (a[v, 1] - y) * dy + (a[v, 2] - z) * dz)
+    for v in range(b_first, b_end):
+        b_reach = min(b_reach, (b[v, 0] - x) * dx + (b[v, 1] - y) * dy + (b[v, 2] - z) * dz)
+    apart = (b_reach - a_reach) / np.sqrt(most) - ones.bulges[i] - others.bulges[j]
+    return max(0.0, apart) ** 2, most

@@ -11,11 +11,16 @@ from kmeans_pg.compute.shapes.box_tree import BoxTree, ShapeRows
 from kmeans_pg.compute.shapes.cleaning import single_parts
 from kmeans_pg.records import NOISE, Flags, Ints, Shapes
 
+# It is far quicker on scattered polygons.
+_union_all = (
+    shapely.disjoint_subset_union_all if shapely.geos_version >= (3, 12) else shapely.union_all
+)
+
 
 def dissolve(shapes: Shapes, labels: Ints, m: int) -> tuple[Shapes, Flags]:
     """For each of m clusters, the union of its polygons that meet; and the rows that stand alone.
 
-    Those are lines, points, and polygons whose boxes meet no other of their cluster. A zone is its
+    Those are lines, points, and polygons that surely meet no other of their cluster. A zone is its
     union together with them. The rows should come in an order of place.
     """
     areas = np.flatnonzero((labels != NOISE) & (shapely.get_dimensions(shapes) == 2))
@@ -42,4 +47,4 @@ def _union(shapes: Shapes) -> shapely.Geometry:
         union = shapely.coverage_union_all(parts)
         if union.is_valid and np.isclose(union.area, shapely.area(parts).sum(), 1e-9, 0):
             return union
-    return shapely.union_all(parts)
+    return _union_all(parts)

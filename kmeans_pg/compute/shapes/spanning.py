@@ -28,7 +28,7 @@ from kmeans_pg.records import Floats
 TOLERANCE = 0.1  # A gap that boxes and vertices give to within this share is not measured.
 OVERLAPS = 12  # Listed for each shape.
 FEWEST_LISTED = 8  # Near centres, for each shape.
-MOST_LISTED = 4_000_000  # For all shapes.
+MOST_LISTED = 2_000_000  # For all shapes.
 
 
 def choose(

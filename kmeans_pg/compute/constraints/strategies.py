@@ -26,7 +26,7 @@ MAX_STARTS = 24
 CENTROIDS_IN_ALL = 600  # Chance averages out over many clusters, so a large k needs fewer starts.
 VISITS_PER_ROW = 50
 MANY_CLUSTERS = 1000
-ROUNDING_ITERATIONS = 40
+ROUNDING_ITERATIONS = 15
 FEW_ROWS = 32  # In a cluster.
 
 
@@ -55,16 +55,16 @@ def _by_weight(
 ) -> LloydRun:
     """Iterate with split rows, and then with whole ones. Bin packing is the last resort."""
     relaxed = RelaxedAssigner(problem, hints)
-    first = lloyd(relaxed, start, schedule._replace(max_iter=schedule.max_iter // 2))
-    labels, k = first.last.labels, len(start)
-    if not problem.with_sizes_only.excess(np.bincount(labels), np.zeros(k)).any():
+    run = lloyd(relaxed, start, schedule._replace(max_iter=schedule.max_iter // 2))
+    if not problem.with_sizes_only.excess(np.bincount(run.last.labels), np.zeros(1)).any():
         plain = schedule._replace(momentum=False, min_gain=None)
-        run = _go_on(first, RoundingAssigner(problem, relaxed.hints), plain, ROUNDING_ITERATIONS)
+        rounding = RoundingAssigner(problem, relaxed.hints, run.last.cost)
+        run = _go_on(run, rounding, plain, ROUNDING_ITERATIONS)
         if run.feasible and run.converged:
             return run
         if run.feasible:  # Rounding sends a few rows to and fro.
             return _go_on(run, ConstrainedAssigner(problem, run.last.labels), plain)
-    return _go_on(first, PackingAssigner(problem, labels, relaxed.hints.prices), schedule)
+    return _go_on(run, PackingAssigner(problem, run.last.labels, relaxed.hints.prices), schedule)
 
 
 def _packed(

@@ -17,7 +17,9 @@ from kmeans_pg.compute.kmeans.lloyd import Assignment
 from kmeans_pg.records import Floats, Ints
 
 MASS_BITS = 50  # Of the total, so that sums of masses are exact in doubles too.
-TIGHTENINGS = 16  # In one assignment.
+BUDGET = 0.02  # Of a cluster's mean cost: the most that a tighter limit may add.
+MOST_FIXED = 3  # Rows for each cluster.
+REPAIRS = 16  # In one assignment.
 GROWTH = 1.25
 
 
@@ -56,28 +58,50 @@ class RelaxedAssigner(WeightAssigner):
 
 
 class RoundingAssigner(WeightAssigner):
-    """Where rounding breaks a limit, the flow gets a tighter one for that cluster, for good."""
+    """Where rounding breaks a cluster's limit, the flow is solved again with one of two changes.
 
-    def __init__(self, problem: ConstrainedProblem, hints: FlowHints) -> None:
+    A tighter limit for that cluster keeps every row on its side of the borders. If that would cost
+    too much, the heaviest of its split rows is fixed where it is. Both changes last.
+    """
+
+    def __init__(self, problem: ConstrainedProblem, hints: FlowHints, cost: float) -> None:
         super().__init__(problem, hints)
-        self.given, self.margins = self.capacities, np.zeros((2, len(hints.prices)))
+        k, (lows, highs, masses) = len(hints.prices), self.capacities
+        self.given, self.margins = self.capacities, np.zeros((2, k), np.int64)
+        self.fixed: dict[int, int] = {}
+        mean = masses.sum() / k
+        with np.errstate(divide="ignore", invalid="ignore"):
+            affordable = BUDGET * cost / k / np.abs(hints.prices) / self.unit
+        self.widest = np.fmin([mean - lows, highs - mean], affordable)
 
     def relabel(self, centroids: Floats) -> Ints:
-        for _ in range(TIGHTENINGS):
+        for _ in range(REPAIRS):
             labels = super().relabel(centroids)
-            if not self._tighten(np.bincount(labels, self.problem.weights)):
+            labels[list(self.fixed)] = list(self.fixed.values())
+            if not self._repair(labels):
                 break
-        return labels
+        return fill_empty(labels, len(centroids))
 
-    def _tighten(self, loads: Floats) -> bool:
-        """Whether any limit was broken, and there was room to tighten it."""
-        problem, (lows, highs, masses) = self.problem, self.given
+    def _repair(self, labels: Ints) -> bool:
+        """Whether a limit was broken, and something was changed that may mend it."""
+        problem, (lows, highs, masses), k = self.problem, self.given, len(self.given.lows)
+        loads = np.bincount(labels, problem.weights, k)
         excess = np.array([problem.min_weight - loads, loads - problem.max_weight]) / self.unit
-        margins = np.where(excess > 0, np.ceil(self.margins * GROWTH + excess), self.margins)
-        lows, highs = lows + margins[0], highs - margins[1]
+        wanted = np.where(excess > 0, np.ceil(self.margins * GROWTH + excess), self.margins)
+        margins = np.where(wanted <= self.widest, wanted, self.margins).astype(np.int64)
+        fixed, (_, split, others, _) = dict(self.fixed), self.allocation
+        for cluster in np.flatnonzero((wanted > self.widest).any(axis=0)):
+            if len(own := split[(others == cluster) | (labels[split] == cluster)]):
+                row = int(own[masses[own].argmax()])
+                fixed[row] = int(labels[row])
+        # A fixed row stays in the flow with the least mass, and its cluster has that much less room.
+        rows, masses = list(fixed), masses.copy()
+        taken = np.bincount(labels[rows], masses[rows] - 1, k).astype(np.int64)
+        masses[rows] = 1
+        lows, highs = (lows + margins[0] - taken).clip(1), highs - margins[1] - taken
         has_room = (lows <= highs).all() and lows.sum() <= masses.sum() <= highs.sum()
-        if not (has_room and (excess > 0).any()):
+        is_new = fixed != self.fixed or (margins != self.margins).any()
+        if not (has_room and is_new) or len(fixed) > MOST_FIXED * k:
             return False
-        self.margins = margins
-        self.capacities = Capacities(lows.astype(np.int64), highs.astype(np.int64), masses)
+        self.margins, self.fixed, self.capacities = margins, fixed, Capacities(lows, highs, masses)
         return True

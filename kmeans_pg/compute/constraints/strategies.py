@@ -7,24 +7,18 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from kmeans_pg.compute.constraints import starts
 from kmeans_pg.compute.constraints.assigner import ConstrainedAssigner, fill_empty
 from kmeans_pg.compute.constraints.bin_packing import PackingAssigner, heaviest_first
 from kmeans_pg.compute.constraints.disk_cover import disk_cover
 from kmeans_pg.compute.constraints.min_cost_flow import FlowAssigner, FlowHints
-from kmeans_pg.compute.constraints.problem import FINER, ConstrainedProblem
+from kmeans_pg.compute.constraints.problem import ConstrainedProblem
 from kmeans_pg.compute.constraints.weight_flow import RelaxedAssigner, RoundingAssigner
 from kmeans_pg.compute.kmeans.estimator import prefer_warm
 from kmeans_pg.compute.kmeans.lloyd import LloydRun, Schedule, best_run, lloyd
-from kmeans_pg.compute.runtime.threads import in_threads
 from kmeans_pg.records import Floats, Ints
 
-Start = tuple[Floats, FlowHints]
-
-ROUGH = Schedule(60, momentum=True, min_gain=3e-4)
 ROWS_PER_ROUND = 400_000  # Times iterations, between one addition of centroids and the next.
-MAX_STARTS = 24
-CENTROIDS_IN_ALL = 600  # Chance averages out over many clusters, so a large k needs fewer starts.
-VISITS_PER_ROW = 50
 MANY_CLUSTERS = 1000
 ROUNDING_ITERATIONS = 15
 FEW_ROWS = 32  # In a cluster.
@@ -47,7 +41,7 @@ def from_centroids(
 
 def _is_bin_packing(problem: ConstrainedProblem, k: int) -> bool:
     """Whether clusters are so many and so small that a flow would split a large share of rows."""
-    return k > VISITS_PER_ROW and len(problem) < FEW_ROWS * k
+    return k > starts.VISITS_PER_ROW and len(problem) < FEW_ROWS * k
 
 
 def _by_weight(
@@ -126,11 +120,23 @@ def search(
             start = add_centroids(problem, few.last.centroids, k)
             runs.append(from_labels(problem, start, few.last.labels, schedule))
         return best_run(runs)
-    relaxed = problem.with_unit_weights(k) if problem.limits_weight else problem
-    start, hints = _best_start(relaxed, free, rng, relaxed is problem)
-    runs.append(from_centroids(problem, start, schedule, hints))
-    if problem.limits_weight and problem.limits_size:
-        start, hints = _best_start(problem.with_sizes_only, free, rng, is_final=False)
+    if not problem.limits_weight:
+        start, hints = starts.best_start(problem, free, rng, is_final=True)
+        return from_centroids(problem, start, schedule, hints)
+    if k <= starts.REGION_CLUSTERS:
+        start, hints = starts.best_start(problem.with_unit_weights(k), free, rng, is_final=False)
+        runs.append(from_centroids(problem, start, schedule, hints))
+    else:
+        start, labels, prices = starts.start_by_region(problem, free, rng)
+        if _is_bin_packing(problem, k):
+            runs.append(
+                lloyd(PackingAssigner(problem, fill_empty(labels, k), prices), start, schedule)
+            )
+        else:
+            runs.append(from_centroids(problem, start, schedule))
+    sizes = np.bincount(runs[0].last.labels)
+    if problem.limits_size and not problem.min_size < sizes.min() <= sizes.max() < problem.max_size:
+        start, hints = starts.best_start(problem.with_sizes_only, free, rng, is_final=False)
         runs.append(_packed(problem, problem.with_sizes_only, start, schedule, hints))
     if not any(run.feasible for run in runs):
         labels = heaviest_first(problem.weights, k)
@@ -180,61 +186,9 @@ def _cover_and_add(
         # Expensive rounds add more at once, and none adds more than the violating rows can use.
         stride = min(max(share / 2, run.k / (4 * brief.max_iter)), max(share, len(rows) / 4))
         count = min(math.ceil(stride), len(rows), max_k - run.k)
-        centroids = np.vstack([run.last.centroids, _stratified(problem.points[rows], count, rng)])
-
-
-def _best_start(problem: ConstrainedProblem, free: Floats, rng: Generator, is_final: bool) -> Start:
-    """Run many starts on a small sample, and the best of them on larger ones."""
-    k, labels = len(free), problem.cheapest_labels(free)
-    count = min(MAX_STARTS, 1 + CENTROIDS_IN_ALL // k)
-    # From `free`, each misplaced row takes a shortest-path search, which may visit every cluster.
-    misplaced = problem.excess(np.bincount(labels, minlength=k), np.zeros(k)).sum()
-    centroids = [free] if misplaced * k <= VISITS_PER_ROW * len(problem) else []
-    centroids += [_stratified(problem.points, k, rng) for _ in range(count)]
-    if k > VISITS_PER_ROW:
-        centroids[max(count, 2) :] = [_apportion(problem, free, labels, rng)]
-    starts = [(start, FlowHints.none(k)) for start in centroids]
-    for sample in problem.subsamples(k):
-        ranked = sorted(in_threads(partial(_rough_run, sample), starts), key=lambda run: run[0])
-        starts = [end for _, end in ranked[: 1 + len(ranked) // FINER]]
-    if len(starts) == 1:
-        return starts[0]
-    runs = in_threads(partial(_rough_run, problem), starts)
-    best = min(range(len(runs)), key=lambda i: runs[i][0])
-    # The final run repeats the winner's, so that the history shows its way through all the rows.
-    return starts[best] if is_final else runs[best][1]
-
-
-def _rough_run(problem: ConstrainedProblem, start: Start) -> tuple[float, Start]:
-    flow = FlowAssigner(problem, start[1])
-    last = lloyd(flow, start[0], ROUGH).last
-    return last.cost, (last.centroids, flow.hints)
-
-
-def _apportion(problem: ConstrainedProblem, free: Floats, labels: Ints, rng: Generator) -> Floats:
-    """Move centroids from where the size limits allow fewer to where they need more.
-
-    Otherwise the first assignment moves rows across the whole map, which takes O(n k) time.
-    """
-    k, sizes = len(free), np.bincount(labels)[labels]
-    # Each row's share of a centroid. Bisect for the factor at which the shares add up to k.
-    low, high, limits = 0.0, float(len(problem)), (1 / problem.max_size, 1 / problem.min_size)
-    values, counts = np.unique(sizes, return_counts=True)
-    for _ in range(40):
-        mid = (low + high) / 2
-        low, high = (mid, high) if (mid / values).clip(*limits) @ counts < k else (low, mid)
-    # Systematic sampling, with the clusters in curve order and the rows of each together.
-    order = np.argsort(np.bincount(labels, np.arange(len(problem)))[labels] / sizes, kind="stable")
-    totals = (high / sizes[order]).clip(*limits).cumsum()
-    rows = order[totals.searchsorted((np.arange(k) + rng.random()) * totals[-1] / k)]
-    is_alone = np.bincount(labels[rows])[labels[rows]] == 1
-    return np.where(is_alone[:, None], free[labels[rows]], problem.points[rows])
-
-
-def _stratified(points: Floats, count: int, rng: Generator) -> Floats:
-    """One row at random from each of `count` equal parts of the curve."""
-    edges = np.arange(count + 1) * len(points) // count
-    return points[rng.integers(edges[:-1], edges[1:])]
+        centroids = np.vstack(
+            [run.last.centroids, starts.stratified(problem.points[rows], count, rng)]
+        )
 
 
 def _fullness(problem: ConstrainedProblem, labels: Ints) -> Floats:

@@ -28,6 +28,7 @@ from kmeans_pg.words import count
 # On the globe, fits stay this fraction inside the radius: more than `ground_distance` can be off.
 MARGIN = 1e-5
 ROUNDING = 1e-12  # Of the cost. Duplicate points can swap clusters forever, for such gains.
+FULL_CLUSTERS = 2000
 
 
 class ConstrainedKMeans(KMeans):
@@ -167,7 +168,9 @@ class ConstrainedKMeans(KMeans):
             else:  # A balance takes at least as many.
                 best = best and self._first_feasible(ks[bisect_left(ks, best.k) :], warm_start)
         else:
-            best = self._first_feasible(ks, warm_start)
+            # To fill thousands of clusters exactly, rows would cross the whole map.
+            spare = max(ks[0] - FULL_CLUSTERS, 0) // 250 if self.constraints.max_weight else 0
+            best = self._first_feasible(ks[min(spare, len(ks) - 1) :], warm_start)
         if best is None:
             raise NoSolutionError.at(f"k up to {highest:,}")
         return best

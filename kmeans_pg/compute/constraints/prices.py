@@ -22,6 +22,8 @@ from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.records import Floats, Ints
 
 ROUNDS = 12
+MANY_ROWS = 1000
+HOPELESS = 0.25  # With so many rows, and this share, across a border, leaving some out is no use.
 NEIGHBOURS = 8
 SWEEPS = 200
 MARGIN = 0.05  # Of the cost of going to the nearest other centroid: more is not sought.
@@ -80,17 +82,20 @@ def _separate(problem: ConstrainedProblem, centroids: Floats, labels: Ints) -> t
     stride = FINER ** int(np.log(max(len(rows) / k / 2, 1)) / np.log(FINER))
     while stride > 1:  # In a sample, far fewer rows must move to put the prices about right.
         hints, stride = fit(rows[::stride])[2], stride // FINER
-    for turn in range(ROUNDS):  # noqa: B007
+    is_exact = True
+    for _ in range(ROUNDS):
         part, rows, hints = fit(rows)
         own, prices = labels[rows], hints.prices
         wanted = part.cheapest_labels(centroids, prices, own, ROUNDING * np.abs(prices).max())
-        if not len(missed := np.flatnonzero(wanted != own)):
+        missed = np.flatnonzero(wanted != own)
+        is_exact &= not len(missed)
+        if not 0 < len(missed) < max(HOPELESS * len(rows), MANY_ROWS):
             break
         # A row that lies deep in another cluster pushes rows across the borders. Leave it out.
         depths = part.paid(missed, own, centroids, prices)
         depths -= part.paid(missed, wanted, centroids, prices)
         rows = np.delete(rows, missed[depths >= np.median(depths)])
-    return _centred(part, centroids, wanted, hints), not turn
+    return _centred(part, centroids, wanted, hints), is_exact
 
 
 def _majorities(problem: ConstrainedProblem, labels: Ints) -> Counts:

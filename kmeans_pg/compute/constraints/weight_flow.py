@@ -94,7 +94,7 @@ class RoundingAssigner(WeightAssigner):
             if len(own := split[(others == cluster) | (labels[split] == cluster)]):
                 row = int(own[masses[own].argmax()])
                 fixed[row] = int(labels[row])
-        # A fixed row stays in the flow with the least mass, and its cluster has that much less room.
+        # A fixed row stays in the flow with a mass of 1. The rest is taken from its cluster.
         rows, masses = list(fixed), masses.copy()
         taken = np.bincount(labels[rows], masses[rows] - 1, k).astype(np.int64)
         masses[rows] = 1

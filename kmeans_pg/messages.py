@@ -124,8 +124,8 @@ NOT_CONVERGED = _warning(
     "It is stored as not converged."
 )
 METRIC_OF_KMEANS = Message("--metric is for k-means. The other algorithms use straight lines.")
-LIMITS_OF_KMEANS = Message(
-    "The limits hold for k-means only. The other algorithms run without them."
+LIMITS_OF_SOME = Message(
+    "The limits hold for {titles} only. The other algorithms run without them."
 )
 FEWEST_CLUSTERS = Message("The fewest clusters found for {limits}: {k}.", _EACH_K)
 LIMITS_NARROW_K = Message("Of {span}, the limits allow {allowed}.")
@@ -144,6 +144,20 @@ RADIUS_BENDS = "the radius keeps some rows out of the cluster on their side of a
 MANY_SPLIT_ROWS = "too many rows would lie outside their own"
 RADIUS_UNIT = "Does --max-radius lack a unit, as in 100km?"
 MOSTLY_ALONE = _warning(f"Most points are alone. {RADIUS_UNIT}")
+
+# Contiguous zones
+
+SAME_K = Message(
+    "k = {k:,} for {title} too, so that the results can be compared.",
+    "Each group has the same k for {title} too, so that the results can be compared.",
+)
+MOST_ZONES = Message("The most zones found for {limits}: {k:,}.", _EACH_K)
+ISLANDS = Message(
+    "Joined {islands} to the nearest neighbour, so a zone may cross that gap: {links}.",
+    "In {groups}, joined islands to their nearest neighbours, so a zone may cross those gaps.",
+)
+_APART = "shapes touch no other, so neighbours come from a triangulation of their centroids."
+SHAPES_APART = Message(f"Most {_APART}", f"In {{groups}}, most {_APART}")
 
 # Density
 

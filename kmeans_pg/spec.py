@@ -102,6 +102,12 @@ class Spec:
     describe: tuple[str, ...] = option(
         (), names, "COLUMNS", "Profile these columns without clustering by them.", of_source=True
     )
+    adjacency: str = option(
+        "queen",
+        one_of("queen", "rook"),
+        "RULE",
+        "Which polygons are neighbours: queen (a corner will do) or rook (a length of border).",
+    )
     weight: str | None = _column("How much each row counts.")
     time: str | None = _column("Each row's date or timestamp, for --within.", starts_over=True)
     by: str | None = _column("Cluster each of this column's groups apart.", starts_over=True)

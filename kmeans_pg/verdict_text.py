@@ -26,6 +26,8 @@ class Standing(NamedTuple):
     is_one_mass: bool  # One cluster has most of the clustered rows.
     uses_time: bool
     has_limits: bool
+    is_contiguous: bool
+    is_in_pieces: bool  # Its zones of polygons are not each connected.
 
     def figure(self, name: str) -> float:
         return self.metrics.get(name) or 0.0
@@ -37,6 +39,8 @@ class Purpose(Enum):
     CHOOSE = auto()
     FIND_DENSE = auto()
     FIND_ZONES = auto()
+    JOIN_PIECES = auto()
+    COST_CONTIGUITY = auto()
     VARY_DENSITY = auto()
     RESAMPLE = auto()
     LOOK = auto()
@@ -63,6 +67,8 @@ _PURPOSES = {
     Purpose.CHOOSE: "let the data choose {}",
     Purpose.FIND_DENSE: "look for dense clusters of any shape",
     Purpose.FIND_ZONES: "compare with zones that hold every row",
+    Purpose.JOIN_PIECES: "get zones that are each in one piece",
+    Purpose.COST_CONTIGUITY: "see what contiguity costs",
     Purpose.VARY_DENSITY: "look for clusters in the sparser areas too",
     Purpose.RESAMPLE: "see whether the clusters survive resampling",
     Purpose.LOOK: "see the results on a map",
@@ -72,7 +78,8 @@ _PURPOSES = {
 def write(decision: Decision, analysis: str | None) -> str:
     """A few sentences. Without an analysis there is no command, and only options are advised."""
     opening = _of_groups if decision.winners else _of_best if decision.best else _of_none
-    sentences = [*opening(decision), *_of_others(decision), *_next(decision.next_step, analysis)]
+    sentences = [*opening(decision), *_of_others(decision), *_of_contiguity(decision)]
+    sentences += _next(decision.next_step, analysis)
     return " ".join(s if s.startswith("k-") else s[0].upper() + s[1:] for s in sentences)
 
 
@@ -176,13 +183,13 @@ def _faults(one: Standing, decision: Decision) -> Iterator[str]:
 
 def _of_others(decision: Decision) -> Iterator[str]:
     """What each of the other results is good for, and what k-means would do in a column's place."""
-    best = decision.best
+    best, limited = decision.best, sum(one.has_limits for one in decision.standings)
     for one in decision.standings:
         if one.is_column and one.metrics.get("kmeans_silhouette") is not None:
             yield _beside_kmeans(one, bool(decision.winners))
-        if one is best or decision.is_too_small:
+        if one is best or one.is_contiguous or decision.is_too_small:
             continue
-        if one.has_limits:
+        if one.has_limits and limited == 1:
             yield (
                 f"Only {one.title} keeps to the limits, so use its "
                 f"{count(one.n_clusters, 'zone')} where they must hold."
@@ -194,6 +201,31 @@ def _of_others(decision: Decision) -> Iterator[str]:
             yield f"{one.title} answers another question: use its zones if every row needs one."
         elif best and not decision.winners and (one.is_real or not one.is_column):
             yield _of_runner_up(one, best, decision)
+
+
+def _of_contiguity(decision: Decision) -> Iterator[str]:
+    """Whether zones are in one piece, and what that costs."""
+    for one in decision.standings:
+        if one.is_in_pieces:
+            pieces = f"{one.figure('n_pieces'):,.0f} pieces"
+            yield f"On the map, the {count(one.n_clusters, 'cluster')} of {one.title} form {pieces}."
+    zones = next((one for one in decision.standings if one.is_contiguous), None)
+    if not zones or zones.n_clusters < 2:
+        return
+    if zones is not decision.best:
+        keep = " and keep to the limits" * zones.has_limits
+        yield (
+            f"Use the {zones.n_clusters:,} zones of {zones.title} where each must be in one "
+            f"piece{keep}."
+        )
+    if "contiguity_cost" not in zones.metrics:
+        return
+    if (cost := zones.metrics["contiguity_cost"]) is None:
+        yield "To see what contiguity costs, give a -k that suits k-means too."
+    elif cost < 0.0005:
+        yield "Contiguity costs nothing here: the zones are as tight as the clusters of k-means."
+    else:
+        yield f"Contiguity costs {cost:.{int(cost < 0.1)}%} more WCSS than k-means has."
 
 
 def _of_zones(one: Standing, best: Standing | None) -> str:

@@ -231,12 +231,14 @@ DECLARE
     attributes float8[];
     in_group text;
     moment timestamp;
+    is_by_place CONSTANT boolean := 'contiguous' = ANY (run.capabilities);
 BEGIN
-    IF NOT run.capabilities && ARRAY['centroids', 'core_points', 'hierarchy'] THEN
+    IF NOT run.capabilities && ARRAY['centroids', 'core_points', 'hierarchy', 'contiguous'] THEN
         RAISE feature_not_supported USING HINT = 'Use one that is fitted, such as kmeans.',
             MESSAGE = format('%s cannot label new points', algorithm);
     END IF;
     FOR i IN 0..jsonb_array_length(run.spec -> 'features') - 1 LOOP
+        EXIT WHEN is_by_place;
         name := run.spec -> 'features' ->> i;
         IF NOT coalesce(features ? name, false) THEN
             RAISE invalid_parameter_value USING
@@ -281,6 +283,8 @@ BEGIN
         RETURN NULL;
     ELSIF 'core_points' = ANY (run.capabilities) THEN
         RETURN kmeans_store.nearest_core(run, geom, place, attributes, in_group, moment);
+    ELSIF is_by_place THEN
+        RETURN kmeans_store.nearest_area(run, geom, place, in_group);
     ELSIF 'hierarchy' = ANY (run.capabilities) THEN
         RETURN kmeans_store.nearest_member(run, place, attributes, in_group);
     END IF;
@@ -291,6 +295,7 @@ END $$;
 COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, jsonb) IS
     'The cluster of a new geometry: that of the nearest centroid (with its price, under limits), '
     'for DBSCAN of the nearest core point or shape within eps, and for HDBSCAN of the nearest point. '
+    'For contiguous zones it is the zone that the geometry lies in or is nearest to. '
     'Pass any --features, --by and --time column in features, and under a limit on size any --weight. '
     'NULL is noise, a point '
     'beyond --max-radius or of an unknown group, a geometry or feature that is missing, a '

@@ -6,6 +6,7 @@ The command line imports these to list their options, so they load `compute` onl
 from typing import Any
 
 from kmeans_pg.algorithms.column import Column
+from kmeans_pg.algorithms.contiguous import Contiguous
 from kmeans_pg.algorithms.dbscan import DBSCAN
 from kmeans_pg.algorithms.hdbscan import HDBSCAN
 from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering
@@ -28,6 +29,7 @@ REGISTERED: dict[str, type[Algorithm]] = {
     "kmeans": KMeans,
     "dbscan": DBSCAN,
     "hdbscan": HDBSCAN,
+    "contiguous": Contiguous,
     "column": Column,
 }
 

@@ -32,6 +32,7 @@ class Capability(StrEnum):
     CORE_POINTS = auto()  # Core points within eps define the clusters, and label new points.
     HIERARCHY = auto()  # Points have a strength, clusters a persistence. The nearest point labels.
     TIME = auto()  # With --time, the rows of a cluster are also close in time.
+    CONTIGUOUS = auto()  # Each cluster is connected on the map. A new row joins the one it lies in.
     # These follow from the rows, whatever the algorithm.
     SHAPES = auto()  # The rows are not all points, and their shapes are stored. Among them are:
     POLYGONS = auto()
@@ -72,6 +73,7 @@ class WarmStart(NamedTuple):
     centroids: Floats | None = None  # (m, d)
     labels: Ints | None = None  # Each row's place among them, or -1.
     metrics: Mapping[str, float | None] = {}  # Those of the previous result, or of its group.
+    settled: Mapping[str, Any] = {}  # What the earlier algorithms of this run have chosen.
 
 
 class Centroids(NamedTuple):
@@ -81,7 +83,6 @@ class Centroids(NamedTuple):
     metric: str = "euclidean"
     converged: bool = True
     has_territories: bool = False  # Location alone, and any prices, decide a cluster.
-    is_warm_started: bool = False
 
     @property
     def final(self) -> Floats:
@@ -101,6 +102,7 @@ class Clustering:
     metrics: dict[str, float | None] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     refit: Refit | None = None  # For --stability.
+    is_warm_started: bool = False
 
     @property
     def n_clusters(self) -> int:

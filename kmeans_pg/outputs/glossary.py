@@ -97,6 +97,9 @@ class Term(NamedTuple):
 TERMS = {
     "n_groups": Term("Groups", number, "Each was clustered apart."),
     "n_clusters": Term("Clusters", number, "Noise is never a cluster."),
+    "n_pieces": Term(
+        "Pieces", number, "The sets of touching polygons that the clusters form on the map."
+    ),
     "noise_share": Term("Noise", share, "The points in no cluster. The scores leave them out."),
     "silhouette_in_groups": Term(
         "Silhouette within groups",
@@ -136,6 +139,9 @@ TERMS = {
     ),
     "wcss": Term(
         "WCSS", squares, "The sum of squared distances to the centroids. Lower is tighter."
+    ),
+    "contiguity_cost": Term(
+        "  cost of contiguity", share, "How much higher the WCSS is than that of k-means."
     ),
     "calinski_harabasz": Term(
         "Calinski-Harabasz",

@@ -41,6 +41,8 @@ def compare(inputs: Inputs, fits: dict[str, Fit], results: dict[str, Result]) ->
                 "n_points": counts,
             }
         )
+        if Capability.CONTIGUOUS in one.capabilities and Capability.CENTROIDS in other.capabilities:
+            one.metrics["contiguity_cost"] = _contiguity_cost(one, other)
         # Dropping noise flatters an algorithm, so the other is also scored on the points it kept.
         if (
             Capability.CENTROIDS in one.capabilities
@@ -49,6 +51,17 @@ def compare(inputs: Inputs, fits: dict[str, Fit], results: dict[str, Result]) ->
             found = fits[name].whole
             fair = scores_of(inputs, found, _without_noise(found, fits[other_name].whole)).overall
             one.metrics.update({f"{m}_on_{other_name}_points": fair[m] for m in _FAIR_METRICS})
+
+
+def _contiguity_cost(zones: Result, free: Result) -> float | None:
+    """The share by which the WCSS is higher. None unless each group has as many clusters."""
+    groups = [
+        sorted(one.clusters.group_name or [""] * len(one.clusters.size)) for one in (zones, free)
+    ]
+    own, least = zones.metrics["wcss"] or 0.0, free.metrics["wcss"]
+    if groups[0] != groups[1] or (own and not least):
+        return None
+    return own / least - 1 if least else 0.0
 
 
 def _without_noise(found: Clustering, other: Clustering) -> Ints:

@@ -79,6 +79,7 @@ def join(inputs: Inputs, parts: list[Clustering]) -> Clustering:
         chosen=_shared([part.chosen for part in parts]),
         metrics=_shared([part.metrics for part in parts]) | {"n_groups": len(parts)},
         findings=messages.merge_groups({n: p.findings for n, p in zip(names, parts, strict=True)}),
+        is_warm_started=any(part.is_warm_started for part in parts),
     )
 
 
@@ -101,5 +102,4 @@ def _join_centroids(parts: list[Centroids]) -> Centroids:
         History(steps, *arrays),
         parts[0].metric,
         converged=all(part.converged for part in parts),
-        is_warm_started=any(part.is_warm_started for part in parts),
     )

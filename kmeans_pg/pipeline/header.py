@@ -17,7 +17,7 @@ def describe(
 ) -> dict[str, Any]:
     """The fields of `Header` that follow from the rows and the results."""
     spec = inputs.spec.json()
-    for fit in fits.values():
+    for fit in reversed(fits.values()):  # Of two values, the first algorithm's is kept.
         spec |= fit.whole.chosen
     libraries = {name: sys.modules[name].__version__ for name in ("numpy", "numba", "shapely")}
     return {

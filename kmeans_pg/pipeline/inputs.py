@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from kmeans_pg import messages
+from kmeans_pg import compute, messages
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.coordinates.outliers import find_outliers
 from kmeans_pg.compute.index import Index
@@ -51,6 +51,13 @@ class Inputs:
     def active(self) -> Index:
         """The rows, in only those coordinates that count."""
         return self.index.of(self.transform.active(self.points))
+
+    @cached_property
+    def neighbours(self) -> "compute.neighbours.Neighbours":
+        rows, rook = self.rows, self.spec.adjacency == "rook"
+        return compute.neighbours.Neighbours(
+            rows.locations, rows.shapes, geodesic=self.transform.geodesic, rook=rook
+        )
 
     @cached_property
     def inliers(self) -> "Inputs":

@@ -12,7 +12,7 @@ from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.kmeans import History
 from kmeans_pg.compute.runtime.threads import in_chunks, side_by_side
 from kmeans_pg.compute.scores.stability import Stability, stability
-from kmeans_pg.pipeline import groups, lineage, validity, zone_shapes
+from kmeans_pg.pipeline import groups, lineage, pieces, validity, zone_shapes
 from kmeans_pg.pipeline.comparison import compare, scores_of
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
@@ -98,6 +98,7 @@ def _result(inputs: Inputs, fit: Fit, before: PreviousResult | None, next_id: in
     )
     metrics = scores.overall | found.metrics | _extremes(clusters)
     metrics |= validity.join(inputs, [group.validity for group in of_groups])
+    metrics |= pieces.join([group.validity for group in of_groups])
     if stable:
         metrics["stability"] = stable.adjusted_rand
     if before:
@@ -112,6 +113,7 @@ def _score_group(
 ) -> _GroupScores:
     spec, stable = group.spec, None
     valid = validity.measure(algorithm, group, found, len(group.rows) / all_rows)
+    valid |= pieces.measure(group, found.labels)
     if spec.stability and found.refit:
         stable = stability(group.index, found.labels, found.refit, spec.stability, spec.seed)
     if not group.is_group:  # Its scores are those of the whole.

@@ -103,6 +103,10 @@ class _Judge:
             is_one_mass=not divides and largest > ONE_MASS,
             uses_time=self.uses_time,
             has_limits=self.has_limits,
+            is_contiguous=Capability.CONTIGUOUS in self.algorithm.capabilities,
+            # Where most shapes touch no other, pieces mean nothing.
+            is_in_pieces=Capability.CENTROIDS in self.algorithm.capabilities
+            and k < figure("n_pieces") < 0.9 * rows,
         )
 
 
@@ -110,6 +114,7 @@ def _best(standings: list[Standing]) -> Standing | None:
     """Of the real results: one that does what was asked, is readable, and separates best."""
     real = [one for one in standings if one.is_real]
     real = [one for one in real if one.uses_time or one.has_limits] or real
+    real = [one for one in real if one.is_contiguous] or real
     real = [one for one in real if not one.is_dust] or real
     real = [one for one in real if not one.is_one_mass] or real
     # Noise flatters every score, so of the dense results, that with the least comes first.
@@ -181,7 +186,7 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
         # Zones that were asked for are no fault, if another result has the real clusters.
         if (
             is_poor
-            and not one.has_limits
+            and not (one.has_limits or one.is_contiguous)
             and not (one.divides and best)
             and (given := _given(spec, one))
         ):
@@ -190,7 +195,11 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
                 Purpose.CHOOSE, arguments, " and ".join(flag(n).lstrip("-") for n in given)
             )
     wanted = []
-    if all(one.divides for one in standings):
+    if any(one.is_contiguous for one in standings):  # Zones were asked for, and no other kind.
+        wanted.append((Capability.CENTROIDS, Purpose.COST_CONTIGUITY))
+    elif any(one.is_in_pieces for one in standings) and not (best and not best.divides):
+        wanted.append((Capability.CONTIGUOUS, Purpose.JOIN_PIECES))
+    elif all(one.divides for one in standings):
         wanted += [
             (Capability.CORE_POINTS, Purpose.FIND_DENSE),
             (Capability.HIERARCHY, Purpose.FIND_DENSE),

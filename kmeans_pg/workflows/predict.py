@@ -18,7 +18,12 @@ from kmeans_pg.store import catalog, predictions, relation, settings, source, st
 from kmeans_pg.store.connection import transaction
 from kmeans_pg.store.user_queries import reading
 
-_PREDICTING = {Capability.CENTROIDS, Capability.CORE_POINTS, Capability.HIERARCHY}
+_PREDICTING = {
+    Capability.CENTROIDS,
+    Capability.CORE_POINTS,
+    Capability.HIERARCHY,
+    Capability.CONTIGUOUS,
+}
 
 
 def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dict[str, int | None]:
@@ -50,7 +55,8 @@ def predict(engine: Engine, ref: Ref, rows_of: Options, into: str | None) -> dic
 
 def _read(engine: Engine, version: Header, algorithm: str, rows_of: Options) -> Snapshot:
     """The rows to label, in the version's space."""
-    needed = ["space", "features", "by"]
+    needed = ["space", "by"]
+    needed += ["features"] * (Capability.CONTIGUOUS not in version.capabilities[algorithm])
     needed += ["time", "within"] * (Capability.TIME in version.capabilities[algorithm])
     spec = Spec.parse(rows_of | {name: version.spec[name] for name in needed})
     with reading(engine) as (connection, ask):
@@ -111,7 +117,8 @@ def _models(connection: Connection, version: Header, algorithm: str) -> dict[str
     if Capability.CENTROIDS in can:
         whole = whole._replace(prices=_prices(connection, version, algorithm))
     else:
-        whole, of_group = _fitted_points(connection, version, algorithm)
+        read = _fitted_areas if Capability.CONTIGUOUS in can else _fitted_points
+        whole, of_group = read(connection, version, algorithm)
         group_of = np.zeros(ids.max(initial=0) + 2, groups.dtype)  # The last entry is for noise.
         group_of[ids] = groups
         groups = group_of[of_group]
@@ -156,6 +163,14 @@ def _fitted_points(connection: Connection, version: Header, algorithm: str) -> t
     return Model(transform, points, ids[used], {}, rows.times, radii, shapes=rows.shapes), of_group[
         used
     ]
+
+
+def _fitted_areas(connection: Connection, version: Header, algorithm: str) -> tuple[Model, Ints]:
+    """All rows, with their locations as their points; and their clusters."""
+    rows = stored.snapshot(connection, version, "shapes")
+    ids = stored.cluster_ids(connection, version, algorithm)
+    ground = FeatureTransform(version.frame["geodesic"])
+    return Model(ground, ground.embed(rows.locations), ids, {}, shapes=rows.shapes), ids
 
 
 def _label(models: dict[str, Model], version: Header, algorithm: str, rows: Snapshot) -> Ints:

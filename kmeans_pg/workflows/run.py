@@ -108,7 +108,7 @@ def _start_numba() -> None:
 def _history(plan: Plan, fits: "dict[str, Fit]", notes: list[str]) -> dict[str, Any]:
     """What a version says of how it came about."""
     previous = plan.current and plan.current.number
-    is_warm = any(f.whole.centroids and f.whole.centroids.is_warm_started for f in fits.values())
+    is_warm = any(fit.whole.is_warm_started for fit in fits.values())
     return {
         "options": plan.options,
         "settings": plan.settings,

@@ -12,19 +12,29 @@ import os
 import resource
 import sys
 import tempfile
-import time
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import geopandas
 import numpy as np
+import psycopg
+import pygeoda
 import shapely
 from harness import data, header, row, stations
+from scipy.sparse import csr_array
+from sklearn.cluster import AgglomerativeClustering
+from whole_runs import python
 
+import kmeans_pg
+from kmeans_pg.compute import zones
+from kmeans_pg.compute.constraints import Constraints
+from kmeans_pg.compute.index import Index
+from kmeans_pg.compute.kmeans import FitOptions
 from kmeans_pg.compute.neighbours import Neighbours, components
+from tests.servers import new_database, running_server
 
-PATIENCE = 75
+PATIENCE = 60
 FOLDER = Path(os.environ.get("KMEANS_PG_PEERS") or tempfile.mkdtemp())
 FILES = {  # The file, the population and the attributes.
     "Chicago": "chicago-community-areas.zip Pop2014 PerCInc14 Pov200P Under18P Over65P VlntCrRt",
@@ -34,17 +44,17 @@ FILES = {  # The file, the population and the attributes.
 KS = {
     "Chicago": (5, 10, 20),
     "France": (5, 10, 20),
-    "counties": (5, 10, 50, 200),
-    "generated 2,500": (20,),
-    "Texas stations": (10,),
+    "counties": (5, 50, 200),
+    "generated 1,000": (5, 20),
+    "Texas stations": (20,),
     "generated 100,000": (5, 50, 200),
-    "stations 100,000": (5, 50, 200),
+    "stations 100,000": (5, 200),
 }
 MIN_WEIGHTS = {
     "Chicago": (250_000,),
     "France": (3236,),
     "counties": (1_000_000, 5_000_000, 20_000_000),
-    "generated 2,500": (100,),
+    "generated 1,000": (50,),
 }
 
 
@@ -54,13 +64,20 @@ class Areas(NamedTuple):
     people: np.ndarray
     pairs: np.ndarray
 
-    def wcss(self, labels):
-        means = [np.bincount(labels, column) / np.bincount(labels) for column in self.values.T]
-        return float(np.square(self.values - np.transpose(means)[labels]).sum())
+    def wcss(self, labels, weights=None):
+        weights = np.ones(len(labels)) if weights is None else weights
+        sums = [np.bincount(labels, weights * column) for column in self.values.T]
+        means = np.transpose(sums / np.bincount(labels, weights))
+        return float(weights @ np.square(self.values - means[labels]).sum(axis=1))
 
     def is_contiguous(self, labels):
         inside = self.pairs[np.equal(*labels[self.pairs.T])]
         return components(inside, len(labels)).max() == labels.max()
+
+
+def cpu_seconds():
+    """`time.process_time` counts in whole ticks once a process has a limit on CPU time."""
+    return sum(resource.getrusage(resource.RUSAGE_SELF)[:2])
 
 
 def voronoi(points):
@@ -108,10 +125,6 @@ def areas(name):
 
 def _peer(name, method, number, file):
     """In a process of its own. AZP is given REDCAP's result as its start, and also its time."""
-    import pygeoda
-    from scipy.sparse import csr_array
-    from sklearn.cluster import AgglomerativeClustering
-
     resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
     resource.setrlimit(resource.RLIMIT_AS, (6 << 30, 6 << 30))
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
@@ -138,9 +151,9 @@ def _peer(name, method, number, file):
             "Clusters": AgglomerativeClustering(number, connectivity=matrix).fit_predict(own.values)
         },
     }[method]
-    began = time.process_time()
+    began = cpu_seconds()
     labels = np.unique(run()["Clusters"], return_inverse=True)[1]
-    file.write_text(json.dumps([before + time.process_time() - began, labels.tolist()]))
+    file.write_text(json.dumps([before + cpu_seconds() - began, labels.tolist()]))
 
 
 def peer(name, method, number):
@@ -172,3 +185,88 @@ def peers(name, k):
         for method, one in found.items()
         if one and one[1].max() == k - 1 and areas(name).is_contiguous(one[1])
     }
+
+
+def ours(name, k, min_weight=None):
+    """The seconds, as the best of two, and the labels."""
+    own, times = areas(name), []
+    given = zones.Areas(np.arange(len(own.values), dtype=np.int32), own.pairs, own.values.shape[1])
+    for _ in range(2):
+        began = cpu_seconds()
+        index = Index(own.values, own.people if min_weight else None)
+        fit = zones.Zoning(index, FitOptions(), given, Constraints(min_weight=min_weight)).fit(k)
+        times.append(cpu_seconds() - began)
+    assert own.is_contiguous(fit.labels)
+    return min(times), fit.labels
+
+
+def wcss():
+    header(
+        *("Areas", "k", "Seconds", "Explained", "Best peer", "Its seconds", "It explains"),
+        *("WCSS beside it", "Times as fast", "Peers that finished"),
+    )
+    for name, ks in KS.items():
+        own = areas(name)
+        for k in ks:
+            found, (seconds, labels) = peers(name, k), ours(name, k)
+            best = min(found, key=lambda one: (own.wcss(found[one][1]), found[one][0]))
+            slow, theirs, mine = found[best][0], own.wcss(found[best][1]), own.wcss(labels)
+            row(
+                *(name, k, seconds, 1 - mine / own.values.size, best, slow),
+                *(1 - theirs / own.values.size, f"{mine / theirs - 1:+.1%}", slow / seconds),
+                ", ".join(found),
+            )
+
+
+def max_p():
+    """The weight counts in our WCSS and not in pygeoda's, so both kinds are shown."""
+    header(
+        *("Areas", "Least weight", "Zones", "pygeoda's", "Seconds", "pygeoda's", "Times as fast"),
+        *("At its number: WCSS", "Weighted WCSS"),
+    )
+    for name, minima in MIN_WEIGHTS.items():
+        own = areas(name)
+        for least in minima:
+            seconds, labels = ours(name, None, least)
+            assert np.bincount(labels, own.people).min() >= least
+            if not (found := peer(name, "max-p", least)):
+                row(name, f"{least:,}", labels.max() + 1, "none", seconds, *[""] * 4)
+                continue
+            slow, theirs = found
+            same = (
+                labels
+                if labels.max() == theirs.max()
+                else ours(name, int(theirs.max()) + 1, least)[1]
+            )
+            changes = [own.wcss(same, w) / own.wcss(theirs, w) - 1 for w in (None, own.people)]
+            row(
+                *(name, f"{least:,}", labels.max() + 1, theirs.max() + 1, seconds, slow),
+                *(slow / seconds, *(f"{change:+.1%}" for change in changes)),
+            )
+
+
+def scale():
+    """`run --algorithms contiguous -k 50` with four features, as a process."""
+    header("Areas", "Seconds", "GB")
+    with running_server() as server, new_database(server) as url:
+        with kmeans_pg.connect(url) as db:
+            db.init()
+        for turn, n in enumerate((10_000, 10_000, 100_000)):  # The first may compile.
+            shapes, values, _ = generated(n)
+            with psycopg.connect(url) as connection:
+                connection.execute(
+                    f"""CREATE TABLE cells_{turn} AS
+                        SELECT id, ST_GeomFromWKB(wkb, 4326) AS geom, a, b, c, d
+                        FROM unnest(%b::bytea[], %b::float8[], %b::float8[], %b::float8[],
+                                    %b::float8[]) WITH ORDINALITY AS given(wkb, a, b, c, d, id)""",
+                    [shapely.to_wkb(shapes).tolist(), *values.T.tolist()],
+                )
+            run = "-m", "kmeans_pg", "--db", url, "run", f"a{turn}", "--from", f"cells_{turn}"
+            took = python(*run, "--algorithms", "contiguous", "--features", "a,b,c,d", "-k", 50)
+            if turn:
+                row(f"{n:,}", *took)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("scale", "wcss", "max_p"):
+        {"wcss": wcss, "max_p": max_p, "scale": scale}[part]()

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Contiguous(Partitioning):
     title = "contiguous clustering"
-    capabilities = (Capability.CONTIGUOUS,)
+    capabilities = Capability.CONTIGUOUS, Capability.ZONES
 
     @property
     def seeks_most(self) -> bool:

@@ -33,6 +33,7 @@ class Capability(StrEnum):
     HIERARCHY = auto()  # Points have a strength, clusters a persistence. The nearest point labels.
     TIME = auto()  # With --time, the rows of a cluster are also close in time.
     CONTIGUOUS = auto()  # Each cluster is connected on the map. A new row joins the one it lies in.
+    ZONES = auto()  # Each cluster of points has the part of the map that is nearest to them.
     # These follow from the rows, whatever the algorithm.
     SHAPES = auto()  # The rows are not all points, and their shapes are stored. Among them are:
     POLYGONS = auto()

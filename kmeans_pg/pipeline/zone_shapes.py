@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import shapely
 
-from kmeans_pg.algorithms.interface import Capability
+from kmeans_pg.algorithms.interface import Capability, Clustering
 from kmeans_pg.compute.shapes.cleaning import single_parts
 from kmeans_pg.pipeline.fitting import Fit
 from kmeans_pg.pipeline.inputs import Inputs
@@ -20,13 +21,22 @@ class Zones(NamedTuple):
 
 
 def zones(inputs: Inputs, fit: Fit) -> Zones:
-    """Shapes are dissolved by cluster."""
+    """Shapes are dissolved by cluster. Points have zones only if the algorithm says so."""
     found, shapes = fit.whole, inputs.rows.shapes
+    if shapes is None and Capability.ZONES in fit.algorithm.capabilities:
+        return Zones(zone=np.concatenate(list(map(_of_points, inputs.groups, fit.parts))))
     if shapes is None:
         return Zones()
     from kmeans_pg.compute.shapes.dissolve import dissolve
 
     return Zones(_kinds(shapes), *dissolve(shapes, found.labels, found.n_clusters))
+
+
+def _of_points(group: Inputs, found: Clustering) -> Shapes:
+    from kmeans_pg.compute.maps.cells import dissolved_cells
+
+    geodesic = group.transform.geodesic
+    return dissolved_cells(group.rows.locations, found.labels, found.n_clusters, geodesic)
 
 
 def _kinds(shapes: Shapes) -> tuple[Capability, ...]:

@@ -12,7 +12,7 @@ _CORNERS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 _LONGEST_STEP, _MOST_STEPS = np.radians(1), 1000
 
 
-def nearest_areas(locations: Floats, labels: Ints, m: int, geodesic: bool) -> Shapes:
+def dissolved_cells(locations: Floats, labels: Ints, m: int, geodesic: bool) -> Shapes:
     """A MultiPolygon for each of m clusters: its points' Voronoi cells, on the plane or a sphere.
 
     Only the edges between clusters are drawn. Each joins the centres of two Delaunay triangles.

@@ -155,15 +155,22 @@ def names(value: object) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text(part) for part in parts if part.strip()))
 
 
-def one_of(*choices: str) -> Reader:
-    def read(value: object) -> str:
-        if str(value).lower() not in choices:
+@dataclass(frozen=True)
+class OneOf:
+    """A reader whose choices a form can list."""
+
+    choices: tuple[str, ...]
+
+    def __call__(self, value: object) -> str:
+        if str(value).lower() not in (choices := self.choices):
             meant = closest(str(value), choices)
             hint = f'Did you mean "{meant}"?' if meant else ""
             raise ValueError(f"{', '.join(choices[:-1])} or {choices[-1]}", hint)
         return str(value).lower()
 
-    return read
+
+def one_of(*choices: str) -> Reader:
+    return OneOf(choices)
 
 
 def _float(value: object) -> float:

@@ -2,14 +2,13 @@
 
 from datetime import datetime
 
-from psycopg.sql import SQL, Identifier
+from psycopg.rows import dict_row
+from psycopg.sql import SQL
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 from sqlalchemy import Connection
 
-from kmeans_pg.algorithms import Capability
 from kmeans_pg.errors import DataError
-from kmeans_pg.options import duration
 from kmeans_pg.records import Floats, Header, Layer, LegendEntry
 from kmeans_pg.store import packed_fetch, reporting, stored, tables
 from kmeans_pg.store.connection import driver
@@ -17,11 +16,7 @@ from kmeans_pg.store.user_queries import directly
 
 MOST_SAMPLED = 20_000
 
-_LAYERS = """
-    SELECT name, kind, CASE WHEN k.geometry_type = 'Geometry' THEN kmeans_store.shape_type(%s)
-                            ELSE l.geometry_type END, srid
-    FROM kmeans.layers AS l JOIN kmeans_store.layer_kinds AS k USING (kind)
-    WHERE analysis = %s AND algorithm = %s ORDER BY kind <> 'points', kind"""
+_LAYERS = "SELECT * FROM kmeans_store.layers_of(kmeans_store.find_run(%s, %s, %s), %s)"
 _CRS = """
     SELECT CASE auth_name WHEN 'EPSG' THEN 'EPSG:' || auth_srid
            ELSE coalesce(nullif(srtext, ''), proj4text) END
@@ -46,48 +41,14 @@ def of_result(
     connection: Connection, version: Header, algorithm: str, *, following: bool = False
 ) -> list[Layer]:
     """The layers of one result: those that stay on it, or those that follow the current version."""
-    query = driver(connection).execute
     crs = crs_of(connection, version.srid)
     rows = stored.rows(
         connection, version, tables.clusters, *LegendEntry._fields, algorithm=algorithm
     )
     clusters = [LegendEntry(**row) for row in reporting.named(connection, version, algorithm, rows)]
-    this_result = SQL("analysis = {} AND version = {} AND algorithm = {}").format(
-        version.analysis, version.number, algorithm
-    )
-    unused = set() if version.spec["time"] else {"time", "first_time", "last_time"}
-    if Capability.HIERARCHY not in version.capabilities[algorithm]:
-        unused |= {"strength", "persistence"}
-    within = version.spec["within"] and duration(version.spec["within"]).microseconds / 1e6
-    found = []
-    listed = query(
-        _LAYERS, [version.capabilities[algorithm], version.analysis, algorithm]
-    ).fetchall()
-    for name, kind, geometry_type, srid in listed:
-        relation = every_version = Identifier("kmeans", f"map_{kind}")
-        if following:
-            relation = Identifier("kmeans_layers", name)
-        elif (kind, srid) == ("points", version.srid):  # Only this view has the spatial index.
-            relation = Identifier("kmeans_layers", f"{version.analysis}_point_versions")
-        first = query(SQL("SELECT * FROM {} WHERE {} LIMIT 1").format(every_version, this_result))
-        layer = Layer(
-            name=name,
-            algorithm=algorithm,
-            capabilities=version.capabilities[algorithm],
-            kind=kind,
-            geometry_type=geometry_type,
-            srid=version.srid,
-            crs=crs,
-            geodesic=version.spec["space"] == "geodesic",
-            relation=relation.as_string(),
-            filter="" if following else this_result.as_string(),
-            columns=[c.name for c in first.description or () if c.name not in unused],
-            is_empty=not first.rowcount,
-            within=within,
-            clusters=clusters,
-        )
-        found.append(layer)
-    return found
+    with driver(connection).cursor(row_factory=dict_row) as cursor:
+        cursor.execute(_LAYERS, [version.analysis, version.number, algorithm, following])
+        return [Layer(**row, crs=crs, clusters=clusters) for row in cursor]
 
 
 def crs_of(connection: Connection, srid: int) -> str | None:

@@ -1,10 +1,11 @@
 """The few shapes of XML from which QGIS's files are made."""
 
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from xml.etree.ElementTree import Element, indent, tostring
 
-from pyproj import CRS
+if TYPE_CHECKING:  # The QGIS plugin has this module, and no pyproj.
+    from pyproj import CRS
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -32,7 +33,7 @@ def option(value: Any, **name: str) -> Element:
     return tag("Option", type="QString", value=value, **name)
 
 
-def reference_system(crs: CRS | None) -> Element:
+def reference_system(crs: "CRS | None") -> Element:
     if crs is None:
         return tag("spatialrefsys")
     known_as = crs.to_json_dict().get("id")  # Searching PROJ's database for one is slow.

@@ -9,12 +9,18 @@ Source = Callable[[Layer], dict[str, str]]  # Gives a layer's `provider` and `da
 
 
 def database(address: dict[str, str]) -> Source:
-    connection = " ".join(f"{key}={_quoted(value)}" for key, value in address.items())
-    return lambda layer: {
-        "provider": "postgres",
-        "datasource": f"{connection} key='fid' checkPrimaryKeyUnicity='0' srid={layer.srid} "
-        f"type={layer.geometry_type} table={layer.relation} (geom) sql={layer.filter}",
-    }
+    return lambda layer: {"provider": "postgres", "datasource": table(connection(address), layer)}
+
+
+def connection(address: dict[str, str]) -> str:
+    return " ".join(f"{key}={_quoted(value)}" for key, value in address.items())
+
+
+def table(connection: str, layer: Layer) -> str:
+    return (
+        f"{connection} key='fid' checkPrimaryKeyUnicity='0' srid={layer.srid} "
+        f"type={layer.geometry_type} table={layer.relation} (geom) sql={layer.filter}"
+    )
 
 
 def geopackage(file_name: str) -> Source:

@@ -9,6 +9,7 @@ import time
 
 from qgis import core, gui
 from qgis.PyQt.QtCore import QEventLoop, QSize, QTimer, QUrl
+from qgis.PyQt.QtWidgets import QApplication
 
 PROJECT = core.QgsProject.instance
 
@@ -86,6 +87,10 @@ def project(path, image_path, size=(900, 700)):
         "shown": [node.name() for node in nodes if node.isVisible()],
         "base_maps": {n.name(): [n.layer().isValid(), n.isVisible()] for n in beneath},
         "labels": [label.labelText for label in found],
+        "label_fonts": [
+            [label.labelFont.family() == QApplication.font().family(), label.labelFont.bold()]
+            for label in found
+        ],
         "label_offsets": [label_offset(settings, label) for label in found],
     }
 

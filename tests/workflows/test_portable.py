@@ -32,6 +32,7 @@ def test_a_moved_geopackage_opens_and_prints_with_no_database(db, sql, blobs, tm
     assert [layer["valid"] for layer in project["layers"].values()] == [True] * len(counts)
     assert sorted(each["fetched"] for each in project["layers"].values()) == sorted(counts.values())
     assert sorted(project["labels"]) == ["1", "2", ODD]
+    assert project["label_fonts"] == [[True, True]] * 3  # The system's own, in bold.
     assert project["base_maps"].pop("OpenStreetMap") == [True, False]
     assert list(project["base_maps"].values()) == [[True, True]] * 3
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")

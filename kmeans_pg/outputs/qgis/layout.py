@@ -13,8 +13,8 @@ from kmeans_pg.algorithms import title_of
 from kmeans_pg.outputs.qgis import symbols
 from kmeans_pg.outputs.qgis.groups import Group, layer_id
 from kmeans_pg.outputs.qgis.markup import document, literal, option, tag, tree_node
-from kmeans_pg.outputs.qgis.styles import FONT, categories, look
-from kmeans_pg.outputs.qgis.symbols import INK, PAPER, rgba
+from kmeans_pg.outputs.qgis.styles import categories, lettering, look
+from kmeans_pg.outputs.qgis.symbols import INK, PAPER
 from kmeans_pg.outputs.qgis.view import View
 from kmeans_pg.outputs.text import subject
 from kmeans_pg.records import NOISE, Header, Layer
@@ -144,12 +144,11 @@ class _Page:
         )
 
     def scale_bar(self, units: dict[str, object], box: Box) -> Element:
-        text = tag("text-style", fontFamily=FONT, fontSize=7.5, textColor=rgba(INK))
         return self.item(
             "scale bar",
             "Scale bar",
             box,
-            text,
+            tag("text-style", **lettering(7.5)),
             _color("BackgroundColor", PAPER, alpha=200),
             background="true",
             mapUuid=self.uuid("Map"),
@@ -167,7 +166,8 @@ class _Page:
 
 
 def _font(name: str, size: float, bold: bool = False) -> Element:
-    return tag(name, description=f"{FONT},{size:.1f},-1,5,{75 if bold else 50},0,0,0,0,0")
+    """In Qt 5's ten fields, whose weight Qt 6 converts. They need a family; Linux maps this one."""
+    return tag(name, description=f"Arial,{size:.1f},-1,5,{75 if bold else 50},0,0,0,0,0")
 
 
 def _color(name: str, color: str, alpha: int = 255) -> Element:

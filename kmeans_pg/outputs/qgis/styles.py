@@ -7,12 +7,11 @@ from xml.etree.ElementTree import Element
 
 from kmeans_pg.algorithms import Capability
 from kmeans_pg.outputs.qgis import shapes, symbols
-from kmeans_pg.outputs.qgis.markup import document, literal, tag
+from kmeans_pg.outputs.qgis.markup import document, literal, option, tag
 from kmeans_pg.outputs.qgis.symbols import INK, PAPER, Symbol, rgba
 from kmeans_pg.records import NOISE, Layer, LegendEntry
 
 OLDEST_QGIS = "3.22.0"
-FONT = "Sans Serif"
 GREY = "#9e9e9e"
 LEGEND_SIZE = 30  # The largest clusters are listed. The rest are drawn all the same.
 MOST_VECTORS = 20_000  # A PDF holds a layer of more points as an image.
@@ -156,6 +155,12 @@ def _renderer(layer: Layer, symbol: Symbol, cut: bool) -> Element:
     return tag("renderer-v2", listed, drawn, type="categorizedSymbol", attr=key, forceraster=many)
 
 
+def lettering(size: float) -> dict[str, object]:
+    """The attributes of a `text-style`. With no family named, QGIS takes the system's own font."""
+    # Qt 5 and 6 number weights differently, but both take -1 for normal. The default is thin.
+    return {"fontSize": size, "fontWeight": -1, "textColor": rgba(INK)}
+
+
 def _labels(appearance: Look) -> Element:
     prominent = appearance.label != "label"
     text = tag(
@@ -163,10 +168,7 @@ def _labels(appearance: Look) -> Element:
         tag("text-buffer", bufferDraw=True, bufferSize=0.7, bufferColor=rgba(PAPER)),
         fieldName=appearance.label,
         isExpression=True,
-        fontFamily=FONT,
-        fontSize=10 if prominent else 7.5,
-        fontWeight=75 if prominent else 50,
-        textColor=rgba(INK),
+        **lettering(10 if prominent else 7.5),
     )
     # Measured from the point. QGIS takes a symbol on the antimeridian to be as wide as the world.
     around_point = {"placement": 6, "offsetType": 0, "dist": 2.2 if prominent else 1.5}
@@ -179,7 +181,10 @@ def _labels(appearance: Look) -> Element:
         }
     scale = round(appearance.label_within)
     rendering = tag("rendering", drawLabels=True, scaleVisibility=scale > 0, scaleMax=scale)
-    return tag("labeling", tag("settings", text, placement, rendering), type="simple")
+    # No weight is bold in both Qt 5 and 6, and not every font has a style named Bold.
+    bold = {"Bold": {"active": "true", "type": 3, "expression": "true"}} if prominent else {}
+    overrides = tag("dd_properties", option({"type": "collection", "properties": bold}))
+    return tag("labeling", tag("settings", text, placement, rendering, overrides), type="simple")
 
 
 def _tip(layer: Layer) -> str:

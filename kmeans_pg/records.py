@@ -209,6 +209,7 @@ class Header:
     created_at: datetime
     is_current: bool
     pinned: bool
+    held: bool  # It changed more than its schedule allows, and has not been accepted.
     n_points: int
     n_skipped: int
     srid: int
@@ -273,6 +274,31 @@ class LegendEntry(NamedTuple):
     color: str
     size: int
     radius: float
+
+
+class ClusterChanges(NamedTuple):
+    born: int
+    gone: int
+    max_drift: float | None
+
+
+class Changes(NamedTuple):
+    """How a version differs from the `previous` one. The counts are of rows."""
+
+    previous: int
+    added: int
+    removed: int
+    moved: int
+    changed: int  # In another cluster, by any algorithm.
+    share: float  # All those rows, each counted once, over the rows of the previous version.
+    clusters: dict[str, ClusterChanges]  # By algorithm.
+    recommended: str | None
+    recommended_before: str | None
+    verdict_changed: bool
+
+    def json(self) -> dict[str, Any]:
+        clusters = {algorithm: own._asdict() for algorithm, own in self.clusters.items()}
+        return self._asdict() | {"clusters": clusters}
 
 
 class Reuse(NamedTuple):

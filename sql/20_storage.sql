@@ -40,7 +40,7 @@ CREATE OR REPLACE FUNCTION kmeans_store.published_tables() RETURNS SETOF regclas
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT oid FROM pg_class
     WHERE relnamespace = 'kmeans_store'::regnamespace AND relkind IN ('r', 'p')
-      AND NOT relispartition AND relname NOT IN ('pins', 'jobs')
+      AND NOT relispartition AND relname NOT IN ('pins', 'holds', 'jobs')
       AND (relname = 'points' OR EXISTS (SELECT FROM pg_attribute
                                          WHERE attrelid = pg_class.oid AND attname = 'version'));
 END;

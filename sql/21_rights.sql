@@ -47,6 +47,18 @@ BEGIN
     RETURN ARRAY(SELECT analysis FROM kmeans_store.analyses);
 END $$;
 
+CREATE OR REPLACE FUNCTION kmeans_store.check_owner(analysis text, action text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (analysis = ANY (kmeans_store.visible())) IS NOT TRUE THEN
+        RAISE no_data_found USING HINT = 'kmeans.versions lists the analyses.',
+            MESSAGE = format('There is no analysis "%s", or it is not shared with you', analysis);
+    ELSIF NOT kmeans_store.owns(analysis) THEN
+        RAISE insufficient_privilege USING MESSAGE = format(
+            'Only its owner, "%s", may %s %s', kmeans_store.owner_of(analysis), action, analysis);
+    END IF;
+END $$;
+
 DO $$
 DECLARE
     relation regclass;
@@ -55,7 +67,8 @@ DECLARE
 BEGIN
     FOR relation IN SELECT kmeans_store.published_tables()
                     UNION VALUES ('kmeans_store.pins'::regclass), ('kmeans_store.schedules'),
-                                 ('kmeans_store.pools'), ('kmeans_store.names') LOOP
+                                 ('kmeans_store.pools'), ('kmeans_store.names'),
+                                 ('kmeans_store.holds') LOOP
         CALL kmeans_store.set_policy(relation, 'readers', format('FOR SELECT USING (%s)', visible));
         CALL kmeans_store.set_policy(relation, 'inserts', format('FOR INSERT WITH CHECK (%s)', owned));
         CALL kmeans_store.set_policy(relation, 'updates', format('FOR UPDATE USING (%s)', owned));
@@ -88,15 +101,15 @@ BEGIN
         GRANT SELECT ON ALL TABLES IN SCHEMA kmeans TO %1$I;
         GRANT SELECT ON %2$s, kmeans_store.runs, kmeans_store.alembic_version, kmeans_store.analyses,
             kmeans_store.grants, kmeans_store.pins, kmeans_store.schedules, kmeans_store.job_details,
-            kmeans_store.workers, kmeans_store.layers, kmeans_store.layer_kinds, kmeans_store.pools,
-            kmeans_store.names TO %1$I;
+            kmeans_store.options, kmeans_store.layers, kmeans_store.layer_kinds, kmeans_store.pools,
+            kmeans_store.names, kmeans_store.holds TO %1$I;
         GRANT SELECT (id, analysis, spec, fresh, settings, scheduled, submitted_by, submitter, run_as,
                       state, attempts, failures, submitted_at, run_at, started_at, finished_at,
-                      worker, version),
-              INSERT (analysis, spec, fresh, settings, run_as), UPDATE (state, finished_at)
+                      worker, version, awaited),
+              INSERT (analysis, spec, fresh, settings, run_as, awaited), UPDATE (state, finished_at)
             ON kmeans_store.jobs TO %1$I;
         GRANT SELECT, INSERT, UPDATE ON kmeans_store.row_ids TO %1$I;
-        GRANT EXECUTE ON FUNCTION %3$s TO %1$I
+        GRANT EXECUTE ON ROUTINE %3$s, kmeans.run TO %1$I
     $sql$, role, published, kmeans_store.functions());
     IF analyst THEN
         EXECUTE format($sql$
@@ -108,11 +121,11 @@ BEGIN
                 ON kmeans_store.analyses TO %1$I;
             GRANT INSERT (analysis, pool, n_sorted, key_names, key_types), UPDATE (compacted_at)
                 ON kmeans_store.pools TO %1$I;
-            GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins TO %1$I;
-            GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.workers,
-                kmeans_store.names TO %1$I;
+            GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins, kmeans_store.holds TO %1$I;
+            GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.names TO %1$I;
             GRANT INSERT (scheduled), UPDATE (attempts, failures, run_at, started_at, worker,
-                                              progress, error, version) ON kmeans_store.jobs TO %1$I
+                                              progress, error, version, summary, changes)
+                ON kmeans_store.jobs TO %1$I
         $sql$, role, published);
     END IF;
 END $$;

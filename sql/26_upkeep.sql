@@ -144,23 +144,22 @@ BEGIN
     RETURN n;
 END $$;
 
--- Makes the current version quick to query: at once, while autovacuum would come a minute later.
-CREATE OR REPLACE PROCEDURE kmeans_store.index_current(name text)
+-- Makes a version quick to query: at once, while autovacuum would come a minute later.
+CREATE OR REPLACE PROCEDURE kmeans_store.index_version(name text, number integer)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET default_statistics_target = 10
 SET client_min_messages = error SET IntervalStyle = postgres SET lc_monetary = 'C'
 SET DateStyle = ISO SET array_nulls = on AS $$
 DECLARE
-    current CONSTANT kmeans_store.versions := (
-        SELECT v FROM kmeans_store.versions AS v
-        WHERE v.analysis = name AND v.version = kmeans_store.current_number(name));
+    stored CONSTANT kmeans_store.versions := (
+        SELECT v FROM kmeans_store.versions AS v WHERE (v.analysis, v.version) = (name, number));
     own kmeans_store.pools := (
-        SELECT p FROM kmeans_store.pools AS p WHERE (p.analysis, p.pool) = (name, current.pool));
+        SELECT p FROM kmeans_store.pools AS p WHERE (p.analysis, p.pool) = (name, stored.pool));
     parent text;
     added integer := 0;
 BEGIN
-    IF own.n_indexed < coalesce(bit_length(current.members), current.n_points) THEN
+    IF own.n_indexed < coalesce(bit_length(stored.members), stored.n_points) THEN
         -- Keys are read as they were written. Those that their types cannot hold or sort stay text.
-        PERFORM set_config(key, value, true) FROM jsonb_each_text(current.settings)
+        PERFORM set_config(key, value, true) FROM jsonb_each_text(stored.settings)
         WHERE key IN ('IntervalStyle', 'lc_monetary');
         FOR attempt IN 1..3 LOOP
             BEGIN
@@ -177,7 +176,7 @@ BEGIN
         SET (key_names, key_types, n_indexed) = (own.key_names, own.key_types, own.n_indexed + added)
         WHERE (analysis, pool) = (name, own.pool);
     END IF;
-    CALL kmeans_store.index_points(name, current.srid);
+    CALL kmeans_store.index_points(name, stored.srid);
     IF added > own.n_indexed / 10 THEN
         EXECUTE format('ANALYZE (SKIP_LOCKED) %s, %s',
                        kmeans_store.part(name, 'points'), kmeans_store.keys_of(own));

@@ -10,13 +10,8 @@ CREATE OR REPLACE FUNCTION kmeans.name(
 DECLARE
     trimmed CONSTANT text := nullif(btrim(name, E' \t\r\n'), '');
 BEGIN
-    IF (analysis = ANY (kmeans_store.visible())) IS NOT TRUE THEN
-        RAISE no_data_found USING HINT = 'kmeans.versions lists the analyses.',
-            MESSAGE = format('There is no analysis "%s", or it is not shared with you', analysis);
-    ELSIF NOT kmeans_store.owns(analysis) THEN
-        RAISE insufficient_privilege USING MESSAGE = format(
-            'Only its owner, "%s", may name the clusters of %s', kmeans_store.owner_of(analysis), analysis);
-    ELSIF length(trimmed) > 100 OR trimmed ~ '[\x01-\x1f\x7f]' THEN
+    PERFORM kmeans_store.check_owner(analysis, 'name the clusters of');
+    IF length(trimmed) > 100 OR trimmed ~ '[\x01-\x1f\x7f]' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'A name is one line of at most 100 characters, with no control character';
     END IF;

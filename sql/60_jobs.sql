@@ -23,12 +23,21 @@ CALL kmeans_store.set_policy('kmeans_store.jobs', 'workers',
     'FOR UPDATE USING (kmeans_store.is_party(run_as, analysis, submitter))');
 CALL kmeans_store.set_policy('kmeans_store.jobs', 'owners',
     'FOR DELETE USING (kmeans_store.is_party(run_as, analysis, submitter))');
-CALL kmeans_store.set_policy('kmeans_store.workers', 'readers', 'FOR SELECT USING (true)');
-CALL kmeans_store.set_policy('kmeans_store.workers', 'workers', 'USING (kmeans_store.acts_as(role))');
 
 -- A worker holds this advisory lock for as long as it works on the job, so it ends with the worker.
 CREATE OR REPLACE FUNCTION kmeans_store.job_lock(id bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN (x'6b6d'::bigint << 48) + id;
+
+-- And it shares this one with the other workers of its role, for as long as it is connected.
+CREATE OR REPLACE FUNCTION kmeans_store.worker_lock(role text) RETURNS bigint
+LANGUAGE sql STABLE RETURN (x'6b6e'::bigint << 48) + to_regrole(quote_ident(role))::oid::bigint;
+
+CREATE OR REPLACE FUNCTION kmeans_store.held_locks() RETURNS SETOF bigint
+LANGUAGE sql BEGIN ATOMIC
+    SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+    WHERE locktype = 'advisory' AND granted
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
+END;
 
 -- A worker needs the owner's rights, and to SET ROLE to it. From PostgreSQL 16 on, those are apart.
 CREATE OR REPLACE FUNCTION kmeans_store.may_serve(worker text, run_as text) RETURNS boolean
@@ -40,19 +49,30 @@ LANGUAGE sql STABLE RETURN (
 -- The role of each worker that is alive.
 CREATE OR REPLACE FUNCTION kmeans_store.living_workers() RETURNS SETOF text
 LANGUAGE sql STABLE BEGIN ATOMIC
-    SELECT role FROM kmeans_store.workers WHERE seen_at > clock_timestamp() - interval '10 seconds';
+    SELECT rolname::text FROM kmeans_store.held_locks() AS key
+    JOIN pg_roles ON oid::bigint = key & x'ffffffff'::bigint WHERE key >> 32 = x'6b6e0000'::bigint;
 END;
 
 CREATE OR REPLACE FUNCTION kmeans_store.has_worker(run_as text) RETURNS boolean
 LANGUAGE sql STABLE RETURN EXISTS (
     SELECT FROM kmeans_store.living_workers() AS worker WHERE kmeans_store.may_serve(worker, run_as));
 
+CREATE OR REPLACE FUNCTION kmeans.has_worker(analysis text DEFAULT NULL) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN kmeans_store.has_worker(coalesce(kmeans_store.owner_of(analysis), current_user));
+
+COMMENT ON FUNCTION kmeans.has_worker IS
+    'Whether a worker is alive that can run this analysis, or a new one of the caller''s.';
+
 -- An error can quote a value of the source, which a reader who submitted the job may not see. So
--- nobody is granted these two columns, and this view reads them with the administrator's rights.
+-- nobody is granted these columns, and this view reads them with the administrator's rights. A summary
+-- is for those who may still read the versions.
 CREATE OR REPLACE VIEW kmeans_store.job_details WITH (security_barrier) AS
 SELECT id, CASE WHEN is_owner THEN progress END AS progress,
        CASE WHEN is_owner OR error IS NULL THEN error
-            ELSE 'The attempt failed. The owner of the analysis can see why, in kmeans.jobs.' END AS error
+            ELSE 'The attempt failed. The owner of the analysis can see why, in kmeans.jobs.' END AS error,
+       CASE WHEN analysis = ANY ((SELECT kmeans_store.visible())::text[]) THEN summary END AS summary,
+       CASE WHEN analysis = ANY ((SELECT kmeans_store.visible())::text[]) THEN changes END AS changes
 FROM kmeans_store.jobs,
      LATERAL (SELECT has_column_privilege('kmeans_store.jobs'::regclass, 'error', 'SELECT')
                      OR kmeans_store.is_party(run_as, analysis, submitter)) AS caller(is_owner)
@@ -61,18 +81,16 @@ WHERE is_owner OR kmeans_store.is_party(submitted_by, analysis, submitter);
 CREATE OR REPLACE VIEW kmeans.jobs WITH (security_invoker) AS
 SELECT id, analysis, state, details.progress, details.error, version,
        CASE state
-           WHEN 'running' THEN kmeans_store.job_lock(id) IN (
-               SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
-               WHERE locktype = 'advisory' AND granted
-                 AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
-           ELSE kmeans_store.has_worker(run_as) END AS worker_alive,
+           WHEN 'running' THEN kmeans_store.job_lock(id) IN (SELECT kmeans_store.held_locks())
+           ELSE EXISTS (SELECT FROM unnest(ARRAY(SELECT kmeans_store.living_workers())) AS role
+                        WHERE kmeans_store.may_serve(role, run_as)) END AS worker_alive,
        worker, attempts, spec, fresh, scheduled, submitted_by, submitted_at, run_at, started_at,
-       finished_at
+       finished_at, details.summary, details.changes
 FROM kmeans_store.jobs LEFT JOIN kmeans_store.job_details AS details USING (id);
 
 CALL kmeans_store.describe('kmeans.jobs', 'Runs that are queued for a worker, and what came of them.', ARRAY[
     'id', 'What kmeans.submit returned.',
-    'state', 'queued, running, done, unchanged (the rows were the same), failed or cancelled.',
+    'state', 'queued, running, done, held (see kmeans.accept), unchanged (the same rows), failed or cancelled.',
     'progress', 'What the worker is doing. Only the owner of the analysis sees it.',
     'error', 'Why the last attempt failed. Only the owner of the analysis sees the cause.',
     'version', 'The version that it made.',
@@ -86,12 +104,14 @@ CALL kmeans_store.describe('kmeans.jobs', 'Runs that are queued for a worker, an
     'submitted_at', 'When it was queued.',
     'run_at', 'The earliest time of its next attempt.',
     'started_at', 'When its last attempt began.',
-    'finished_at', 'When it ended for good.']);
+    'finished_at', 'When it ended for good.',
+    'summary', 'What changed, in a few sentences.',
+    'changes', 'The numbers of the summary. NULL unless it made a version that follows another.']);
 
 CREATE OR REPLACE VIEW kmeans.schedules WITH (security_invoker) AS
 SELECT analysis, cron, timezone, keep, reload, paused,
        CASE WHEN NOT paused THEN next_run END AS next_run,
-       kmeans_store.has_worker(kmeans_store.owner_of(analysis)) AS worker_alive
+       kmeans_store.has_worker(kmeans_store.owner_of(analysis)) AS worker_alive, hold_above
 FROM kmeans_store.schedules;
 
 CALL kmeans_store.describe('kmeans.schedules', 'When analyses are run again.', ARRAY[
@@ -101,7 +121,8 @@ CALL kmeans_store.describe('kmeans.schedules', 'When analyses are run again.', A
     'reload', 'Whether NOAA''s station list is downloaded first.',
     'paused', 'Whether it is paused.',
     'next_run', 'When it is next due.',
-    'worker_alive', 'Whether a worker is there to serve it.']);
+    'worker_alive', 'Whether a worker is there to serve it.',
+    'hold_above', 'A version that changes more than this share of the rows waits for kmeans.accept.']);
 
 -- The session's settings that decide what a spec means: which tables a filter names, and how values
 -- are read and written. A version keeps them, so that a re-run by anyone reads the same rows.
@@ -117,51 +138,13 @@ RETURN (SELECT jsonb_object_agg(name, current_setting(name)) FROM unnest(ARRAY[
                      ('pg_trgm.word_similarity_threshold', '0.6'),
                      ('pg_trgm.strict_word_similarity_threshold', '0.5')) AS trigrams(name, fallback));
 
-CREATE OR REPLACE FUNCTION kmeans_store.enqueue(analysis text, spec jsonb, settings jsonb)
-RETURNS bigint
+CREATE OR REPLACE FUNCTION kmeans_store.withdraw(job bigint) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-#variable_conflict use_variable
-DECLARE
-    owner CONSTANT text := kmeans_store.owner_of(analysis);
-    shared CONSTANT boolean := (SELECT bool_or(g.may_run) FROM kmeans_store.grants AS g
-                                WHERE g.analysis = analysis);
-    job bigint;
 BEGIN
-    IF (analysis ~ '^[a-z_][a-z0-9_]{0,29}$') IS NOT TRUE THEN
-        RAISE invalid_name USING MESSAGE = format('"%s" cannot name an analysis', analysis),
-            HINT = 'Use up to 30 lower-case letters, digits and underscores, with no digit first.';
-    ELSIF jsonb_typeof(spec) <> 'object' OR jsonb_typeof(spec -> 'fresh') <> 'boolean'
-          OR length(spec::text) > 1000000 THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'The spec is not a JSON object of options',
-            HINT = 'Write it like {"k": 10, "eps": "25km", "fresh": true}, in under 1 MB.';
-    ELSIF owner IS NULL AND spec IS NULL AND NOT EXISTS (
-            SELECT FROM kmeans_store.jobs AS j WHERE j.analysis = analysis AND finished_at IS NULL) THEN
-        RAISE no_data_found USING MESSAGE = format('There is no analysis "%s"', analysis),
-            HINT = 'To make it, give at least one option, such as ''{"k": 10}''.';
-    ELSIF owner IS NULL AND NOT has_table_privilege('kmeans_store.analyses', 'INSERT') THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('Role "%s" may not make analyses', current_user),
-            HINT = format('Whoever set kmeans_pg up can run: kmeans-pg init --analyst %s', current_user);
-    ELSIF owner IS NOT NULL AND NOT kmeans_store.acts_as(owner)
-          AND (shared IS NOT TRUE OR spec IS NOT NULL) THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = format('Only the owner of "%s" may %s', analysis,
-                             CASE WHEN shared THEN 'change its spec' ELSE 'run it' END),
-            HINT = CASE WHEN shared THEN 'Submit it with no spec.' ELSE format(
-                'The owner can run: kmeans-pg grant %s %s --run', analysis, current_user) END;
-    END IF;
-    INSERT INTO kmeans_store.jobs (analysis, spec, fresh, settings, run_as)
-    VALUES (analysis, spec - 'fresh', coalesce((spec -> 'fresh')::boolean, false), settings,
-            coalesce(owner, current_user))
-    RETURNING id INTO job;
-    RETURN job;
+    UPDATE kmeans_store.jobs SET state = 'cancelled', finished_at = clock_timestamp()
+    WHERE id = job AND finished_at IS NULL;
+    RETURN FOUND;
 END $$;
-
-CREATE OR REPLACE FUNCTION kmeans.submit(analysis text, spec jsonb DEFAULT NULL) RETURNS bigint
-LANGUAGE sql RETURN kmeans_store.enqueue(analysis, spec, kmeans_store.settings());
-
-COMMENT ON FUNCTION kmeans.submit IS
-    'Queues a run for a worker, and returns its id in kmeans.jobs. The spec holds the options to change.';
 
 CREATE OR REPLACE FUNCTION kmeans.cancel(job_id bigint) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -170,9 +153,7 @@ BEGIN
         RAISE no_data_found USING MESSAGE = format('There is no job %s, or it is not yours', job_id),
             HINT = 'kmeans.jobs lists the jobs.';
     END IF;
-    UPDATE kmeans_store.jobs SET state = 'cancelled', finished_at = clock_timestamp()
-    WHERE id = job_id AND finished_at IS NULL;
-    RETURN FOUND;
+    RETURN kmeans_store.withdraw(job_id);
 END $$;
 
 COMMENT ON FUNCTION kmeans.cancel IS
@@ -192,3 +173,14 @@ END $$;
 
 CREATE OR REPLACE TRIGGER announce_job AFTER INSERT OR UPDATE OF state ON kmeans_store.jobs
 FOR EACH ROW EXECUTE FUNCTION kmeans_store.announce_job();
+
+-- An idle worker sleeps until the next schedule is due, so it must hear of a change.
+CREATE OR REPLACE FUNCTION kmeans_store.wake_workers() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NOTIFY kmeans_queue;
+    RETURN NULL;
+END $$;
+
+CREATE OR REPLACE TRIGGER wake_workers AFTER INSERT OR UPDATE ON kmeans_store.schedules
+FOR EACH ROW EXECUTE FUNCTION kmeans_store.wake_workers();

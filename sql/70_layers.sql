@@ -215,7 +215,7 @@ BEGIN
     EXECUTE format('SELECT ($1).%I', TG_ARGV[0]) INTO version USING NEW;
     CALL kmeans_store.complete_layers(NEW.analysis, ARRAY[version]);
     IF TG_TABLE_NAME = 'analyses' THEN
-        CALL kmeans_store.index_current(NEW.analysis);
+        CALL kmeans_store.index_version(NEW.analysis, version);
         CALL kmeans_store.index_shapes(NEW.analysis);
         CALL kmeans_store.complete_assignments(NEW.analysis);
     END IF;

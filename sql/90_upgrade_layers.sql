@@ -15,7 +15,7 @@ BEGIN
             CALL kmeans_store.set_up(relation, stored.analysis);
         END LOOP;
         CALL kmeans_store.complete_layers(stored.analysis, stored.numbers);
-        CALL kmeans_store.index_current(stored.analysis);
+        CALL kmeans_store.index_version(stored.analysis, kmeans_store.current_number(stored.analysis));
         CALL kmeans_store.complete_assignments(stored.analysis, anew => true);
     END LOOP;
 END $$;

@@ -26,7 +26,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         regions.regions,
     ],
     "Write out": [outputs.report, outputs.qgis, outputs.export],
-    "Run unattended": [scheduling.schedule, scheduling.worker, scheduling.jobs],
+    "Run unattended": [scheduling.schedule, scheduling.worker, scheduling.jobs, scheduling.accept],
     "Keep and share": [
         version_admin.pin,
         version_admin.rollback,

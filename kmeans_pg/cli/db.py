@@ -27,7 +27,7 @@ def url() -> None:
 @db.command()
 @json_option
 def start() -> None:
-    """Start the database, installing it on first use. It runs until stopped."""
+    """Start the database and its worker, installing it on first use. It runs until stopped."""
     from kmeans_pg import embedded
 
     address, programs = _start(), embedded.programs()
@@ -38,7 +38,7 @@ def start() -> None:
 @db.command()
 @json_option
 def stop() -> None:
-    """Stop the database. The next command that needs it starts it again."""
+    """Stop the database and its worker. The next command that needs them starts them again."""
     from kmeans_pg import embedded
 
     stopped = embedded.stop()
@@ -47,8 +47,9 @@ def stop() -> None:
 
 def _start() -> str:
     from kmeans_pg import embedded
+    from kmeans_pg.workflows import embedded_worker
     from kmeans_pg.workflows.database import Database
 
     with Database(None) as database:
-        _ = database.engine  # Sets the schemas up, so that psql finds them.
+        embedded_worker.wait_for(database.engine)  # So that psql finds the schemas and a worker.
     return embedded.url()

@@ -6,6 +6,7 @@ import click
 
 from kmeans_pg.cli.cluster import dask_option, limit_option
 from kmeans_pg.cli.common import Database, emit, uses_database, wants_json
+from kmeans_pg.options import Share, flag
 
 
 @click.command()
@@ -14,6 +15,11 @@ from kmeans_pg.cli.common import Database, emit, uses_database, wants_json
 @click.option("--timezone", metavar="ZONE", help="Such as America/Chicago.  [default: UTC]")
 @click.option("--keep", type=int, metavar="N", help="Prune to N versions after each new one.")
 @click.option("--reload", is_flag=True, help="Download NOAA's station list before each job.")
+@click.option(
+    "--hold-above",
+    metavar="SHARE",
+    help="Such as 20%. A version that changes more rows waits for `accept`.",
+)
 @click.option("--pause", "action", flag_value="pause", help="Pause the schedule.")
 @click.option("--resume", "action", flag_value="resume", help="Restart it.")
 @click.option("--remove", "action", flag_value="remove", help="Remove it.")
@@ -24,7 +30,8 @@ def schedule(
     """Set, pause or list the times at which analyses run again.
 
     CRON is minute, hour, day, month and weekday, in quotes: "0 3 * * *" is 03:00 each day.
-    With no CRON, the schedules are listed. `kmeans-pg worker` serves them.
+    With no CRON, the schedules are listed. A worker serves them: the embedded database's own,
+    or `kmeans-pg worker`.
     """
     from kmeans_pg.outputs.text import table
 
@@ -34,7 +41,7 @@ def schedule(
     if action and (cron or not name):
         raise click.UsageError(f"--{action} takes NAME and no CRON.")
     if options and not cron:
-        raise click.UsageError(f"--{next(iter(options))} goes with NAME and CRON.")
+        raise click.UsageError(f"{flag(next(iter(options)))} goes with NAME and CRON.")
     if name and action == "remove":
         db.unschedule(name)
         emit({"analysis": name}, f"{name} is no longer scheduled.")
@@ -54,9 +61,27 @@ def schedule(
         "Paused",
         "Next run (local)",
         "Worker",
+        "Hold above",
     ]
-    rows = [list(row.values()) for row in found]
+    shown = (row | {"hold_above": _percent(row["hold_above"])} for row in found)
+    rows = [list(row.values()) for row in shown]
     emit(found, table(head, rows, "<<<><<<<") if found else "Nothing is scheduled.")
+
+
+def _percent(share: float | None) -> str | None:
+    return None if share is None else Share(share).json()
+
+
+@click.command()
+@click.argument("ref")
+@uses_database
+def accept(db: Database, ref: str) -> None:
+    """Make a version current that a schedule has held.
+
+    REF is NAME for the newest held version, or NAME@3. The schedule goes on.
+    """
+    version = db.accept(ref)
+    emit(version.summary(), f"{version.ref} is current.")
 
 
 @click.command()
@@ -104,7 +129,7 @@ def jobs(db: Database, name: str | None, cancel: int | None, limit: int | None) 
             str(job["id"]),
             *(job[key] for key in ("analysis", "state", "submitted_at", "attempts", "version")),
             None if job["finished_at"] else "alive" if job["worker_alive"] else "none",
-            job["progress"] if job["state"] == "running" else job["error"],
+            job["progress"] if job["state"] == "running" else job["error"] or job["summary"],
         )
         for job in found
     ]

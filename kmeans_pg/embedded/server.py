@@ -14,6 +14,7 @@ from kmeans_pg import progress
 from kmeans_pg.embedded import account
 from kmeans_pg.embedded import home as layout
 from kmeans_pg.embedded.install import OTHER_WAYS, ensure_installed
+from kmeans_pg.embedded.worker import Release, Worker
 from kmeans_pg.errors import DatabaseError
 
 NEWEST_MAJOR = "18"
@@ -65,6 +66,10 @@ class Server:
     def url(self) -> str:
         return f"postgresql://postgres@/{DATABASE}?host={self._socket.parent}&port={PORT}"
 
+    @property
+    def worker(self) -> Worker:
+        return Worker(self.files)
+
     def is_running(self) -> bool:
         """Whether the server takes connections. A process id proves nothing after a reboot."""
         try:
@@ -89,8 +94,15 @@ class Server:
                     self._launch(owner)
         return self.url
 
+    def start_worker(self, release: Release) -> None:
+        """Give the running server a worker, unless it has one of this release or a newer one."""
+        if not self.worker.suits(release):
+            with self._in_charge():
+                if not self.worker.suits(release):
+                    self.worker.start(release, self.url, self.files / "alive.lock")
+
     def stop(self) -> bool:
-        """Stop the server, ending its sessions. Returns whether it was running."""
+        """Stop the server and its worker, ending its sessions. Returns whether it was running."""
         if not self.data.exists():
             return False
         with self._in_charge():
@@ -192,6 +204,7 @@ class Server:
 
     def _halt(self) -> bool:
         """End the server's processes, even if its socket is gone. Returns whether it had any."""
+        self.worker.stop()
         if not self._is_listening() and not self._has_processes():
             return False
         deadline = time.monotonic() + PATIENCE

@@ -44,7 +44,7 @@ def version(
     described: list[dict[str, Any]],
 ) -> str:
     """A version: its verdict, its largest clusters, and its algorithms side by side."""
-    marks = [word for word, on in (("current", header.is_current), ("pinned", header.pinned)) if on]
+    marks = _marks(header)
     title = f"{header.ref} ({', '.join(marks)})" if marks else header.ref
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
     features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
@@ -89,6 +89,10 @@ def version(
         lines = (f"{p['algorithm']} and {p['other_algorithm']}: {_agreement(p)}" for p in agreement)
         parts.append("\n".join(map(printable, lines)))
     return "\n\n".join(parts)
+
+
+def _marks(header: Header) -> list[str]:
+    return ["current"] * header.is_current + ["held"] * header.held + ["pinned"] * header.pinned
 
 
 def other_names(header: Header, names: dict[str, dict[int, str]]) -> list[str]:
@@ -178,7 +182,7 @@ def versions(headers: Sequence[Header]) -> str:
     rows = [
         (
             h.ref,
-            " ".join(["current"] * h.is_current + ["pinned"] * h.pinned),
+            " ".join(_marks(h)),
             h.created_at,
             h.n_points,
             value(h, "k"),

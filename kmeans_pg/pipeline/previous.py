@@ -76,6 +76,7 @@ class Previous:
     next_ids: dict[str, int] = field(default_factory=dict)  # By algorithm: the first unused id.
     drift: dict[str, float | None] = field(default_factory=dict)  # Of the rows themselves.
     unchanged: NDArray[np.intp] | None = None  # Where each row stands in that version, or -1.
+    moved: Flags | None = None  # Which rows were there, at another place. None if no row.
 
     def moved_to(self, rows: Snapshot, before: Snapshot) -> "Previous":
         """The same, for other rows than those `before`, which it was made of."""
@@ -86,6 +87,8 @@ class Previous:
         # A row that moves as far as the rows are spread is, for a choice, another row.
         near = stayed.copy()
         near[stayed] = shifts <= before.locations[:: 1 + len(before) // 50_000].std(axis=0).max()
+        moved = stayed.copy()
+        moved[stayed] = (shifts > 0) | (rows.srid != before.srid)
         drift: dict[str, float | None] = {
             "points_added": int((~stayed).sum()),
             "points_removed": len(before) - int(stayed.sum()),
@@ -97,4 +100,4 @@ class Previous:
             )
             for name, result in self.results.items()
         }
-        return Previous(results, self.next_ids, drift, unchanged(rows, before, stood))
+        return Previous(results, self.next_ids, drift, unchanged(rows, before, stood), moved)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, exists, func, select
 from kmeans_pg.errors import DatabaseError, NotFoundError, suggest
 from kmeans_pg.records import Header
 from kmeans_pg.spec import Ref, in_order, stored_spec
-from kmeans_pg.store.tables import analyses, metrics, pins, results, versions
+from kmeans_pg.store.tables import analyses, holds, metrics, pins, results, versions
 
 
 class Analysis(NamedTuple):
@@ -120,6 +120,19 @@ def read_digest(connection: Connection, name: str) -> str | None:
     )
 
 
+def held_with(connection: Connection, current: Header, digest: str, above: float) -> int | None:
+    """The held version that has these rows, and differs from the current one by `above` a share."""
+    query = select(func.max(versions.c.version)).join_from(versions, holds)
+    return connection.scalar(
+        query.where(
+            versions.c.analysis == current.analysis,
+            versions.c.previous == current.number,
+            versions.c.digest == digest,
+            holds.c.share > above,
+        )
+    )
+
+
 def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, float | None]]:
     """{algorithm: {name: value}}."""
     found: dict[str, dict[str, float | None]] = {name: {} for name in version.algorithms}
@@ -139,9 +152,12 @@ def _headers() -> Select[*tuple[Any, ...]]:
     computed = {
         "number": versions.c.version,
         "is_current": versions.c.version == analyses.c.current_version,
-        "pinned": exists().where(
-            pins.c.analysis == versions.c.analysis, pins.c.version == versions.c.version
-        ),
+        **{
+            mark: exists().where(
+                of.analysis == versions.c.analysis, of.version == versions.c.version
+            )
+            for mark, of in (("pinned", pins.c), ("held", holds.c))
+        },
         "capabilities": select(func.jsonb_object_agg(results.c.algorithm, results.c.capabilities))
         .filter_by(analysis=versions.c.analysis, version=versions.c.version)
         .scalar_subquery(),

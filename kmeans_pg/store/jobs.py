@@ -1,31 +1,22 @@
-"""The queue of jobs, and the workers that serve it."""
+"""The queue of jobs."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, select, text, update
-from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy import ColumnElement, Connection, Engine, exists, func, select, text, update
 
 from kmeans_pg.options import Options
 from kmeans_pg.records import Header
 from kmeans_pg.store import schema
-from kmeans_pg.store.connection import driver, transaction, translated_errors
-from kmeans_pg.store.tables import jobs, workers
+from kmeans_pg.store.connection import driver, transaction
+from kmeans_pg.store.presence import lasting
+from kmeans_pg.store.tables import jobs
 
 _NOW = func.clock_timestamp()
 _IS_DUE = jobs.c.finished_at.is_(None) & (jobs.c.run_at <= _NOW)
-
-# No timeout may end a hold, but a machine that falls silent loses it within a minute.
-_HOLD_SETTINGS = """
-SELECT set_config(name, value, true)
-FROM (VALUES ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'),
-             ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'),
-             ('tcp_keepalives_count', '3')) AS wanted(name, value)
-WHERE current_setting(name, true) IS NOT NULL
-"""
 
 
 class Job(NamedTuple):
@@ -42,6 +33,7 @@ class Job(NamedTuple):
     run_as: str
     attempts: int
     failures: int
+    awaited: bool
 
 
 def submit(connection: Connection, name: str, spec: Options | None) -> int:
@@ -79,7 +71,7 @@ def claim(engine: Engine, worker: str) -> Iterator[Job | None]:
     transaction reads no table, or an upgrade would wait for it, and the job for the upgrade.
     """
     if candidates := _candidates(engine):
-        with transaction(engine, first=_HOLD_SETTINGS) as hold:
+        with transaction(engine, first=lasting(local=True)) as hold:
             for id_ in candidates:
                 if _try_lock(hold, id_) and (job := _start(engine, id_, worker)):
                     yield job
@@ -111,6 +103,17 @@ def out_of_reach(connection: Connection) -> list[str]:
     """The owners, quoted for SQL, of the waiting jobs that this role sees but may not serve."""
     owners = select(func.quote_ident(jobs.c.run_as)).distinct()
     return sorted(connection.scalars(owners.where(_IS_DUE, ~may_serve(jobs.c.run_as))))
+
+
+def next_due(connection: Connection) -> timedelta | None:
+    """How long until a job that this role may serve is due. One under way was due in the past."""
+    unfinished = select(func.min(jobs.c.run_at) - _NOW).where(jobs.c.finished_at.is_(None))
+    return connection.scalar(unfinished.where(may_serve(jobs.c.run_as)))
+
+
+def has_worker(connection: Connection) -> bool:
+    """Whether a worker is alive that serves this role."""
+    return bool(connection.scalar(select(func.kmeans.has_worker())))
 
 
 def _try_lock(hold: Connection, id_: int) -> bool:
@@ -192,32 +195,3 @@ def made(connection: Connection, version: Header) -> bool:
     """Whether a job is known to have made this version."""
     query = select(jobs.c.id).filter_by(analysis=version.analysis, version=version.number)
     return connection.scalar(query.limit(1)) is not None
-
-
-def beat(connection: Connection, worker: str) -> None:
-    """Say that a worker is alive."""
-    statement = insert(workers).values(name=worker, seen_at=_NOW)
-    connection.execute(
-        statement.on_conflict_do_update(index_elements=["name"], set_={"seen_at": _NOW})
-    )
-
-
-def sign_off(connection: Connection, worker: str) -> None:
-    """Forget a worker, and those that died long ago."""
-    gone = (workers.c.name == worker) | (workers.c.seen_at < _NOW - timedelta(days=1))
-    connection.execute(delete(workers).where(gone))
-
-
-@contextmanager
-def notifications(engine: Engine) -> Iterator[Callable[[float], object]]:
-    """A function that sleeps for some seconds, or until a job is queued.
-
-    Behind a pooler in transaction mode nothing rings, and it sleeps for the whole time.
-    """
-    with translated_errors(), engine.connect() as connection:
-        raw = driver(connection.execution_options(isolation_level="AUTOCOMMIT"))
-        try:
-            raw.execute("LISTEN kmeans_queue")
-            yield lambda seconds: list(raw.notifies(timeout=seconds, stop_after=1))
-        finally:
-            connection.invalidate()

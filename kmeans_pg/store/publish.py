@@ -45,12 +45,14 @@ def publish(
     header: dict[str, Any],
     source_key: layout.Key,
     reuse: Reuse | None,
+    held_for: float | None,
 ) -> int:
-    """Write an analysis's next version, and make that current. Returns its number.
+    """Write an analysis's next version. Returns its number.
 
-    `header` has those columns of `versions` that do not follow from the rows.
+    `header` has those columns of `versions` that do not follow from the rows. The version becomes
+    current, unless it is `held_for` the share of the rows that it changes.
     """
-    number = _advance(connection, analysis, results)
+    number = _advance(connection, analysis, results, held_for is None)
     key = {"analysis": analysis, "version": number}
     same_rows = select(tables.versions.c.snapshot).filter_by(
         analysis=analysis, digest=header["digest"]
@@ -72,18 +74,24 @@ def publish(
         own = key | {"algorithm": algorithm}
         _write_result(connection, own, result, rows.srid)
         layout.write_labels(connection, own, result.assignments, placement.points)
+    if held_for is not None:
+        _insert(connection, "holds", key, [{"share": held_for}])
     return number
 
 
-def _advance(connection: Connection, analysis: str, results: dict[str, Result]) -> int:
-    """Take the next number, and point the analysis at it."""
+def _advance(
+    connection: Connection, analysis: str, results: dict[str, Result], is_current: bool
+) -> int:
+    """Take the next number."""
     before = catalog.analysis(connection, analysis)
     number = before.last_version + 1 if before else 1
     next_ids = dict(before.next_cluster_ids) if before else {}
     for algorithm, result in results.items():
         used = int(result.clusters.cluster_id.max(initial=-1)) + 1
         next_ids[algorithm] = max(next_ids.get(algorithm, 0), used)
-    values = {"current_version": number, "last_version": number, "next_cluster_ids": next_ids}
+    values = {"last_version": number, "next_cluster_ids": next_ids}
+    if is_current:
+        values["current_version"] = number
     if before:
         connection.execute(update(tables.analyses).filter_by(analysis=analysis), values)
     else:

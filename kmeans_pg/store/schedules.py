@@ -1,6 +1,6 @@
 """The table of schedules."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, delete, func, select, text, update
@@ -63,6 +63,13 @@ def due(connection: Connection) -> list[Any]:
         .with_for_update(of=schedules, skip_locked=True)
     )
     return list(connection.execute(query))
+
+
+def next_due(connection: Connection) -> timedelta | None:
+    """How long until a schedule that this role may serve is due."""
+    query = select(func.min(schedules.c.next_run) - func.clock_timestamp())
+    query = query.join_from(schedules, analyses)
+    return connection.scalar(query.where(~schedules.c.paused, may_serve(analyses.c.owner)))
 
 
 def queue(connection: Connection, name: str, owner: str) -> None:

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from psycopg import errors
-from sqlalchemy import Connection
+from sqlalchemy import Connection, delete, insert, select
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError
+from kmeans_pg.options import to_json
+from kmeans_pg.spec import all_options
 from kmeans_pg.store import health
 from kmeans_pg.store.connection import driver, lock
+from kmeans_pg.store.tables import options
 
 # The newest migration. A release that changes sql/ adds a migration too, even an empty one.
-REVISION = "0008"
+REVISION = "0009"
 STORE = "kmeans_store"
 
 _PACKAGE = Path(__file__).parent.parent
@@ -87,6 +90,7 @@ def install(connection: Connection, analysts: Iterable[str] = ()) -> None:
     if found is None or found < REVISION:
         upgrade(connection)
     check(revision(connection))
+    _declare_options(connection)
     for role in analysts:
         driver(connection).execute("CALL kmeans_store.admit(%s, analyst => true)", [role])
 
@@ -111,6 +115,17 @@ def upgrade(connection: Connection) -> None:
     execute("SET LOCAL search_path = pg_catalog, pg_temp")
     for script in sorted((_PACKAGE / "sql").glob("*.sql")):
         execute(script.read_text("ascii").replace("@postgis@", postgis))
+
+
+def _declare_options(connection: Connection) -> None:
+    """Copy the declarations of the options, if they are new or an algorithm has been added."""
+    declared = {
+        name: (name, option.metavar, to_json(option.default), option.help)
+        for name, option in all_options().items()
+    }
+    if {row.name: tuple(row) for row in connection.execute(select(options))} != declared:
+        connection.execute(delete(options))
+        connection.execute(insert(options).values(list(declared.values())))
 
 
 def _create_store(connection: Connection) -> None:

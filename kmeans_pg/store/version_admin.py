@@ -24,6 +24,10 @@ def make_current(connection: Connection, version: Header) -> None:
     connection.execute(change.values(current_version=version.number))
 
 
+def accept(connection: Connection, name: str, number: int | None) -> int:
+    return connection.execute(select(func.kmeans.accept(name, number))).scalar_one()
+
+
 def delete_versions(connection: Connection, name: str, numbers: list[int]) -> None:
     connection.execute(text("SET LOCAL kmeans.deleting = on"))
     connection.execute(

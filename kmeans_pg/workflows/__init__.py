@@ -9,6 +9,7 @@ if TYPE_CHECKING:
         compare,
         demo,
         doctor,
+        embedded_worker,
         export,
         file_source,
         load,

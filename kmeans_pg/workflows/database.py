@@ -53,7 +53,19 @@ class Database:
             self.init()
         else:
             schema.check(found)
+            self._start_worker()
         return self._engine
+
+    def _start_worker(self) -> None:
+        if self._embedded:
+            workflows.embedded_worker.start()
+
+    @property
+    def _served(self) -> Engine:
+        """The engine, once the embedded database's worker is ready. Few commands wait for that."""
+        if self._embedded:
+            workflows.embedded_worker.wait_for(self.engine)
+        return self.engine
 
     # Setting up
 
@@ -61,11 +73,13 @@ class Database:
         """Create or upgrade the schemas, and let these roles make analyses."""
         with transaction(self._engine) as connection:
             schema.install(connection, analysts)
-            return schema.server_versions(connection) | {"schema": schema.REVISION}
+            versions = schema.server_versions(connection) | {"schema": schema.REVISION}
+        self._start_worker()
+        return versions
 
     def doctor(self) -> list[Finding]:
         """Check versions, rights, the search path and workers."""
-        return list(workflows.doctor.examine(self.engine if self._embedded else self._engine))
+        return list(workflows.doctor.examine(self._served if self._embedded else self._engine))
 
     def load(self, *files: Any, **options: Any) -> LoadReport:
         """Load GHCND files, or with `into=` any file or a GeoDataFrame. See docs/loading.md."""
@@ -87,7 +101,7 @@ class Database:
     ) -> Version:
         """Make the next version. Options left out are inherited; None restores a default."""
         request = workflows.plan.Request(name, self._options(name, options), fresh)
-        return self.show(f"{name}@{workflows.run.run(self.engine, request, dask=dask)}")
+        return self.show(f"{name}@{workflows.run.run(self.engine, request, dask=dask).number}")
 
     def _options(self, name: str, typed: dict[str, Any]) -> Options:
         return workflows.file_source.as_options(lambda: self.engine, check_name(name), typed)
@@ -218,13 +232,16 @@ class Database:
         timezone: str = "UTC",
         keep: int | None = None,
         reload: bool = False,
+        hold_above: str | float | None = None,
     ) -> dict[str, Any]:
         """Have workers run an analysis again at the times of a cron line."""
-        return workflows.schedule.schedule(self.engine, name, cron, timezone, keep, reload)
+        return workflows.schedule.schedule(
+            self._served, name, cron, timezone, keep, reload, hold_above
+        )
 
     def schedules(self, name: str | None = None) -> list[dict[str, Any]]:
         """The rows of kmeans.schedules."""
-        return workflows.schedule.listed(self.engine, name)
+        return workflows.schedule.listed(self._served, name)
 
     def pause(self, name: str) -> dict[str, Any]:
         """Pause a schedule, and cancel its unfinished job."""
@@ -238,14 +255,18 @@ class Database:
         """Remove a schedule."""
         workflows.schedule.remove(self.engine, name)
 
+    def accept(self, ref: Reference) -> Version:
+        """Make a held version current. A bare name means the newest that is held."""
+        return self.show(workflows.version_admin.accept(self.engine, Ref.parse(ref)))
+
     def submit(self, name: str, *, fresh: bool = False, **options: Any) -> int:
         """Queue what `run` would do, for a worker. Returns the job's id."""
         options = self._options(name, options)
-        return workflows.queue.submit(self.engine, name, options, fresh)
+        return workflows.queue.submit(self._served, name, options, fresh)
 
     def jobs(self, name: str | None = None, *, limit: int | None = None) -> list[dict[str, Any]]:
         """The newest rows of kmeans.jobs, oldest first."""
-        return workflows.queue.listed(self.engine, name, limit)
+        return workflows.queue.listed(self._served, name, limit)
 
     def cancel(self, job: int) -> bool:
         """Cancel a job. Returns False if it had already finished."""
@@ -253,7 +274,7 @@ class Database:
 
     def worker(self, *, once: bool = False, dask: str | None = None) -> dict[str, int]:
         """Serve schedules and jobs until interrupted, or if `once` until none is due."""
-        return workflows.worker.work(self.engine, once, dask)
+        return workflows.worker.work(self.engine, once, dask, shared=self._embedded)
 
     def close(self) -> None:
         """Close the connections, unless the engine is the caller's."""

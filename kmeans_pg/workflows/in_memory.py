@@ -73,6 +73,7 @@ def cluster(frame: GeoDataFrame, **options: Any) -> "FrameClustering":
         created_at=datetime.now(UTC),
         is_current=True,
         pinned=False,
+        held=False,
         n_points=len(inputs.rows),
         n_skipped=len(frame) - len(inputs.rows),
         srid=inputs.rows.srid,

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg import lazy, messages, progress
-from kmeans_pg.records import Reuse
+from kmeans_pg.records import Changes, Reuse
 from kmeans_pg.store import catalog, jobs, source, user_queries
 from kmeans_pg.store.connection import acting_as, guarded, lock, transaction
 from kmeans_pg.store.publish import publish
@@ -19,6 +19,19 @@ if TYPE_CHECKING:
     from kmeans_pg.pipeline import Fit
 
 
+class Published(NamedTuple):
+    number: int
+    changes: Changes | None  # None for a first version.
+    is_held: bool
+
+
+class Unchanged(NamedTuple):
+    """The rows are those of this version, so there is no new one."""
+
+    number: int
+    is_held: bool = False
+
+
 def run(
     engine: Engine,
     request: Request,
@@ -26,12 +39,13 @@ def run(
     settings: Settings | None = None,
     dask: str | None = None,
     only_if_changed: bool = False,
-    along: Callable[[Connection, int], None] = lambda connection, number: None,
-) -> int | None:
+    hold_above: float | None = None,
+    along: Callable[[Connection, Published], None] = lambda connection, published: None,
+) -> Published | Unchanged:
     """Publish the analysis's next version, and do `along` in the same transaction.
 
-    `settings` are those of whoever asked, if not this connection's. Returns the new number, or
-    None if `only_if_changed` and the rows are those of the current version.
+    `settings` are those of whoever asked, if not this connection's. A version that changes more
+    than the share `hold_above` of the rows does not become current.
     """
     settings = of_session(engine) if settings is None else settings
     engine, must_exist = _as_owner(engine, request.analysis)
@@ -43,6 +57,7 @@ def run(
                     rows = source.read(connection, ask, plan.table, plan.spec, plan.settings)
 
             from kmeans_pg import pipeline
+            from kmeans_pg.pipeline.changes import measure
             from kmeans_pg.pipeline.rows import unordered_digest
             from kmeans_pg.workflows.dask import on_dask
             from kmeans_pg.workflows.previous import prepare_with_previous
@@ -52,12 +67,12 @@ def run(
                 if not plan.stands(connection):
                     continue
                 is_untouched = read_digest == catalog.read_digest(connection, request.analysis)
-                if only_if_changed and is_untouched:
-                    return None
+                if only_if_changed and plan.current and is_untouched:
+                    return Unchanged(plan.current.number)
                 plan = plan.in_space_of(rows)
                 inputs, previous = prepare_with_previous(connection, plan, rows, is_untouched)
-            if only_if_changed and plan.current and plan.current.digest == inputs.digest:
-                return None
+                if only_if_changed and (same := _same(connection, plan, inputs.digest, hold_above)):
+                    return same
             messages.report(inputs.findings)
 
             with on_dask(dask):
@@ -66,20 +81,36 @@ def run(
                 results = pipeline.score(inputs, fits, previous)
         header = pipeline.describe(inputs, fits, results, request.analysis)
         header |= _history(plan, fits, notes) | {"read_digest": read_digest}
-        key, reuse = plan.table.key_types(plan.spec.id), None
+        key, reuse, changes, held_for = plan.table.key_types(plan.spec.id), None, None, None
         if plan.current and previous.unchanged is not None:
             reuse = Reuse(plan.current, previous.unchanged)
+        if plan.current:
+            changes = measure(results, header["recommended"], previous, plan.current)
+            if hold_above is not None and changes.share > hold_above:
+                held_for = changes.share
 
         progress.step("Writing the version")
         with transaction(engine) as connection:
             lock(connection, f"analysis {request.analysis}")
             if plan.stands(connection):
                 number = publish(
-                    connection, request.analysis, inputs.rows, results, header, key, reuse
+                    connection, request.analysis, inputs.rows, results, header, key, reuse, held_for
                 )
-                along(connection, number)
+                along(connection, published := Published(number, changes, held_for is not None))
                 jobs.give_up_retries(connection, request.analysis)
-                return number
+                return published
+
+
+def _same(
+    connection: Connection, plan: Plan, digest: str, hold_above: float | None
+) -> Unchanged | None:
+    """The version that already has these rows: the current one, or one that would be held again."""
+    if plan.current and plan.current.digest == digest:
+        return Unchanged(plan.current.number)
+    if plan.current and hold_above is not None:
+        held = catalog.held_with(connection, plan.current, digest, hold_above)
+        return Unchanged(held, is_held=True) if held else None
+    return None
 
 
 def _as_owner(engine: Engine, name: str) -> tuple[Engine, bool]:

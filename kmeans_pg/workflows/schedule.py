@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError, NotFoundError, OptionError, suggest
+from kmeans_pg.options import read_argument, share
 from kmeans_pg.spec import Ref
 from kmeans_pg.store import catalog, layout, schedules
 from kmeans_pg.store.connection import transaction
@@ -46,9 +47,16 @@ def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
 
 
 def schedule(
-    engine: Engine, name: str, cron: str, timezone: str, keep: int | None, reload: bool
+    engine: Engine,
+    name: str,
+    cron: str,
+    timezone: str,
+    keep: int | None,
+    reload: bool,
+    hold_above: object,
 ) -> dict[str, Any]:
     cron = _SHORTHANDS.get(cron.strip().lower(), " ".join(cron.split()))
+    limit = None if hold_above is None else read_argument("--hold-above", hold_above, share).value
     with changing(engine, name) as connection:
         owner = catalog.owned(connection, name).owner
         if reload and not schedules.may_reload(connection, owner):
@@ -63,6 +71,7 @@ def schedule(
             timezone=timezone,
             keep=keep if keep is None else check_keep(keep),
             reload=reload,
+            hold_above=limit,
             paused=False,
             next_run=next_tick(cron, timezone, schedules.now(connection)),
         )

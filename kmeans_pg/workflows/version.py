@@ -107,9 +107,9 @@ class Version(Header):
 
     def summary(self) -> dict[str, Any]:
         """What `kmeans-pg list --json` prints of it."""
-        names = "created_at", "is_current", "pinned", "n_points", "n_skipped", "previous", "parent"
+        names = "created_at", "is_current", "pinned", "held", "n_points", "n_skipped", "previous"
         head = {"analysis": self.analysis, "version": self.number}
-        return head | {name: getattr(self, name) for name in (*names, "spec")}
+        return head | {name: getattr(self, name) for name in (*names, "parent", "spec")}
 
     def details(self) -> dict[str, Any]:
         """What `kmeans-pg show --json` prints of it."""

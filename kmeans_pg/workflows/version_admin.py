@@ -52,6 +52,11 @@ def rollback(engine: Engine, ref: Ref) -> str:
     return str(ref)
 
 
+def accept(engine: Engine, ref: Ref) -> str:
+    with changing(engine, ref.analysis) as connection:
+        return f"{ref.analysis}@{version_admin.accept(connection, ref.analysis, ref.version)}"
+
+
 def adopt(engine: Engine, name: str) -> None:
     with transaction(engine) as connection:
         lock(connection, f"analysis {check_name(name)}")
@@ -77,9 +82,17 @@ def prune(engine: Engine, name: str, keep: int) -> list[int]:
 
 
 def prune_within(connection: Connection, name: str, keep: int) -> list[int]:
-    """Delete all but the newest `keep` versions, the pinned ones and the current one."""
-    older = catalog.headers(connection, name)[:-keep]
-    numbers = [version.number for version in older if not (version.pinned or version.is_current)]
+    """Delete all but the newest `keep` versions, the pinned ones and the current one.
+
+    Held versions push out no others, or a week of bad loads would delete the good history.
+    """
+    versions = catalog.headers(connection, name)
+    accepted = [version.number for version in versions if not version.held][-keep:]
+    numbers = [
+        version.number
+        for version in versions[:-keep]
+        if not (version.pinned or version.is_current or version.number in accepted)
+    ]
     if numbers:
         version_admin.delete_versions(connection, name, numbers)
     return numbers

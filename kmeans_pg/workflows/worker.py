@@ -15,18 +15,22 @@ from sqlalchemy import Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError
-from kmeans_pg.store import catalog, jobs
+from kmeans_pg.store import catalog, jobs, presence, schedules
 from kmeans_pg.store.connection import guarded, transaction
 from kmeans_pg.workflows.dask import on_dask
 from kmeans_pg.workflows.job import Withdrawn, attempt
 from kmeans_pg.workflows.schedule import queue_due
 
-_PAUSE = 1.0  # Seconds between polls of the queue, and between heartbeats.
+_REPORT_EVERY = 0.5  # Seconds.
+_LONGEST_SLEEP = 60.0  # A sleep does not count the time for which a laptop was closed.
 _LONGEST_WAIT = 15.0  # For a database that is down.
 
 
-def work(engine: Engine, once: bool, dask: str | None) -> dict[str, int]:
-    """Serve until interrupted, or if `once` until nothing is due. Counts how attempts ended."""
+def work(engine: Engine, once: bool, dask: str | None, shared: bool = False) -> dict[str, int]:
+    """Serve until interrupted, or if `once` until nothing is due. Counts how attempts ended.
+
+    If the work is `shared` with a worker that the user did not start, `once` waits for that too.
+    """
     engine = guarded(engine)
     with transaction(engine, read_only=True) as connection:
         catalog.check_analyst(connection, "serve jobs")
@@ -37,11 +41,9 @@ def work(engine: Engine, once: bool, dask: str | None) -> dict[str, int]:
             )
     with on_dask(dask):  # A wrong address shows now, and not as failed jobs.
         worker = _Worker(engine, dask)
-    with worker.alive(), suppress(KeyboardInterrupt):
+    with worker.signals(), suppress(KeyboardInterrupt):
         if once:
-            queue_due(engine)
-            while worker.take_one():
-                pass
+            worker.serve_once(shared)
         else:
             worker.serve()
     return dict(worker.outcomes)
@@ -55,22 +57,39 @@ class _Worker:
         self.job: jobs.Job | None = None
         self.withdrawn: jobs.Job | None = None
         self.doing: str | None = None
-        self.stopping = False
+        self.stopping = self.interruptible = False
 
     def serve(self) -> None:
-        progress.note(f"Worker {self.name} is waiting for jobs.")
         wait = 0.0
         while True:
             try:
-                with jobs.notifications(self.engine) as sleep:
+                with presence.present(self.engine) as sleep:
+                    progress.note(f"Worker {self.name} is waiting for jobs.")
                     while True:
                         busy, wait = self.take_one(), 0.0
                         queue_due(self.engine)
-                        sleep(0 if busy else _PAUSE)
+                        sleep(0 if busy else self._idle_seconds())
             except DatabaseError as error:
                 wait = min(2 * wait or 0.5, _LONGEST_WAIT)
                 progress.warn(f"{error.message} Trying again in {wait:g} s.")
                 time.sleep(wait)
+
+    def serve_once(self, shared: bool) -> None:
+        with presence.present(self.engine) as sleep:
+            queue_due(self.engine)
+            while (busy := self.take_one()) or (shared and self._is_job_due()):
+                sleep(0 if busy else 0.1)
+
+    def _is_job_due(self) -> bool:
+        with transaction(self.engine, read_only=True) as connection:
+            wait = jobs.next_due(connection)
+        return wait is not None and wait.total_seconds() <= 0
+
+    def _idle_seconds(self) -> float:
+        with transaction(self.engine, read_only=True) as connection:
+            waits = jobs.next_due(connection), schedules.next_due(connection)
+        seconds = min([_LONGEST_SLEEP, *(wait.total_seconds() for wait in waits if wait)])
+        return seconds if seconds > 0 else presence.POLL  # Another worker is on it, and may die.
 
     def take_one(self) -> bool:
         """Do the next job that is due. Returns whether there was one."""
@@ -83,50 +102,36 @@ class _Worker:
         return True
 
     def _attempt(self, job: jobs.Job) -> None:
-        self.job, self.doing = job, None
+        self.job, self.doing, done = job, None, threading.Event()
         try:
+            threading.Thread(target=self._watch, args=(job, done), daemon=True).start()
             with progress.following(lambda step: setattr(self, "doing", step)):
                 outcome = attempt(self.engine, job, self.dask)
                 self.outcomes[outcome] += 1
         finally:
             self.job = None
+            done.set()
         if outcome != "done":
             gc.collect()  # A traceback may hold the job's arrays in a cycle.
 
-    @contextmanager
-    def alive(self) -> Iterator[None]:
-        """In a thread, send heartbeats, report progress and watch for a cancelled job."""
-        done = threading.Event()
-        with self._signals() as interruptible:
-            watcher = threading.Thread(target=self._watch, args=(done, interruptible), daemon=True)
-            watcher.start()
-            try:
-                yield
-            finally:
-                done.set()
-                watcher.join(5)
-                with suppress(DatabaseError), transaction(self.engine) as connection:
-                    jobs.sign_off(connection, self.name)
-
-    def _watch(self, done: threading.Event, interruptible: bool) -> None:
-        while not done.is_set():
+    def _watch(self, job: jobs.Job, done: threading.Event) -> None:
+        """Report a job's progress, and stop the job if it has been cancelled."""
+        while not done.wait(_REPORT_EVERY):
             with suppress(DatabaseError), transaction(self.engine) as connection:
-                jobs.beat(connection, self.name)
-                job = self.job
-                if job and job != self.withdrawn and jobs.report(connection, job, self.doing):
+                if jobs.report(connection, job, self.doing):
                     self.withdrawn = job
-                    if interruptible:
+                    if self.interruptible and self.job == job:
                         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
-            done.wait(_PAUSE)
+                    return
 
     @contextmanager
-    def _signals(self) -> Iterator[bool]:
+    def signals(self) -> Iterator[None]:
         """SIGTERM and Ctrl-C stop the worker, and SIGUSR1 lets the watcher stop a job.
 
         Outside the main thread, and on Windows, a cancelled job runs to its end and is discarded.
         """
         if threading.current_thread() is not threading.main_thread() or os.name == "nt":
-            yield False
+            yield
             return
 
         def stop_job(*_: object) -> None:
@@ -139,8 +144,10 @@ class _Worker:
 
         handlers = {signal.SIGINT: stop, signal.SIGTERM: stop, signal.SIGUSR1: stop_job}
         before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
+        self.interruptible = True
         try:
-            yield True
+            yield
         finally:
+            self.interruptible = False
             for number, handler in before.items():
                 signal.signal(number, handler)

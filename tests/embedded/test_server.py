@@ -19,6 +19,7 @@ import rattler
 
 from kmeans_pg.embedded import Server, account, home, install
 from kmeans_pg.errors import DatabaseError
+from tests.processes import until
 from tests.servers import stopped_afterwards
 
 pytestmark = pytest.mark.skipif(not install.is_supported(), reason="conda-forge has no build")
@@ -73,6 +74,45 @@ def test_simultaneous_first_starts_all_get_a_url_that_psql_takes(first_starts, e
     assert first_starts[1] == [(f"{embedded.url}\n", 0)] * 3
     psql = [embedded.programs / "psql", embedded.url, "-XAtc", "SELECT count(*) FROM ghcnd.states"]
     assert subprocess.check_output(psql) == b"0\n"
+
+
+def worker_pid(embedded):
+    """That of the worker which takes a new job."""
+    query = """CALL kmeans.run('shops', '{"from": "shops", "k": 2, "algorithms": "kmeans"}')"""
+    subprocess.run([embedded.programs / "psql", embedded.url, "-Xqc", query], check=True)
+    return int(ask(embedded, "SELECT worker FROM kmeans.jobs ORDER BY id DESC").split(":")[1])
+
+
+def test_psql_alone_gets_a_result_from_a_worker_that_rests_and_comes_back(embedded):
+    ask(embedded, "CREATE TABLE shops AS SELECT id, ST_Point(id, 0) FROM generate_series(1, 9) id")
+    pid = worker_pid(embedded)
+    assert ask(embedded, "SELECT count(DISTINCT kmeans) FROM kmeans_layers.shops_assignments") == 2
+    assert not embedded.worker.log.stat().st_mode & 0o077
+    at_rest = """SELECT bool_and(state = 'idle' AND state_change < now() - interval '1.2 s')
+                 FROM pg_stat_activity WHERE application_name = 'kmeans-pg'"""
+    until(lambda: ask(embedded, at_rest), seconds=20)
+
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: embedded.worker.log.read_text().count("is waiting for jobs") == 2, seconds=60)
+    assert ask(embedded, "SELECT kmeans.has_worker()")
+
+
+def test_the_worker_gives_way_to_a_newer_release_only_and_ends_with_the_server(embedded):
+    def group_after(release):
+        embedded.start_worker(release)
+        return json.loads(embedded.worker.record.read_text())["group"]
+
+    first = group_after([0])
+    assert group_after([0]) == first
+    newer = group_after([9999])
+    assert newer != first and group_after([9998]) == newer
+    assert embedded.stop() and not embedded.worker.is_running()
+
+    embedded.start()
+    assert not embedded.worker.is_running()  # As the tests' own server has none.
+    group_after([0])
+    embedded._run("pg_ctl stop", embedded.data, "-mimmediate")
+    until(lambda: not embedded.worker.is_running(), seconds=30)
 
 
 def test_it_is_private_durable_and_knows_datums(embedded):

@@ -177,10 +177,14 @@ def test_runs_and_workers_are_right_behind_pgbouncer(pooled, sql, spawn):
             for name in "ab":
                 db.submit(name, source="moving", k=4)
     until(lambda: sql.value("SELECT count(version) FROM kmeans.jobs") == 12)
-    for worker in workers:
-        worker.terminate()
-        assert "WARNING" not in finish(worker)
+    with Sql(url) as pooled_sql:
+        assert pooled_sql.value("CALL kmeans.run('b')") == 7
+        workers[0].terminate()
+        assert "WARNING" not in finish(workers[0])
+        assert pooled_sql.value("SELECT kmeans.has_worker()")
+        workers[1].kill()
+        until(lambda: not pooled_sql.value("SELECT kmeans.has_worker()"), seconds=2)
     assert sql("SELECT DISTINCT state, attempts FROM kmeans.jobs") == [("done", 1)]
     counts = "SELECT analysis, count(*), max(version) FROM kmeans.versions GROUP BY 1 ORDER BY 1"
-    assert sql(counts) == [("a", 12, 12), ("b", 6, 6)]
+    assert sql(counts) == [("a", 12, 12), ("b", 7, 7)]
     assert not sql(FAULTS)

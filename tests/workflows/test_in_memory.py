@@ -5,6 +5,7 @@ from decimal import Decimal
 import geopandas
 import numpy as np
 import pandas as pd
+import psycopg
 import pytest
 import shapely
 
@@ -121,9 +122,8 @@ def test_a_table_of_the_users_is_never_overwritten_and_a_job_reads_no_file(
         db.run("shops", source=path, k=5000)
     assert db.run("shops", source=path, k=3).spec["source"] == "public.shops_file"
     assert sql("TABLE shops") == [("mine",)]
-    sql("SELECT kmeans.submit('other', jsonb_build_object('from', %s::text))", str(path))
-    assert db.worker(once=True) == {"failed": 1}
-    assert "cannot read files" in db.jobs()[-1]["error"]
+    with pytest.raises(psycopg.Error, match="cannot read files"):
+        sql("SELECT kmeans.submit('other', jsonb_build_object('from', %s::text))", str(path))
 
 
 def columns_of(sql, table):

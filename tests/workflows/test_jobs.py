@@ -65,20 +65,21 @@ def test_submit_refuses_what_can_never_run(sql, arguments, words):
         sql(f"SELECT kmeans.submit({arguments})")
 
 
-def test_a_failure_is_stored_and_retried_later_up_to_a_cap(db, sql):
-    id_, waits = submit(sql, "a", source="later"), []
+def test_a_failure_is_stored_and_retried_later_up_to_a_cap(db, sql, blobs):
+    id_, waits = submit(sql, "a", source="blobs"), []
+    sql("DROP TABLE blobs")
     while job(sql, id_) == "queued":
         sql("UPDATE kmeans_store.jobs SET run_at = now()")
         assert db.worker(once=True) == {"failed": 1}
         waits.append(job(sql, id_, "run_at - started_at"))
     assert len(waits) == 5 and waits[0] < waits[1] < waits[2] < waits[3]
-    assert job(sql, id_) == "failed" and 'no table or view "later"' in job(sql, id_, "error")
+    assert job(sql, id_) == "failed" and 'no table or view "blobs"' in job(sql, id_, "error")
 
 
-def test_a_bad_option_is_not_retried(db, sql):
-    id_ = submit(sql, "a", kk=3)
+def test_a_bad_value_is_not_retried(db, sql):
+    id_ = submit(sql, "a", k="many")
     db.worker(once=True)
-    assert job(sql, id_, "state, error") == ("failed", 'There is no option "kk". Did you mean "k"?')
+    assert job(sql, id_) == "failed" and "-k takes a whole number" in job(sql, id_, "error")
 
 
 def test_a_retry_never_undoes_a_later_job(db, sql, blobs):
@@ -98,7 +99,7 @@ def test_a_retry_never_undoes_a_run_or_a_rollback(db, sql, blobs):
 
 
 def test_a_change_does_not_make_the_analysis_that_the_job_before_it_could_not(db, sql):
-    first, second = submit(sql, "a", source="later"), submit(sql, "a", eps="9km")
+    first, second = submit(sql, "a", where="false"), submit(sql, "a", eps="9km")
     assert db.worker(once=True) == {"failed": 2}
     assert job(sql, second, "error").startswith(f"Job {first}, which was to make a, did not.")
 
@@ -185,6 +186,7 @@ def test_a_killed_workers_job_goes_to_the_next(db, sql, stalled):
     assert db.worker(once=True) == {}
     worker.kill()
     until(lambda: not job(sql, id_, "worker_alive"))
+    until(lambda: not sql.value("SELECT kmeans.has_worker('a')"), seconds=2)
     release(sql)
     assert db.worker(once=True) == {"done": 1}
     assert job(sql, id_, "attempts, version") == (2, 1)

@@ -43,6 +43,7 @@ def test_drop_refuses_a_pinned_version_and_then_leaves_nothing(db, sql, five):
     assert {t for t in tables if sql(f"TABLE kmeans_store.{t}")} == {
         "alembic_version",
         "layer_kinds",
+        "options",
     }
     assert not sql(r"SELECT relname FROM pg_class WHERE relname LIKE 'a\_%'")
     with pytest.raises(NotFoundError):

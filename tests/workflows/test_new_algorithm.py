@@ -35,6 +35,7 @@ def test_it_has_its_flag(url, sql, pytestconfig):
 
 def test_it_has_its_sql_option_scores_layers_and_report(db, sql, tmp_path):
     spec = '{"from": "line", "algorithms": "kmeans,strips", "k": 2, "strips": 4}'
+    db.init()  # This tells SQL of the new option.
     sql("SELECT kmeans.submit('a', %s)", spec)
     assert db.worker(once=True) == {"done": 1}
     version, points = db.show("a"), sql("SELECT ST_X(geom), ST_Y(geom) FROM line ORDER BY id")

@@ -122,7 +122,7 @@ def test_a_change_to_a_described_column_alone_makes_a_scheduled_version(db, sql,
     db.run("a", source="blobs", k=3, algorithms="kmeans", describe="price")
     sql("UPDATE blobs SET price = 1")
     request = kmeans_pg.workflows.plan.Request("a", {})
-    assert kmeans_pg.workflows.run.run(db.engine, request, only_if_changed=True) == 2
+    assert kmeans_pg.workflows.run.run(db.engine, request, only_if_changed=True).number == 2
     assert sql("SELECT DISTINCT mean, sd FROM kmeans.profiles WHERE is_current") == [(1, 0)]
     assert len(db.predict("a", "blobs")) == 303
 

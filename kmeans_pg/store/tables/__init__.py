@@ -97,6 +97,7 @@ pins = Table(
     key("version"),
     ForeignKeyConstraint(["analysis", "version"], ["versions.analysis", "versions.version"]),
 )
+holds = of_version("holds", required("share", Double))  # Versions that were never accepted.
 grants = Table(
     "grants",
     metadata,
@@ -124,6 +125,7 @@ schedules = Table(
     required("reload", Boolean),
     required("paused", Boolean),
     required("next_run", DateTime(timezone=True)),
+    Column("hold_above", Double),
     belongs_to("analyses", "analysis"),
 )
 jobs = Table(
@@ -149,19 +151,24 @@ jobs = Table(
     Column("progress", Text),
     Column("error", Text),
     Column("version", Integer),
+    required("awaited", Boolean, "false"),  # By CALL kmeans.run, so a failure is not retried.
+    Column("summary", Text),
+    Column("changes", JSONB(none_as_null=True)),
     CheckConstraint(
-        "state IN ('queued', 'running', 'done', 'unchanged', 'failed', 'cancelled')", name="state"
+        "state IN ('queued', 'running', 'done', 'held', 'unchanged', 'failed', 'cancelled')",
+        name="state",
     ),
     CheckConstraint("(finished_at IS NULL) = (state IN ('queued', 'running'))", name="finished"),
     Index("jobs_of_analysis", "analysis", "id"),
     Index("jobs_unfinished", "analysis", "id", postgresql_where=text("finished_at IS NULL")),
 )
-workers = Table(
-    "workers",
+options = Table(  # A copy of the declarations in Python, for SQL to check a spec by.
+    "options",
     metadata,
     key("name", Text),
-    required("role", Text, "CURRENT_USER"),
-    required("seen_at", DateTime(timezone=True)),
+    required("takes", Text),
+    Column("default_value", JSONB(none_as_null=True)),
+    required("help", Text),
 )
 row_ids = Table(
     "row_ids",

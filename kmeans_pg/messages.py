@@ -153,7 +153,7 @@ SAME_K = Message(
 )
 MOST_ZONES = Message("The most zones found for {limits}: {k:,}.", _EACH_K)
 ISLANDS = Message(
-    "Joined {islands} to the nearest neighbour, so a zone may cross that gap: {links}.",
+    "Joined {islands} to the nearest neighbour, so a zone may cross a gap: {links}.",
     "In {groups}, joined islands to their nearest neighbours, so a zone may cross those gaps.",
 )
 _APART = "shapes touch no other, so neighbours come from a triangulation of their centroids."

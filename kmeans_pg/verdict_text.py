@@ -132,7 +132,8 @@ def _of_none(decision: Decision) -> Iterator[str]:
     if decision.n_rows < FEW_ROWS:
         yield "With so few rows, only clear clusters would show."
     elif all(one.divides for one in decision.standings):
-        yield "Dense places within the zones may still be real."
+        if not any(one.is_contiguous for one in decision.standings):
+            yield "Dense places within the zones may still be real."
     else:
         yield "Clear clusters would show with this many rows, but faint ones may not."
 
@@ -207,17 +208,19 @@ def _of_contiguity(decision: Decision) -> Iterator[str]:
     """Whether zones are in one piece, and what that costs."""
     for one in decision.standings:
         if one.is_in_pieces:
-            pieces = f"{one.figure('n_pieces'):,.0f} pieces"
-            yield f"On the map, the {count(one.n_clusters, 'cluster')} of {one.title} form {pieces}."
+            clusters, pieces = count(one.n_clusters, "cluster"), one.figure("n_pieces")
+            yield f"On the map, the {clusters} of {one.title} form {pieces:,.0f} pieces."
     zones = next((one for one in decision.standings if one.is_contiguous), None)
     if not zones or zones.n_clusters < 2:
         return
-    if zones is not decision.best:
-        keep = " and keep to the limits" * zones.has_limits
-        yield (
-            f"Use the {zones.n_clusters:,} zones of {zones.title} where each must be in one "
-            f"piece{keep}."
-        )
+    whole = "within the limits and " * zones.has_limits + "in one piece"
+    if zones.n_clusters < zones.figure("n_pieces"):
+        whole += ", but for shapes that were joined across a gap"
+    explained = _percent(zones.figure("explained_variation"))
+    yield (
+        f"Each of the {zones.n_clusters:,} zones of {zones.title} is {whole}. They explain "
+        f"{explained} of the variation{': use them to divide the map' * (not decision.best)}."
+    )
     if "contiguity_cost" not in zones.metrics:
         return
     if (cost := zones.metrics["contiguity_cost"]) is None:
@@ -225,7 +228,7 @@ def _of_contiguity(decision: Decision) -> Iterator[str]:
     elif cost < 0.0005:
         yield "Contiguity costs nothing here: the zones are as tight as the clusters of k-means."
     else:
-        yield f"Contiguity costs {cost:.{int(cost < 0.1)}%} more WCSS than k-means has."
+        yield f"Contiguity makes the WCSS {cost:.{int(cost < 0.1)}%} higher than that of k-means."
 
 
 def _of_zones(one: Standing, best: Standing | None) -> str:

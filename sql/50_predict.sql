@@ -306,7 +306,8 @@ CREATE OR REPLACE FUNCTION kmeans.predict(
     algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE sql STABLE RETURN kmeans.predict(
     analysis, CASE WHEN @postgis@.GeometryType(geom) <> 'POINT'
-                    AND kmeans_store.measures_gaps(kmeans_store.find_run(analysis, version, algorithm))
+                    AND (SELECT kmeans_store.measures_gaps(run) OR run.capabilities @> '{contiguous,shapes}'
+                         FROM kmeans_store.find_run(analysis, version, algorithm) AS run)
                    THEN kmeans_store.with_great_circles(geom::@postgis@.geometry)
                    ELSE kmeans_store.try_place(geom::@postgis@.geometry, false, true, 0) END,
     version, algorithm, features);

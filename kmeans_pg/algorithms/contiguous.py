@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from kmeans_pg import compute, messages
 from kmeans_pg.algorithms.interface import Capability, Clustering, Model, WarmStart
 from kmeans_pg.algorithms.partitioning import Partitioning
-from kmeans_pg.errors import OptionError
+from kmeans_pg.errors import DataError, OptionError
+from kmeans_pg.input_limits import MAX_AREAS
 from kmeans_pg.messages import Finding
 from kmeans_pg.words import count, id_list
 
@@ -40,6 +41,12 @@ class Contiguous(Partitioning):
             )
 
     def fit(self, inputs: Inputs, start: WarmStart) -> Clustering:
+        if len(inputs.rows) > MAX_AREAS:
+            raise DataError(
+                f"There are {len(inputs.rows):,} rows; the limit for contiguous zones is "
+                f"{MAX_AREAS:,}.",
+                "Cluster them in groups with --by, or use k-means.",
+            )
         solved = self.solve(inputs, start)
         findings = [*_how_joined(inputs), *solved.findings]
         return solved.clustering(findings=findings, refit=solved.model.refitter(solved.k))
@@ -69,6 +76,8 @@ class Contiguous(Partitioning):
 
     def _automatic(self, dataset: Dataset, model: Estimator) -> AutomaticChoice:
         assert isinstance(model, compute.zones.Zoning)
+        if not model.areas.n_features:  # By location alone, natural clusters are contiguous.
+            return super()._automatic(dataset, model)
         return compute.zones.ZoneChoice(dataset, model.options.seed, model.graph)
 
 
@@ -81,5 +90,5 @@ def _how_joined(inputs: Inputs) -> Iterator[Finding]:
         yield messages.SHAPES_APART()
         return
     ends = ids[neighbours.first_rows[neighbours.links]].tolist()
-    links = id_list([f"{island.decode()} to {other.decode()}" for island, other in ends])
+    links = id_list([f"{island.decode()} (to {other.decode()})" for island, other in ends])
     yield messages.ISLANDS(islands=count(len(ends), "island"), links=links)

@@ -239,7 +239,7 @@ def test_a_column_of_too_many_values_is_refused_before_it_is_scored(db, sql):
 )
 def test_an_option_that_no_algorithm_uses_is_named_and_saved(db, blobs, algorithm, option, owner):
     first = db.run("a", source="blobs", algorithms=algorithm, **{option: 5000})
-    warning = f"--{option.replace('_', '-')} has no effect, as it is only for {owner}."
+    warning = f"--{option.replace('_', '-')} has no effect, as it is only for {owner}"
     assert any(note.startswith(warning) for note in first.notes)
     assert not any("no effect" in note for note in db.run("a").notes)
     assert db.run("a", algorithms=owner).metrics[owner][option] == 5000

@@ -6,9 +6,9 @@ import numpy as np
 import shapely
 
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
+from kmeans_pg.compute.neighbours.contiguity import TooManyNeighboursError, touching
 from kmeans_pg.compute.neighbours.islands import island_links
 from kmeans_pg.compute.neighbours.pairs import Pairs, components
-from kmeans_pg.compute.neighbours.touching import TooManyNeighboursError, touching
 from kmeans_pg.compute.neighbours.triangulation import triangulate
 from kmeans_pg.records import NOISE, Floats, Ints, Shapes
 

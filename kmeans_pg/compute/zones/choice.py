@@ -1,4 +1,4 @@
-"""`--choose auto` for contiguous zones."""
+"""`--choose auto` for contiguous zones of attributes."""
 
 import numpy as np
 
@@ -7,8 +7,11 @@ from kmeans_pg.compute.selection import HIGHEST_K, NATURAL, AutomaticChoice
 from kmeans_pg.compute.selection.natural_k import AHEAD
 from kmeans_pg.compute.zones.graph import MASS, Graph
 from kmeans_pg.compute.zones.merging import merge
+from kmeans_pg.records import Floats
 
-ALONE = 2 * NATURAL  # The evidence that needs no support from k-means.
+# A k needs no support from k-means if it has this evidence, and explains this much of the
+# variation. That is more than any two halves of a normal distribution do.
+STRONG, EXPLAINED = 2 * NATURAL, 2 / 3
 
 
 class ZoneChoice(AutomaticChoice):
@@ -19,27 +22,30 @@ class ZoneChoice(AutomaticChoice):
 
     def __init__(self, dataset: Dataset, seed: int, graph: Graph) -> None:
         super().__init__(dataset, seed)
-        ratios = _ratios(graph)
-        natural = {k: ratio for k, ratio in self.natural.items() if ratios.get(k, 0) >= NATURAL}
-        natural |= {k: ratio for k, ratio in ratios.items() if ratio >= ALONE and k not in natural}
+        left = _unexplained(graph)
+        ratios = _ratios(left, graph.means.shape[1])
+        natural = {k: r for k, r in ratios.items() if r >= STRONG and left[k - 1] <= 1 - EXPLAINED}
+        natural |= {k: r for k, r in self.natural.items() if ratios.get(k, 0) >= NATURAL}
         self.natural = dict(sorted(natural.items(), key=lambda item: -ratios[item[0]]))
 
 
-def _ratios(graph: Graph) -> dict[int, float]:
-    """Each k's gain over the largest of the next ones. See `natural_k`."""
+def _unexplained(graph: Graph) -> Floats:
+    """The share of the variation that is left within 1, 2, 3 and more zones."""
 
-    def explained(graph: Graph) -> float:
+    def between(graph: Graph) -> float:
         return float((graph.loads[:, MASS] * np.square(graph.means).sum(axis=1)).sum())
 
-    total, top, wcss = explained(graph), min(HIGHEST_K, graph.n // 3) + AHEAD, []
-    if not total or top > graph.n:
-        return {}
-    for k in range(top, 0, -1):
+    total, top, shares = between(graph), min(HIGHEST_K, graph.n // 3) + AHEAD, []
+    for k in range(top if total and top <= graph.n else 0, 0, -1):
         graph = merge(graph, k)[0]
-        wcss.append(max(total - explained(graph), 1e-9 * total))
-    gains = -np.diff(np.log(wcss[::-1])) / np.diff(np.log(np.arange(1, top + 1)))
-    least = 0.25 / graph.means.shape[1]
+        shares.append(max(1 - between(graph) / total, 1e-9))
+    return np.array(shares[::-1])
+
+
+def _ratios(left: Floats, width: int) -> dict[int, float]:
+    """Each k's gain over the largest of the next ones. See `natural_k`."""
+    gains = -np.diff(np.log(left)) / np.diff(np.log(np.arange(1, len(left) + 1)))
     return {
-        k: float(gains[k - 2] / max(*gains[k - 1 : k - 1 + AHEAD], least))
-        for k in range(2, top - AHEAD + 1)
+        k: float(gains[k - 2] / max(*gains[k - 1 : k - 1 + AHEAD], 0.25 / width))
+        for k in range(2, len(left) - AHEAD + 1)
     }

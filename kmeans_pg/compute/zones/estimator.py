@@ -23,7 +23,7 @@ from kmeans_pg.compute.neighbours import Pairs
 from kmeans_pg.compute.runtime.threads import in_threads, run_tasks
 from kmeans_pg.compute.scores.stability import Sample
 from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones
-from kmeans_pg.compute.zones.graph import MASS, Graph
+from kmeans_pg.compute.zones.graph import MASS, SIZE, Graph
 from kmeans_pg.compute.zones.search import HEAT, Search, rank
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Flags, Ints
@@ -100,10 +100,7 @@ class Zoning(KMeans):
             zones = self._first_feasible(self.feasible_k()[:: -1 if seeks_most else 1])
         warm = warm_start and self._from_current(warm_start, zones, k, seeks_most)
         if not warm and zones.violation:
-            raise NoSolutionError(
-                f"The search found no {f'{k:,} ' if k else ''}contiguous zones that meet the limits.",
-                "Loosen the limits, or try another k or seed.",
-            )
+            raise self._failure(zones)
         return self._fit_of(warm or zones, is_warm=bool(warm))
 
     def sweep(
@@ -127,6 +124,18 @@ class Zoning(KMeans):
 
     def refitter(self, k: int) -> Callable[[Index, int], Ints]:
         return partial(_refit, self, k)
+
+    def _failure(self, closest: Zones) -> NoSolutionError:
+        loads, pile = self.graph.sums(closest.labels)[1], int(self.graph.loads[:, SIZE].max())
+        sizes, weights = (f"{c.min():,.10g} to {c.max():,.10g}" for c in loads[:, :2].T)
+        together = f" Rows with the same geometry stay together, and {pile:,} have one."
+        return NoSolutionError(
+            f"The search found no contiguous zones that meet the limits. The closest {len(loads):,}"
+            f" have {sizes} rows{f', and weigh {weights}' * (self.weights is not None)}."
+            + together
+            * (pile > 1 and self.constraints.has_capacity),
+            "Loosen the limits, or try another k or seed.",
+        )
 
     def _search(self, k: int, effort: float = 1.0, stream: int = 0) -> Search:
         n, totals = self.graph.n, self.graph.loads[:, :2].sum(axis=0)

@@ -83,11 +83,16 @@ def _with_common_part(shapes: Shapes, *, sides: bool) -> Pairs:
 
 
 def _is_gap_empty(shapes: Shapes, tree: shapely.STRtree, pairs: Pairs, gaps: Floats) -> Flags:
-    """A gap that a third shape fills is no sliver: it is that shape's own narrow part."""
+    """A gap is no sliver if the shapes around it tile it exactly: it is another's narrow part."""
     middles = shapely.centroid(shapely.shortest_line(*shapes[pairs.T]))
     which, near = tree.query(middles)
-    filled = which[shapely.distance(middles[which], shapes[near]) < gaps[which] / 4]
-    return np.bincount(filled, minlength=len(pairs)) == 0
+    doubtful = np.unique(which[shapely.distance(middles[which], shapes[near]) < gaps[which] / 4])
+    patches = shapely.buffer(middles[doubtful], gaps[doubtful], quad_segs=2)
+    which, near = tree.query(patches)
+    parts = shapely.area(shapely.intersection(patches[which], shapes[near]))
+    areas, is_empty = shapely.area(patches), np.ones(len(pairs), bool)
+    is_empty[doubtful] = np.abs(np.bincount(which, parts, len(areas)) - areas) >= 1e-3 * areas
+    return is_empty
 
 
 def _has_border(shapes: Shapes, slivers: Floats, pairs: Pairs) -> Flags:

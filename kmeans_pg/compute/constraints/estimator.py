@@ -29,6 +29,7 @@ from kmeans_pg.words import count
 MARGIN = 1e-5
 ROUNDING = 1e-12  # Of the cost. Duplicate points can swap clusters forever, for such gains.
 FULL_CLUSTERS = 2000
+TRIED_IN_TURN = 6
 
 
 class ConstrainedKMeans(KMeans):
@@ -176,14 +177,18 @@ class ConstrainedKMeans(KMeans):
         return best
 
     def _first_feasible(self, ks: Sequence[int], warm_start: WarmStart | None) -> LloydRun | None:
-        """Try the least k, then ever larger ones, and bisect. For sizes, the first works."""
+        """Try the least k, then ever larger ones, and bisect. For sizes, the first works.
+
+        Under a balance, one k may work where the next does not, so the first few are all tried.
+        """
         best, failed, succeeded, stride = None, -1, len(ks), 1
+        in_turn = 0 if self.constraints.balance is None else TRIED_IN_TURN
         while succeeded - failed > 1:
             i = min(failed + stride, len(ks) - 1) if best is None else (failed + succeeded) // 2
             if (run := self._solve(ks[i], self._usable(warm_start, ks[i]))).feasible:
                 best, succeeded = run, i
             else:
-                failed, stride = i, i + 1
+                failed, stride = i, max(1, i + 1 - in_turn)
         return best
 
     def _result(self, run: LloydRun, warm_start: WarmStart | None = None) -> Fit:

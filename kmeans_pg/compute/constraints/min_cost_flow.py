@@ -23,12 +23,13 @@ from kmeans_pg.compute.constraints.pieces import NONE, Allocation, Pieces, cut, 
 from kmeans_pg.compute.constraints.problem import ConstrainedProblem
 from kmeans_pg.compute.runtime.compiling import kernel
 from kmeans_pg.compute.runtime.threads import checkpoint
-from kmeans_pg.records import Floats, Ints
+from kmeans_pg.records import Flags, Floats, Ints
 
 MAX_SURPLUS = 0.1  # The share of surplus rows at which prices are not worth keeping.
 NEIGHBOURS = 5
 ROUNDS_PER_WIDTH = 12
 ROUNDING = 1e-13  # Of the highest price.
+TIE = 1e-9  # Of the highest price: by so much may the pieces of a row differ in what they pay.
 FREE = 1e-15  # Of a price: an edge that costs less is free, but for rounding.
 STALL = 1e-4  # Of the mean mass. A flow that moves less in a round is given up.
 VISITS_PER_ROUND = 500_000
@@ -138,14 +139,26 @@ def solve(
         prices, rounding = state.net_prices(), ROUNDING * np.abs(state.prices).max()
         wanted = problem.cheapest_labels(centroids, prices, allocation.labels, rounding)
         improvable = np.flatnonzero(wanted != allocation.labels)
-        if not state.surplus.any() and (not len(improvable) or count >= k):
+        is_stray = _stray_pieces(problem, centroids, prices, allocation)
+        if not state.surplus.any() and (not (len(improvable) or is_stray.any()) or count >= k):
             break
         if state.surplus.clip(0).sum() > max(goal, 0):  # Ties pass one tiny piece round and round.
             break
-        sources = np.append(before[improvable], allocation.labels[improvable])
-        learned = union(learned, undirected_edges(sources, np.tile(wanted[improvable], 2), k))
-        allocation, rounds = allocation.moved_to(wanted), rounds + 1
+        sources = before[improvable], allocation.labels[improvable], allocation.clusters[is_stray]
+        targets = wanted[np.concatenate([improvable, improvable, allocation.rows[is_stray]])]
+        learned = union(learned, undirected_edges(np.concatenate(sources), targets, k))
+        allocation, rounds = allocation.moved_to(wanted, is_stray), rounds + 1
     return allocation, FlowHints(prices, learned)
+
+
+def _stray_pieces(
+    problem: ConstrainedProblem, centroids: Floats, prices: Floats, allocation: Allocation
+) -> Flags:
+    """Which of the smaller pieces of split rows would pay less in another cluster."""
+    own, slack = allocation.clusters.astype(np.int32), TIE * np.abs(prices).max()
+    if not len(own):
+        return np.zeros(0, bool)
+    return problem.take(allocation.rows).cheapest_labels(centroids, prices, own, slack) != own
 
 
 @kernel

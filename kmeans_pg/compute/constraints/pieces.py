@@ -31,9 +31,9 @@ class Allocation(NamedTuple):
         np.subtract.at(loads, self.labels[self.rows], self.masses)
         return loads
 
-    def moved_to(self, labels: Ints) -> "Allocation":
-        """A row that gets another label goes there whole."""
-        stays: Flags = labels[self.rows] == self.labels[self.rows]
+    def moved_to(self, labels: Ints, is_stray: Flags) -> "Allocation":
+        """A row that gets another label goes there whole. A stray piece rejoins its row."""
+        stays = (labels[self.rows] == self.labels[self.rows]) & ~is_stray
         return Allocation(labels, self.rows[stays], self.clusters[stays], self.masses[stays])
 
 

@@ -61,7 +61,8 @@ class RoundingAssigner(WeightAssigner):
     """Where rounding breaks a cluster's limit, the flow is solved again with one of two changes.
 
     A tighter limit for that cluster keeps every row on its side of the borders. If that would cost
-    too much, the heaviest of its split rows is fixed where it is. Both changes last.
+    too much, the heaviest of its split rows is fixed where it is, and that row's cluster may spend
+    twice as much from then on, so that few rows end up across a border. Both changes last.
     """
 
     def __init__(self, problem: ConstrainedProblem, hints: FlowHints, cost: float) -> None:
@@ -71,8 +72,8 @@ class RoundingAssigner(WeightAssigner):
         self.fixed: dict[int, int] = {}
         mean = masses.sum() / k
         with np.errstate(divide="ignore", invalid="ignore"):
-            affordable = BUDGET * cost / k / np.abs(hints.prices) / self.unit
-        self.widest = np.fmin([mean - lows, highs - mean], affordable)
+            self.affordable = BUDGET * cost / k / np.abs(hints.prices) / self.unit
+        self.room = np.array([mean - lows, highs - mean])
 
     def relabel(self, centroids: Floats) -> Ints:
         for _ in range(REPAIRS):
@@ -88,9 +89,11 @@ class RoundingAssigner(WeightAssigner):
         loads = np.bincount(labels, problem.weights, k)
         excess = np.array([problem.min_weight - loads, loads - problem.max_weight]) / self.unit
         wanted = np.where(excess > 0, np.ceil(self.margins * GROWTH + excess), self.margins)
-        margins = np.where(wanted <= self.widest, wanted, self.margins).astype(np.int64)
+        doublings = np.bincount(np.fromiter(self.fixed.values(), int), minlength=k).clip(max=30)
+        widest = np.fmin(self.room, self.affordable * 2.0**doublings)
+        margins = np.where(wanted <= widest, wanted, self.margins).astype(np.int64)
         fixed, (_, split, others, _) = dict(self.fixed), self.allocation
-        for cluster in np.flatnonzero((wanted > self.widest).any(axis=0)):
+        for cluster in np.flatnonzero((wanted > widest).any(axis=0)):
             if len(own := split[(others == cluster) | (labels[split] == cluster)]):
                 row = int(own[masses[own].argmax()])
                 fixed[row] = int(labels[row])

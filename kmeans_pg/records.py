@@ -250,8 +250,15 @@ class Header:
 
     @property
     def featured(self) -> str:
-        """The algorithm whose clusters are listed."""
+        """The algorithm whose clusters are listed. Under limits on totals, it keeps to them."""
+        if self.limits_totals and self.recommended not in self.having("contiguous"):
+            return self.main_algorithm
         return self.recommended or self.main_algorithm
+
+    @property
+    def limits_totals(self) -> bool:
+        """Whether a balance or a limit on weight was asked for."""
+        return any(self.spec.get(name) for name in ("balance", "min_weight", "max_weight"))
 
     def having(self, capability: str) -> list[str]:
         """The algorithms whose results have a capability."""

@@ -108,6 +108,8 @@ class Partitioning(Limits):
             metrics["k_evidence"] = compute.selection.k_evidence(
                 dataset, solved.k, inputs.spec.seed
             )
+        if self.balance:
+            metrics["balance_mean"] = inputs.mean_weight * len(inputs.rows) / solved.k
         if may_ignore:
             metrics["outliers_ignored"] = int(inputs.outliers.sum())
         if self.k and solved.k < self.k.low:

@@ -76,16 +76,24 @@ def period(seconds: float, _: Header | None = None) -> str:
 
 def limits(version: Header, metrics: dict[str, float | None]) -> str:
     """The limits that a result kept to, in words that follow "has". Empty if there are none."""
-    least, most, weight, radius = map(
-        metrics.get, ("min_size", "max_size", "max_weight", "max_radius")
-    )
-    sizes = [f"at {side} {size:,.0f}" for side, size in (("least", least), ("most", most)) if size]
-    words = [" and ".join(sizes) + " points"] if sizes else []
-    if weight:
-        words.append(f"a weight of at most {weight:,.10g}")
-    if radius:
+    words = []
+    for name, phrase in (("size", "{} points"), ("weight", "a weight of {}")):
+        ends = ("least", metrics.get(f"min_{name}")), ("most", metrics.get(f"max_{name}"))
+        if given := [f"at {side} {limit:,.10g}" for side, limit in ends if limit]:
+            words.append(phrase.format(" and ".join(given)))
+    if (balance := metrics.get("balance")) is not None:
+        mean = "its group's mean"
+        if not version.spec["by"]:
+            mean = f"the mean of {number(metrics['balance_mean'] or 0)}"
+        words.append(f"a {balanced_column(version)} within {100 * balance:.10g}% of {mean}")
+    if radius := metrics.get("max_radius"):
         words.append(f"a radius of at most {length(radius, version)}")
     return ", ".join(words)
+
+
+def balanced_column(version: Header) -> str:
+    """The clusters' column that --balance evens out."""
+    return "weight" if version.spec["weight"] else "size"
 
 
 class Term(NamedTuple):

@@ -15,6 +15,7 @@ from kmeans_pg.words import count, group_title, printable
 
 MOST_GROUPS = 20
 MOST_CLUSTERS = 12
+MOST_TOTALS = 60
 WIDTH = 88
 
 Names = dict[str, dict[int, str]]  # Of the clusters in "from_cluster", and in "to_cluster".
@@ -27,6 +28,11 @@ def table(head: Sequence[str], rows: Iterable[Sequence[Any]], align: str = "") -
     sides = align.ljust(len(head), ">")
     lines = ("  ".join(map("{:{}{}}".format, row, sides, widths)) for row in cells)
     return "\n".join(line.rstrip() for line in lines)
+
+
+def most_clusters(version: Header) -> int:
+    """How many clusters are listed. Under a limit on totals, those are what was asked for."""
+    return MOST_TOTALS if version.limits_totals else MOST_CLUSTERS
 
 
 def subject(version: Header) -> str:
@@ -49,9 +55,10 @@ def version(
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
     features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
     by = f"; by {header.spec['by']}" if header.spec["by"] else ""
+    rows_read = count(header.n_points, "shape" if header.has_shapes else "point")
     parts = [
         printable(
-            f"{title}: {count(header.n_points, 'point')} of {subject(header)}{skipped}; "
+            f"{title}: {rows_read} of {subject(header)}{skipped}; "
             f"{header.spec['space']}{features}{by}"
         )
     ]
@@ -68,7 +75,7 @@ def version(
         left_out = int(metrics[header.featured]["n_clusters"] or 0) - len(clusters)
         more = f"\n... and {left_out:,} smaller clusters; see kmeans.clusters." * (left_out > 0)
         caption = printable(f"The clusters of {title_of(header.featured)}:")
-        head, shown = cluster_table(header, clusters)
+        head, shown = cluster_table(header, clusters, metrics[header.featured])
         parts.append(f"{caption}\n{table(head, shown, '<<' if 'Name' in head else '<')}{more}")
     if clusters and described and not groups:
         entries = profiles.entries(
@@ -118,9 +125,9 @@ def _wrapped(sentences: str, indent: str = "") -> str:
 
 
 def cluster_table(
-    header: Header, clusters: list[dict[str, Any]]
+    header: Header, clusters: list[dict[str, Any]], metrics: dict[str, float | None]
 ) -> tuple[list[str], list[list[str]]]:
-    """The head and the rows of a table of one or more clusters."""
+    """The head and the rows of a table of one or more clusters of the result with these metrics."""
     spec, has_names = header.spec, any(cluster["name"] for cluster in clusters)
     locates = header.frame["locates"]
 
@@ -128,9 +135,12 @@ def cluster_table(
         x, y = cluster["x"], cluster["y"]
         cells = [("Cluster", str(cluster["cluster_id"]))]
         cells += [("Name", printable(cluster["name"] or "", 40))] * has_names
-        cells.append(("Points", f"{cluster['size']:,}"))
+        cells.append(("Shapes" if header.has_shapes else "Points", f"{cluster['size']:,}"))
         if spec["weight"]:
             cells.append(("Weight", glossary.number(cluster["weight"])))
+        if (mean := metrics.get("balance_mean")) and not spec["by"]:
+            total = cluster[glossary.balanced_column(header)]
+            cells.append(("From the mean", f"{total / mean - 1:+z.1%}"))
         if locates and header.frame["geodesic"]:
             cells += [("Latitude", degrees(y, "NS", 4)), ("Longitude", degrees(x, "EW", 4))]
         elif locates:

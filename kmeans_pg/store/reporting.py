@@ -25,7 +25,7 @@ def clusters(
     query = (
         select(c.cluster_id, c.size, c.weight, c.radius, c.silhouette, c.jaccard, c.color)
         .add_columns(c.features, func.ST_X(geom).label("x"), func.ST_Y(geom).label("y"))
-        .add_columns(c.name, c.persistence, c.first_time, c.last_time)
+        .add_columns(c.name, c.group_name, c.persistence, c.first_time, c.last_time)
         .filter_by(analysis=version.analysis, version=version.number, algorithm=algorithm)
         .order_by(c.size.desc(), c.cluster_id)
         .limit(most)

@@ -24,8 +24,8 @@ Columns = str | list[str]  # Names, in a list or with commas between.
 
 _WHY_EMPTY = {
     "territories": (
-        " There are none with --features or Manhattan distances, or if a limit keeps a point"
-        " from its nearest centroid. The layer outlines has each cluster's shape."
+        " There are none with --features or Manhattan distances, or if the run's notes say"
+        " that the limits rule them out. The layer outlines has each cluster's shape."
     ),
     "changes": " It holds the points that changed since the version before.",
 }

@@ -173,7 +173,7 @@ class FrameClustering(Header):
         ]
 
     def __str__(self) -> str:
-        clusters = self._clusters(self.featured)[: text.MOST_CLUSTERS]
+        clusters = self._clusters(self.featured)[: text.most_clusters(self)]
         described = self._table("profiles", self.featured)
         return text.version(self, self.metrics, self.agreement, self.groups, clusters, described)
 

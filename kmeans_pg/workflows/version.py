@@ -120,7 +120,7 @@ class Version(Header):
     def text(self, in_full: bool = False) -> str:
         """What `kmeans-pg run` prints of it, or in full `kmeans-pg show`."""
         with self.reading() as connection:
-            clusters = reporting.clusters(connection, self, self.featured, text.MOST_CLUSTERS)
+            clusters = reporting.clusters(connection, self, self.featured, text.most_clusters(self))
             described = reporting.profiles(connection, self, self.featured)
         parts = [text.version(self, self.metrics, self.agreement, self.groups, clusters, described)]
         parts += text.other_names(self, self.names)

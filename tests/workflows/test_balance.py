@@ -114,13 +114,13 @@ def test_a_group_too_small_to_balance_gets_fewer_clusters(db, sql, shops):
     assert [group["kmeans"]["n_clusters"] for group in version.groups.values()] == [4, 4, 3]
 
 
-def test_the_terminal_and_the_report_show_each_total(cli, db, sql, shops):
+def test_the_terminal_and_the_report_show_each_total(cli, db, sql, shops, tmp_path):
     options = "-k", 4, "--weight", "sales", "--balance", "5%", "--eps", "20km"
     shown = cli("run", "a", "--from", "shops", *options).stdout
-    page = db.version("a").report().html
+    page = db.report("a", tmp_path / "a.html")[0].read_text()
     mean = totals(sql).mean()
     for text in (shown, page):
         assert "a weight within 5% of the mean" in text
         assert all(f"{total:,.0f}" in text for total in totals(sql))
-        assert all(f"{total / mean - 1:+.1%}" in text for total in totals(sql))
+        assert all(f"{total / mean - 1:+z.1%}" in text for total in totals(sql))
     assert json.loads(cli("show", "a", "--json").stdout)["metrics"]["kmeans"]["balance"] == 0.05

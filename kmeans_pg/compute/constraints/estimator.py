@@ -146,7 +146,7 @@ class ConstrainedKMeans(KMeans):
             if len(centroids) in self.feasible_k() and not too_many:
                 labels = np.full_like(run.last.labels, -1) if labels is None else labels[self.rows]
                 problem = self._problem(len(centroids))
-                warm = strategies.from_labels(problem, centroids, labels, self.schedule)
+                warm = strategies.from_labels(problem, centroids, labels, self.schedule, True)
                 run = prefer_warm(run, warm)
         in_order = np.empty_like(run.last.labels)
         in_order[self.rows] = run.last.labels

@@ -86,9 +86,17 @@ def _go_on(
 
 
 def from_labels(
-    problem: ConstrainedProblem, start: Floats, labels: Ints, schedule: Schedule
+    problem: ConstrainedProblem,
+    start: Floats,
+    labels: Ints,
+    schedule: Schedule,
+    is_published: bool = False,
 ) -> LloydRun:
-    """From centroids and their labels (-1 for a new row), which stay unless others are better."""
+    """From centroids and their labels (-1 for a new row), which stay unless others are better.
+
+    Rounding and packing find slightly different clusters from each start. So under limits on
+    weight, published clusters stay for as long as they meet the limits and no centroid moves.
+    """
     start, k = np.array(start, order="C"), len(start)
     labels = fill_empty(np.where(labels < 0, problem.cheapest_labels(start), labels), k)
     fixed = ConstrainedAssigner(problem, labels)
@@ -98,14 +106,15 @@ def from_labels(
         run = from_centroids(problem, start, schedule)
         is_better = run.feasible and run.last.cost < given.cost * (1 - 1e-12)
         return run if given.violation or is_better else kept
-    # Rounding and packing find slightly different clusters from each start.
+    is_still = np.abs(fixed.update(given) - start).max() <= 1e-12 * np.abs(start).max()
+    if is_published and is_still and kept.feasible:
+        return kept
     packed = partial(lloyd, PackingAssigner(problem, labels, np.zeros(k)), start, schedule)
     run = packed() if _is_bin_packing(problem, k) else None
     if run is None or not run.feasible:
         run = from_centroids(problem, start, schedule)
     if not run.feasible:
         run = best_run([run, packed()])
-    is_still = np.abs(fixed.update(given) - start).max() <= 1e-12 * np.abs(start).max()
     return prefer_warm(run, kept) if is_still else run
 
 

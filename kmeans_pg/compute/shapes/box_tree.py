@@ -75,7 +75,9 @@ class ShapeRows(NamedTuple):
         in_threads(lambda p: _bound(self.extents, others.extents, pairs[p], bounds[p]), parts)
         least, most, features = bounds.T
         unsure = most + features > (least + features) * (1 + tolerance) ** 2
-        most[unsure] = gaps(self.shapes, others.shapes, pairs[unsure], self.geodesic) ** 2
+        measured = gaps(self.shapes, others.shapes, pairs[unsure], self.geodesic) ** 2
+        # A flat map may take the second nearest points for the nearest, so a bound can be lower.
+        most[unsure] = np.minimum(most[unsure], measured)
         return np.where(most < self.geodesic * TOUCH**2, 0, most) + features
 
 

@@ -1,4 +1,4 @@
-"""The gap between two shapes, by GEOS. kmeans_store.gap in sql/49_places.sql does the same.
+"""The gap between two shapes, by GEOS. kmeans_store.gap in sql/49_shapes.sql does the same.
 
 GEOS knows only the plane. So on the globe it finds two shapes' nearest points on a flat map that
 has true angles where they are, and the distance between those points is then measured in space.

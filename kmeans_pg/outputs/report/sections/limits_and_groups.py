@@ -1,7 +1,9 @@
 """The limits on the clusters, and the groups of --by."""
 
+import numpy as np
+
 from kmeans_pg.outputs import glossary, text
-from kmeans_pg.outputs.report.data import ReportData
+from kmeans_pg.outputs.report.data import ReportData, ResultData
 from kmeans_pg.outputs.report.parts import Row, Section, Table
 from kmeans_pg.words import count, printable
 
@@ -9,14 +11,29 @@ MOST_ROWS = 60
 
 
 def limits(found: ReportData) -> Section | None:
-    version = found.version
-    result = next((r for r in found.results.values() if glossary.limits(version, r.metrics)), None)
-    if not result:
+    version, results = found.version, found.results.values()
+    limited = [result for result in results if glossary.limits(version, result.metrics)]
+    if not limited:
         return None
+    said = [
+        "To meet the limits, a point may belong to a centroid that is not its nearest."
+        + " A centroid moves from its points' mean if the radius requires it."
+        * bool(version.spec["max_radius"])
+        + " The other algorithms ran without limits." * (len(results) > len(limited))
+    ]
+    summary = [
+        f"Each {r.title} cluster has {glossary.limits(version, r.metrics)}." for r in limited
+    ]
+    return Section("Limits", said, tables=[_limits(found, r) for r in limited], summary=summary)
+
+
+def _limits(found: ReportData, result: ResultData) -> Table:
+    version = found.version
     sizes, weights, radii = map(result.column, ("size", "weight", "radius"))
     measures = {
         "min_size": ("Fewest points", sizes, sizes.min(), glossary.number),
         "max_size": ("Most points", sizes, sizes.max(), glossary.number),
+        "min_weight": ("Least weight", weights, weights.min(), glossary.number),
         "max_weight": ("Most weight", weights, weights.max(), glossary.number),
         "max_radius": ("Largest radius", radii, radii.max(), glossary.length),
     }
@@ -25,15 +42,17 @@ def limits(found: ReportData) -> Section | None:
         if limit := result.metrics.get(name):
             close = f"{(abs(values - limit) <= limit / 100).sum():,} of {len(values):,}"
             rows.append(Row(title, [write(limit, version), write(extreme, version), close]))
-    said = [
-        "To meet the limits, a point may belong to a centroid that is not its nearest."
-        + " A centroid moves from its points' mean if the radius requires it."
-        * bool(version.spec["max_radius"])
-        + " The other algorithms ran without limits." * (len(found.results) > 1)
-    ]
-    table = Table(["", "Limit", "Found", "Clusters within 1% of it"], rows)
-    summary = f"Each {result.title} cluster has {glossary.limits(version, result.metrics)}."
-    return Section("Limits", said, tables=[table], summary=[summary])
+    if (balance := result.metrics.get("balance")) is not None:
+        rows.append(_balance(found, result, balance))
+    return Table(["", "Limit", "Found", "Clusters within 1% of it"], rows, result.title)
+
+
+def _balance(found: ReportData, result: ResultData, balance: float) -> Row:
+    totals = result.column(glossary.balanced_column(found.version))
+    groups = np.unique([c["group_name"] or "" for c in result.clusters], return_inverse=True)[1]
+    apart = np.abs(totals / (np.bincount(groups, totals) / np.bincount(groups))[groups] - 1)
+    close = f"{(apart >= balance - 0.01).sum():,} of {len(apart):,}"
+    return Row("Farthest from the mean", [f"{balance:.1%}", f"{apart.max():.1%}", close])
 
 
 def groups(found: ReportData) -> Section | None:

@@ -55,7 +55,7 @@ def clusters(found: ReportData) -> list[Section]:
 
 def _clusters(version: Header, result: ResultData) -> Section:
     shown = sorted(result.foremost(MOST_ROWS), key=lambda cluster: -cluster["size"])
-    head, cells = cluster_table(version, shown)
+    head, cells = cluster_table(version, shown, result.metrics)
     rows = [
         Row(id_, rest, color=cluster["color"])
         for cluster, (id_, *rest) in zip(shown, cells, strict=True)

@@ -1,39 +1,85 @@
-"""What SQL users wait for: a worker, and a lookup among many versions."""
+"""What SQL users wait for: CALL kmeans.run, and with `lookups` one row among many versions."""
 
+import json
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import psycopg
 from harness import data, header, race, row
 
 import kmeans_pg
+from tests.processes import until
 from tests.servers import new_database, running_server
 
 LOOKUP = """SELECT cluster_id FROM kmeans.current_assignments
             WHERE analysis = '{}' AND algorithm = 'kmeans' AND source_id = 'USC00410120'"""
 TEXAS = {"where": "state = 'TX'", "k": 10}
+TABLES = [
+    ("texas", "state = 'TX'", 3083, 25),
+    ("usa", "country = 'US' AND state NOT IN ('AK', 'HI') ORDER BY md5(id) LIMIT 15000", 5070, 25),
+]
+POSTGIS = """CREATE TABLE peer_{table}_{turn} AS
+             SELECT id, geom, ST_ClusterKMeans(geom, 10) OVER () AS kmeans,
+                    ST_ClusterDBSCAN(geom, {metres}, 5) OVER () AS dbscan FROM {table}"""
 
 
-def worker_delay(url, db, sql):
-    db.run("queued", **TEXAS)
+@contextmanager
+def worker(url, sql):
     command = [sys.executable, "-m", "kmeans_pg", "worker", "--db", url]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as worker:
-        sql("LISTEN kmeans_jobs")
-        for turn in range(21):
-            sql("SELECT kmeans.submit('queued')")
-            list(sql.__self__.notifies(timeout=120, stop_after=1))
-            time.sleep(0.05 * turn)
-        worker.terminate()
-    jobs = db.jobs()[1:]  # The first waited for the worker to start.
-    header("An idle worker, 20 jobs", "Median (ms)", "Longest (ms)")
-    for title, end in (
-        ("From submit to start", "started_at"),
-        ("To the end, for Texas", "finished_at"),
-    ):
-        waits = [(job[end] - job["submitted_at"]).total_seconds() * 1000 for job in jobs]
-        row(title, statistics.median(waits), max(waits))
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            until(lambda: sql("SELECT kmeans.has_worker()").fetchone()[0])
+            yield
+        finally:
+            process.terminate()
+
+
+def make_table(sql, name, rows, srid):
+    """A table of stations in metres, as ST_ClusterDBSCAN needs them."""
+    sql(f"""CREATE TABLE {name} AS
+            SELECT id, ST_Transform(geom, {srid})::geometry(Point, {srid}) AS geom
+            FROM ghcnd.stations WHERE {rows};
+            ALTER TABLE {name} ADD PRIMARY KEY (id); ANALYZE {name}""")
+    return sql(f"SELECT count(*) FROM {name}").fetchone()[0]
+
+
+def calls(sql, table, km, rounds):
+    """The median seconds of PostGIS, and of each kind of CALL, taken in turn."""
+    spec = {"from": table, "k": 10, "eps": f"{km}km", "min_points": 5}
+
+    def call(name, **more):
+        sql("CALL kmeans.run(%s, %s)", [name, json.dumps(spec | more)])
+
+    contestants = {
+        "PostGIS": lambda turn: sql(POSTGIS.format(table=table, turn=turn, metres=km * 1000)),
+        "again": lambda _: call(table),
+        "fresh": lambda _: call(table, fresh=True),
+        "new": lambda turn: call(f"{table}_{turn}"),
+    }
+    seconds = {name: [] for name in contestants}
+    for turn in range(rounds + 2):  # The first two warm the worker up.
+        for name, work in contestants.items():
+            time.sleep(0.05)
+            start = time.perf_counter()
+            work(turn)
+            seconds[name].append(time.perf_counter() - start)
+    return [statistics.median(times[2:]) for times in seconds.values()]
+
+
+def beside_postgis(url, sql, rounds=11):
+    header("CALL, k=10", "Rows", "PostGIS (ms)", "Next version", "With fresh", "New analysis")
+    with worker(url, sql):
+        for table, rows, srid, km in TABLES:
+            n = make_table(sql, table, rows, srid)
+            peer, *ours = calls(sql, table, km, rounds)
+            cells = (f"{1000 * own:.0f} ms ({own / peer:.1f} times)" for own in ours)
+            row(f"{table}, eps {km} km", f"{n:,}", peer * 1000, *cells)
+    waits = "SELECT date_part('epoch', started_at - submitted_at) * 1000 FROM kmeans.jobs"
+    waited = statistics.median(wait for (wait,) in sql(waits))
+    print(f"\nOf that, {waited:.0f} ms pass before the worker starts.")
 
 
 def lookups(db, sql):
@@ -57,5 +103,7 @@ if __name__ == "__main__":
         db.init()
         db.load(data("ghcnd/ghcnd-stations-2024.txt.gz"))
         with psycopg.connect(url, autocommit=True, prepare_threshold=None) as connection:
-            worker_delay(url, db, connection.execute)
-            lookups(db, connection.execute)
+            if "lookups" in sys.argv:
+                lookups(db, connection.execute)
+            else:
+                beside_postgis(url, connection.execute)

@@ -129,8 +129,14 @@ def jobs(db: Database, name: str | None, cancel: int | None, limit: int | None) 
             str(job["id"]),
             *(job[key] for key in ("analysis", "state", "submitted_at", "attempts", "version")),
             None if job["finished_at"] else "alive" if job["worker_alive"] else "none",
-            job["progress"] if job["state"] == "running" else job["error"] or job["summary"],
+            _remark(job),
         )
         for job in found
     ]
     emit(found, table(head, rows, "><<<>><<") if found else "There are no jobs.")
+
+
+def _remark(job: dict[str, Any]) -> str | None:
+    if job["state"] == "running":
+        return job["progress"]
+    return job["error"] or (job["summary"] or "").partition(". ")[0].rstrip(".")

@@ -17,13 +17,14 @@ from tests.servers import new_database, running_server
 LOOKUP = """SELECT cluster_id FROM kmeans.current_assignments
             WHERE analysis = '{}' AND algorithm = 'kmeans' AND source_id = 'USC00410120'"""
 TEXAS = {"where": "state = 'TX'", "k": 10}
-TABLES = [
-    ("texas", "state = 'TX'", 3083, 25),
-    ("usa", "country = 'US' AND state NOT IN ('AK', 'HI') ORDER BY md5(id) LIMIT 15000", 5070, 25),
-]
-POSTGIS = """CREATE TABLE peer_{table}_{turn} AS
-             SELECT id, geom, ST_ClusterKMeans(geom, 10) OVER () AS kmeans,
-                    ST_ClusterDBSCAN(geom, {metres}, 5) OVER () AS dbscan FROM {table}"""
+TABLES = {  # The rows, and a projection in metres.
+    "texas": ("state = 'TX'", 3083),
+    "usa": ("country = 'US' AND state NOT IN ('AK', 'HI') ORDER BY md5(id) LIMIT 15000", 5070),
+}
+POSTGIS = """CREATE TABLE {name} AS
+             SELECT id, geom, ST_ClusterKMeans(place, 10) OVER () AS kmeans,
+                    ST_ClusterDBSCAN(place, {eps}, 5) OVER () AS dbscan
+             FROM (SELECT *, {place} AS place FROM {table} OFFSET 0) AS placed"""
 
 
 @contextmanager
@@ -37,46 +38,48 @@ def worker(url, sql):
             process.terminate()
 
 
-def make_table(sql, name, rows, srid):
-    """A table of stations in metres, as ST_ClusterDBSCAN needs them."""
-    sql(f"""CREATE TABLE {name} AS
-            SELECT id, ST_Transform(geom, {srid})::geometry(Point, {srid}) AS geom
-            FROM ghcnd.stations WHERE {rows};
+def make_table(sql, name, rows):
+    sql(f"""CREATE TABLE {name} AS SELECT id, geom FROM ghcnd.stations WHERE {rows};
             ALTER TABLE {name} ADD PRIMARY KEY (id); ANALYZE {name}""")
     return sql(f"SELECT count(*) FROM {name}").fetchone()[0]
 
 
-def calls(sql, table, km, rounds):
+def calls(sql, table, srid, km, rounds):
     """The median seconds of PostGIS, and of each kind of CALL, taken in turn."""
     spec = {"from": table, "k": 10, "eps": f"{km}km", "min_points": 5}
 
-    def call(name, **more):
-        sql("CALL kmeans.run(%s, %s)", [name, json.dumps(spec | more)])
+    def peer(name, place, eps):
+        sql(POSTGIS.format(name=name, table=table, place=place, eps=eps))
 
-    contestants = {
-        "PostGIS": lambda turn: sql(POSTGIS.format(table=table, turn=turn, metres=km * 1000)),
-        "again": lambda _: call(table),
-        "fresh": lambda _: call(table, fresh=True),
-        "new": lambda turn: call(f"{table}_{turn}"),
-    }
-    seconds = {name: [] for name in contestants}
+    def call(name):
+        sql("CALL kmeans.run(%s, %s)", [name, json.dumps(spec)])
+
+    contestants = [
+        lambda name: peer(f"{name}_degrees", "geom", km / 111.2),
+        lambda name: peer(f"{name}_metres", f"ST_Transform(geom, {srid})", km * 1000),
+        lambda _: call(f"{table}_{km}"),
+        call,
+    ]
+    seconds = [[] for _ in contestants]
     for turn in range(rounds + 2):  # The first two warm the worker up.
-        for name, work in contestants.items():
-            time.sleep(0.05)
+        for times, work in zip(seconds, contestants, strict=True):
+            time.sleep(0.02)
             start = time.perf_counter()
-            work(turn)
-            seconds[name].append(time.perf_counter() - start)
-    return [statistics.median(times[2:]) for times in seconds.values()]
+            work(f"{table}_{km}_{turn}")
+            times.append(time.perf_counter() - start)
+    return [statistics.median(times[2:]) for times in seconds]
 
 
-def beside_postgis(url, sql, rounds=11):
-    header("CALL, k=10", "Rows", "PostGIS (ms)", "Next version", "With fresh", "New analysis")
+def beside_postgis(url, sql, rounds=9):
+    peers = "PostGIS in degrees (ms)", "In metres (ms)"
+    header("Table", "Rows", "eps (km)", *peers, "CALL, next version", "CALL, new analysis")
     with worker(url, sql):
-        for table, rows, srid, km in TABLES:
-            n = make_table(sql, table, rows, srid)
-            peer, *ours = calls(sql, table, km, rounds)
-            cells = (f"{1000 * own:.0f} ms ({own / peer:.1f} times)" for own in ours)
-            row(f"{table}, eps {km} km", f"{n:,}", peer * 1000, *cells)
+        for table, (rows, srid) in TABLES.items():
+            n = make_table(sql, table, rows)
+            for km in (25, 100):
+                degrees, metres, *ours = calls(sql, table, srid, km, rounds)
+                cells = (f"{1000 * own:.0f} ms ({own / degrees:.1f} times)" for own in ours)
+                row(table, f"{n:,}", km, degrees * 1000, metres * 1000, *cells)
     waits = "SELECT date_part('epoch', started_at - submitted_at) * 1000 FROM kmeans.jobs"
     waited = statistics.median(wait for (wait,) in sql(waits))
     print(f"\nOf that, {waited:.0f} ms pass before the worker starts.")

@@ -163,3 +163,9 @@ def test_a_saved_source_that_is_gone_is_refused(db, sql, blobs):
     db.submit("a", source="blobs_2")
     db.submit("a", k=4)
     assert db.worker(once=True) == {"done": 2}
+
+
+def test_a_filter_leaves_nothing_in_a_session_that_the_worker_keeps(db, sql, blobs):
+    db.submit("a", source="blobs", k=3, where="(SELECT pg_advisory_lock(7)) IS NOT NULL")
+    assert db.worker(once=True) == {"done": 1}
+    assert sql.value("SELECT pg_try_advisory_lock(7)")

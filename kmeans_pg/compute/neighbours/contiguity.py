@@ -13,6 +13,7 @@ from kmeans_pg.records import Flags, Floats, Shapes
 
 SLIVER = 1e-3  # The widest gap between neighbours, as a share of the smaller one's width.
 SHORTEST_BORDER = 10  # In slivers. A shorter contact is a corner, unless it is a side of both.
+MOST_TILES = 8  # More shapes at one spot overlap, and would be slow to measure.
 MOST_PAIRS = 5_000_000  # Of shapes whose boxes overlap; or this many for each shape:
 MOST_PAIRS_EACH = 20
 
@@ -86,7 +87,9 @@ def _is_gap_empty(shapes: Shapes, tree: shapely.STRtree, pairs: Pairs, gaps: Flo
     """A gap is no sliver if the shapes around it tile it exactly: it is another's narrow part."""
     middles = shapely.centroid(shapely.shortest_line(*shapes[pairs.T]))
     which, near = tree.query(middles)
-    doubtful = np.unique(which[shapely.distance(middles[which], shapes[near]) < gaps[which] / 4])
+    around = which[shapely.distance(middles[which], shapes[near]) < gaps[which] / 4]
+    doubtful, counts = np.unique(around, return_counts=True)
+    doubtful = doubtful[counts <= MOST_TILES]
     patches = shapely.buffer(middles[doubtful], gaps[doubtful], quad_segs=2)
     which, near = tree.query(patches)
     parts = shapely.area(shapely.intersection(patches[which], shapes[near]))

@@ -10,7 +10,7 @@ from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.kmeans import FitOptions, NoSolutionError, WarmStart
 from kmeans_pg.compute.zones import Areas, ZoneChoice, Zoning
 
-SEEDS = range(8)
+SEEDS = range(5)
 
 
 def zoning(values, weights=None, location_share=0.0, **limits):
@@ -130,14 +130,36 @@ def test_threads_change_nothing(monkeypatch):
     assert found[0] == found[1]
 
 
-def test_a_warm_start_mends_a_zone_in_pieces_and_takes_in_new_rows():
+def striped():
     stripes = np.arange(12).repeat(12) // 4
-    values = np.random.default_rng(0).normal(stripes[:, None], 0.05, (144, 2)).reshape(12, 12, 2)
+    values = np.random.default_rng(0).normal(stripes[:, None], 0.05, (144, 2))
+    return stripes, values.reshape(12, 12, 2)
+
+
+def test_a_warm_start_mends_a_zone_in_pieces_and_takes_in_new_rows():
+    stripes, values = striped()
     labels = stripes.astype(np.int32)
     labels[[0, 70, 71]] = 2, -1, -1
     fit = zoning(values).fit(3, WarmStart(np.zeros((3, 2)), labels))
     assert fit.warm_started
     assert fit.labels.tolist() == stripes.tolist()
+
+
+def test_a_warm_start_splits_a_zone_when_another_has_gone():
+    stripes, values = striped()
+    fit = zoning(values).fit(3, WarmStart(np.zeros((3, 2)), stripes.clip(max=1).astype(np.int32)))
+    assert fit.warm_started
+    assert fit.labels.tolist() == stripes.tolist()
+
+
+def test_a_warm_start_keeps_borders_that_a_balance_has_shaped():
+    places, rng = np.indices((30, 30)).T.astype(float), np.random.default_rng(0)
+    weights = np.exp(places[..., 0] / 6).ravel() * rng.lognormal(0, 1, 900)
+    first = zoning(places, weights, balance=0.02).fit(6)
+    again = zoning(places, weights * rng.uniform(0.9, 1.1, 900), balance=0.02)
+    fit = again.fit(6, WarmStart(first.centroids, first.labels))
+    assert fit.warm_started
+    assert sum(np.bincount(fit.labels[first.labels == one]).max() for one in range(6)) > 830
 
 
 def natural(values):

@@ -5,6 +5,7 @@ A zone may break a limit for a penalty, which rises for as long as it does. So a
 from zone to zone until it meets a surplus.
 """
 
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ LEAST, MOST, PER_UNIT = range(3)  # The rows of `limits`. Its columns are SIZE a
 COLD = 0.05  # The last temperature, as a share of the first.
 RISE, FALL = 1.2, 0.97  # Of a zone's penalty in each sweep: if it breaks a limit, and if not.
 REPAIR_RISE = 1.5
+FIRM = 10  # Times the usual first penalty. Zones that limits have shaped then keep their shape.
 REPAIR_SWEEPS = 40  # At least. Repairs go on while twice so many remove much of the violation.
 NEVER = 2**31 - 1
 TINY = 1e-12  # A smaller gain is rounding. The points have a variance of 1, and masses about 1.
@@ -39,6 +41,9 @@ class Zones(NamedTuple):
     labels: Ints
     violation: float  # In units of `limits`, summed over the zones.
     cost: float  # The energy, less a constant and the spread.
+
+
+rank = attrgetter("violation", "cost")  # Of zones. Lower is better.
 
 
 class _Stage(NamedTuple):
@@ -70,7 +75,7 @@ def anneal(
 ) -> Zones:
     """The best zones that are met. `heat` is the first temperature, in typical changes of energy.
 
-    With no heat, only moves that gain are made.
+    With no heat, the zones change only to meet the limits, and by moves that gain.
     """
     means, loads = graph.sums(labels)
     scale = _typical_change(graph, labels, means, loads) * energy.wcss + energy.border
@@ -79,7 +84,7 @@ def anneal(
         labels.copy(),
         np.vstack([means, means[:1]]),
         np.vstack([loads, loads[:1]]),
-        np.full(len(means), scale / node_load),
+        np.full(len(means), (1 if heat else FIRM) * scale / node_load),
         np.zeros(graph.n, np.int32),
         *workspace(graph),
         labels.copy(),
@@ -92,14 +97,20 @@ def anneal(
         checkpoint()
         _sweeps(graph, state, energy, stage, noise, int(rng.integers(2**31)))
 
+    early, rise = None, RISE if energy.wcss else REPAIR_RISE
     if heat:
-        run(_Stage(work * 2 // 3, hot, hot / 3, RISE if energy.wcss else REPAIR_RISE, FALL))
-        run(_Stage(work // 3, hot / 3, hot * COLD, RISE if energy.wcss else REPAIR_RISE, 1.0))
+        run(_Stage(work * 2 // 3, hot, hot / 3, rise, FALL))
+        if energy.wcss:  # Cooled zones deserve a repair, even if earlier ones met the limits.
+            early = Zones(state.best_labels.copy(), *state.best.tolist())
+            state.best[:] = np.inf
+        run(_Stage(work // 3, hot / 3, hot * COLD, rise, 1.0))
     warm, violations = max(hot / 3, scale / 10), [np.inf, np.inf]
     repair = _Stage(max(work // 4, REPAIR_SWEEPS * graph.n), warm, warm, REPAIR_RISE, 1.0, True)
     while state.best[0] and (len(violations) < 3 or violations[-1] < 0.7 * violations[-3]):
         run(repair)
         violations.append(state.best[0])
+    if early and rank(early) < tuple(state.best):
+        state.best_labels[:], state.best[:] = early.labels, rank(early)
     if not state.best[0]:
         state.labels[:], state.rests[:], state.penalties[:] = state.best_labels, 0, 1e100
         state.means[:-1], state.loads[:-1] = graph.sums(state.labels)

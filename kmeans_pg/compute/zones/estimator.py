@@ -22,20 +22,21 @@ from kmeans_pg.compute.kmeans import (
 from kmeans_pg.compute.neighbours import Pairs
 from kmeans_pg.compute.runtime.threads import in_threads, run_tasks
 from kmeans_pg.compute.scores.stability import Sample
-from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones
+from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones, rank
 from kmeans_pg.compute.zones.graph import MASS, SIZE, Graph
-from kmeans_pg.compute.zones.search import HEAT, Search, rank
+from kmeans_pg.compute.zones.search import HEAT, Search
 from kmeans_pg.errors import DataError
 from kmeans_pg.records import Flags, Ints
 from kmeans_pg.words import count
 
 T = TypeVar("T")
 
-WORK = 4_000_000  # Of a fit: about a third of a second. But for each area,
-LEAST_WORK, MOST_WORK = 40, 6000
-TRIAL = 0.1  # The share of that for each k of a range.
+WORK = 1_200_000  # Of a fit: about a tenth of a second. Three times as much gains 1% of the WCSS.
+LEAST_WORK, MOST_WORK = 40, 6000  # For each area.
+TRIAL = 0.2  # The share of that for each k of a range.
 WEIGHTLESS = 1e-7  # The mass of a row with no weight, so that it too joins a zone that suits it.
-CLEARLY_BETTER = 0.05  # The current zones are given up only for a WCSS this much lower.
+CLEARLY_BETTER = 0.05  # The current zones are given up only for a WCSS this much lower,
+NEARLY_AS_MANY = 0.02  # or for a number of zones that is better by more than this share.
 # Zones of so many areas cannot be ragged, and from so many on their borders count in full.
 FEW_AREAS, MANY_AREAS = 10, 30
 
@@ -196,16 +197,20 @@ class Zoning(KMeans):
     ) -> Zones | None:
         """The current zones, adjusted to the rows. None if the fresh ones are clearly better."""
         k, fresh_k = len(start.centroids), int(fresh.labels.max()) + 1
-        is_worse_k = not fresh.violation and (k < fresh_k if seeks_most else k > fresh_k)
-        if start.labels is None or (k != given if given else is_worse_k):
+        if start.labels is None or given not in (None, k):
             return None
         labels = self._of_areas(start.labels)
         is_new = labels < 0
         labels[is_new] = k + np.arange(is_new.sum())
-        warm = self._search(k).near(labels, k)
-        if not warm or warm.violation:
-            return None
-        if k != fresh_k or fresh.violation:
+        ks = [fresh_k]
+        if not given:  # The current number of zones, or one that is easier to reach, may do.
+            way = -1 if seeks_most else 1
+            worst = min(fresh_k + way * int(NEARLY_AS_MANY * fresh_k), self.max_k)
+            stays = k <= self.max_k and (fresh.violation or way * k <= way * worst)
+            ks = [k, fresh_k, worst] if stays else [fresh_k, worst]
+        attempts = (self._search(one).near(labels, one) for one in dict.fromkeys(ks))
+        warm = next((zones for zones in attempts if not zones.violation), None)
+        if not warm or fresh.violation or warm.labels.max() + 1 != fresh_k:
             return warm
         wcss = self._fit_of(fresh).wcss, self._fit_of(warm).wcss
         return None if wcss[0] < wcss[1] * (1 - CLEARLY_BETTER) else warm

@@ -7,12 +7,11 @@ merges only within them, but for the last steps: these may split some zones and 
 
 import math
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 from numpy.random import Generator
 
-from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones, anneal
+from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones, anneal, rank
 from kmeans_pg.compute.zones.graph import MASS, Graph
 from kmeans_pg.compute.zones.merging import merge, project
 from kmeans_pg.records import Ints
@@ -20,11 +19,11 @@ from kmeans_pg.records import Ints
 SHRINK = 3  # From one graph to the next.
 NODES_A_ZONE = 4  # On the smallest graph of a cycle.
 SMALL = 1400  # A large graph is merged to no fewer nodes than this, where cycles are cheap.
+# A search from nothing often meets tight limits on so few nodes, or with so many in a zone.
+TINY, ROOMY = 300, 50
 MOST_CYCLES = 40
 WORK_A_NODE = 200  # In one of several cycles.
 HEAT = 0.45
-
-rank = attrgetter("violation", "cost")  # Lower is better.
 
 
 @dataclass(frozen=True)
@@ -46,12 +45,15 @@ class Search:
             return min(found, even, key=rank) if even.violation else self._improve(even.labels)
         return found
 
-    def near(self, labels: Ints, k: int, heat: float = 0.0) -> Zones | None:
-        """k zones that differ little from any clusters. None if those have fewer pieces."""
+    def near(self, labels: Ints, k: int, heat: float = 0.0) -> Zones:
+        """k zones that differ little from any clusters, whose pieces are merged or split."""
         pieces = self.graph.pieces(labels)
-        if pieces.max() + 1 < k:
-            return None
-        labels = merge(self.graph.contracted(pieces), k)[1][pieces]
+        if pieces.max() + 1 >= k:
+            labels = merge(self.graph.contracted(pieces), k)[1][pieces]
+        elif self.energy.limits[PER_UNIT].any():
+            labels = merge(self._by_load(), k, pieces, evenly=True)[1]
+        else:
+            labels = merge(self.graph, k, pieces)[1]
         return anneal(self.graph, labels, self.energy, heat, self.work // 4, self.rng)
 
     def most(self, k: int) -> Zones:
@@ -67,7 +69,8 @@ class Search:
             zones.loads[short > 0, MASS] *= 1e-3  # So that they are the first to merge.
             k -= min(math.ceil(max(0.7 * short.sum(), np.count_nonzero(short) / 20)), k // 2)
         found = self._improve(labels)
-        return min(found, self.best(k), key=rank) if graph.n < SMALL else found
+        is_promising = graph.n < TINY or graph.n >= ROOMY * k
+        return min(found, self.best(k), key=rank) if is_promising else found
 
     def _even(self, labels: Ints) -> Zones:
         """Zones that meet the limits if that can be, with short borders and whatever WCSS."""
@@ -78,8 +81,8 @@ class Search:
 
     def _improve(self, labels: Ints) -> Zones:
         """From zones that meet the limits. The heat falls, as hot zones may not meet them again."""
-        for heat in (0.6, 0.3, 0.2):
-            found = anneal(self.graph, labels, self.energy, heat, self.work // 5, self.rng)
+        for heat in (0.5, 0.2):
+            found = anneal(self.graph, labels, self.energy, heat, self.work // 4, self.rng)
             labels = found.labels
         return found
 

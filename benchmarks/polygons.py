@@ -94,10 +94,10 @@ def main():
         )
         for table, eps in (tables[1], 25), (tables[1], 100), (tables[3], 0):
             beside_postgis(db, sql, table, eps)
-        header("Polygons", "`run -k 20`, as a process (s)", "Memory (GB)")
+        header("Polygons", "`run -k 20`, as a process (s)")
         for table in tables:
             run = "-m", "kmeans_pg", "--db", url, "run", table, "--from", table, "-k", 20
-            row(table, *python(*run))
+            row(table, python(*run)[0])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 from kmeans_pg.algorithms import Capability, title_of
 from kmeans_pg.options import SECONDS
 from kmeans_pg.records import Header
+from kmeans_pg.words import count
 
 Format = Callable[[float, Header], str]
 Metrics = dict[str, dict[str, float | None]]  # {algorithm: {name: value}}
@@ -72,6 +73,11 @@ def period(seconds: float, _: Header | None = None) -> str:
     """A span of time, in the largest unit of which it is a whole number."""
     unit = next((u for u in ("d", "h", "min") if seconds and not seconds % SECONDS[u]), "s")
     return f"{number(seconds / SECONDS[unit])} {unit}"
+
+
+def rows(version: Header) -> str:
+    """How many points or shapes a version has."""
+    return count(version.n_points, "shape" if version.has_shapes else "point")
 
 
 def limits(version: Header, metrics: dict[str, float | None]) -> str:

@@ -55,10 +55,9 @@ def version(
     skipped = f", {header.n_skipped:,} skipped" if header.n_skipped else ""
     features = f" with {', '.join(header.spec['features'])}" if header.spec["features"] else ""
     by = f"; by {header.spec['by']}" if header.spec["by"] else ""
-    rows_read = count(header.n_points, "shape" if header.has_shapes else "point")
     parts = [
         printable(
-            f"{title}: {rows_read} of {subject(header)}{skipped}; "
+            f"{title}: {glossary.rows(header)} of {subject(header)}{skipped}; "
             f"{header.spec['space']}{features}{by}"
         )
     ]

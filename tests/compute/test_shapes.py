@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.shapes import dbscan
+from kmeans_pg.compute.shapes import dbscan, spanning
 from kmeans_pg.compute.shapes.box_tree import ShapeRows
 from kmeans_pg.compute.shapes.cleaning import clean, single_parts
 from kmeans_pg.compute.shapes.dissolve import dissolve
@@ -62,7 +62,8 @@ def test_on_the_globe_a_gap_is_that_between_close_points_along_the_edges(place):
     rows = plain_rows(shapes, True)
     found = np.sqrt(rows.squares(rows, pairs))
 
-    dense = [shapely.get_coordinates(s) for s in shapely.segmentize(given, min(sides) / 400)]
+    dense = shapely.segmentize(mixed_shapes(np.random.default_rng(1), n), 1 / 400)
+    dense = [shapely.get_coordinates(shape) * sides + middle for shape in dense]
     xyz = [np.transpose(TO_XYZ.transform(*xy.T, 0 * xy[:, 0])) for xy in dense]
     trees = list(map(KDTree, xyz))
     expected = np.array([trees[i].query(xyz[j])[0].min() for i, j in pairs])
@@ -86,14 +87,45 @@ def test_the_order_of_the_rows_and_threads_change_no_label(monkeypatch):
     assert len({*zip(*found, strict=True)}) == found[0].max() + 2 == found[1].max() + 2 > 20
 
 
+def chosen(shapes, min_points=None):
+    rows, index = plain_rows(shapes, False), Index(centres_of(shapes))
+    choice = spanning.choose(rows, index, min_points, None, float, float)
+    return choice, dbscan.fit(rows, index, choice.eps, choice.min_points, 0).labels
+
+
+def cells(sites):
+    sites = shapely.multipoints(sites)
+    return shapely.intersection(shapely.get_parts(shapely.voronoi_polygons(sites)), sites.envelope)
+
+
+def test_the_default_keeps_adjoining_polygons_together_whatever_their_sizes():
+    rng = np.random.default_rng(0)
+    choice, labels = chosen(cells(rng.normal(rng.integers(0, 2, (900, 2)), 0.1)))
+    assert (choice.eps, {*labels}) == (0, {0})
+
+
+def test_the_default_joins_blocks_across_streets_into_towns():
+    x, y, town = np.mgrid[:18, :18, :3].reshape(3, -1)
+    x, y = x + x // 3 * 0.5 + 100 * town, y + y // 3 * 0.5
+    labels = chosen(shapely.box(x, y, x + 1, y + 1))[1]
+    assert len({*zip(labels, town, strict=True)}) == len({*labels} - {-1}) == 3
+
+
+def test_the_sweep_holds_where_it_lists_fewer_pairs_than_min_points(monkeypatch):
+    monkeypatch.setattr(spanning, "MOST_LISTED", 20 * 1500)
+    shapes = cells(np.random.default_rng(0).random((1500, 2)))
+    choice, labels = chosen(shapely.buffer(shapes, -1e-4), 80)
+    assert (labels < 0).mean() == pytest.approx(
+        choice.sweep.noise_share[choice.sweep.best], abs=0.25
+    )
+
+
 @pytest.mark.parametrize("is_coverage", [True, False])
 def test_a_zone_is_the_union_of_its_polygons(is_coverage):
     rng = np.random.default_rng(2)
     shapes = mixed_shapes(rng, 150)
     if is_coverage:
-        shapes = shapely.get_parts(
-            shapely.voronoi_polygons(shapely.multipoints(centres_of(shapes)))
-        )
+        shapes = cells(centres_of(shapes))
     labels = rng.integers(-1, 3, 150).astype(np.int32)
     zones, alone = dissolve(shapes, labels, 3)
     assert not alone[labels < 0].any()

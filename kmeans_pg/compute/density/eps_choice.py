@@ -38,6 +38,11 @@ def default_min_points(index: Index) -> float:
     return _weight(min(max(round(math.sqrt(n) / 10), FEWEST_ROWS), MOST_ROWS), each)
 
 
+def usual_min_points(index: Index) -> float:
+    """The weight of 5 average rows."""
+    return _weight(FEWEST_ROWS, mean_weight(index)[1])
+
+
 def _weight(rows: int, each: float) -> float:
     # Rounding down keeps that many equal rows enough.
     return _rounded(rows * each * (1 + 1e-13), ROUND_DOWN)

@@ -14,14 +14,14 @@ from scipy.spatial import KDTree
 from kmeans_pg.compute import density
 from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
 from kmeans_pg.compute.density.boruvka import Edges
-from kmeans_pg.compute.density.eps_choice import Choice, Convert
+from kmeans_pg.compute.density.eps_choice import Choice, Convert, usual_min_points
 from kmeans_pg.compute.density.eps_sweep import EpsSweep
 from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree, spanning_tree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import RowMap
 from kmeans_pg.compute.runtime.threads import thread_count
 from kmeans_pg.compute.shapes.box_tree import BoxTree, ShapeRows
-from kmeans_pg.compute.shapes.dbscan import curve_of, weights_of
+from kmeans_pg.compute.shapes.dbscan import curve_of, fit, weights_of
 from kmeans_pg.compute.shapes.gaps import TOUCH, Positions
 from kmeans_pg.records import Floats
 
@@ -39,11 +39,15 @@ def choose(
     to_straight: Convert,
     from_straight: Convert,
 ) -> Choice:
-    """As for points. With no range, an eps that gives no more than touching does becomes 0."""
-    graph = _GapGraph(rows, index)
-    choice = density.choose(
-        index, min_points, eps_range, to_straight, from_straight, graph.spanning_tree
-    )
+    """As for points. With no range, an eps that gives no more than touching does becomes 0.
+
+    It is also 0 if most shapes adjoin in one cluster. A higher min_points could split those, but
+    only by how small the shapes are.
+    """
+    graph, usual = _GapGraph(rows, index), min_points or usual_min_points(index)
+    adjoin = not eps_range and _largest_share(rows, index, usual) > 0.5
+    how = usual if adjoin else min_points, eps_range, to_straight, from_straight
+    choice = density.choose(index, *how, graph.spanning_tree)
     tried, zero = choice.sweep, density.sweep(choice.tree, [graph.touch])
     if eps_range or not zero.clusters[0]:
         return choice
@@ -54,8 +58,14 @@ def choose(
         for name, values in vars(tried).items()
         if name != "best"
     }
-    columns["eps"][0], best = 0, int(is_more[: tried.best + 1].sum())
+    columns["eps"][0], best = 0, 0 if adjoin else int(is_more[: tried.best + 1].sum())
     return replace(choice, eps=float(columns["eps"][best]), sweep=EpsSweep(**columns, best=best))
+
+
+def _largest_share(rows: ShapeRows, index: Index, min_points: float) -> float:
+    """Of the weight, in one cluster of shapes that touch."""
+    labels, weights = fit(rows, index, 0, min_points, 0).labels, weights_of(index)
+    return float(np.bincount(labels + 1, weights)[1:].max(initial=0) / weights.sum())
 
 
 class _GapGraph:
@@ -132,6 +142,12 @@ class _GapGraph:
         totals, ends = np.cumsum(weights[other[order]]), np.cumsum(np.bincount(own))
         before = np.append(0, totals[ends[:-1] - 1])
         at = np.minimum(totals.searchsorted(before + need), ends - 1)
+        # The distance between centres grows with the root of the weight, and the gap by as much.
+        last, points = order[at], self.index.points
+        apart = np.linalg.norm(points - points[other[last]], axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = squares[order[at]] * np.maximum(need / (totals[at] - before), 1)
+            growth = np.sqrt(need / (totals[at] - before)) - 1
+            found = np.where(
+                growth > 0, (np.sqrt(squares[last]) + apart * growth) ** 2, squares[last]
+            )
         return np.where(weights > 0, found, np.inf)

@@ -11,6 +11,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from kmeans_pg import __version__, progress
 from kmeans_pg.algorithms import title_of
+from kmeans_pg.outputs import glossary
 from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.sections import (
@@ -29,7 +30,6 @@ from kmeans_pg.outputs.report.sections import (
     timeline,
 )
 from kmeans_pg.rainfall import report_section
-from kmeans_pg.words import count
 
 MOST_BYTES = 5_000_000
 
@@ -108,7 +108,7 @@ class Report:
             headline=f"Recommended: {title_of(best)}" if best else "No clusters beyond chance",
             # The reader has followed the advice to open this page.
             verdict=re.sub(r" Next, [^`]*`kmeans-pg report [^`]*`$", "", version.verdict or ""),
-            points=count(version.n_points, "point"),
+            points=glossary.rows(version),
             is_synthetic=self._data.is_synthetic,
             summary=self.summary[bool(version.verdict) :],
             sections=self.sections,

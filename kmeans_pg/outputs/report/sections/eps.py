@@ -71,6 +71,7 @@ def of_eps(found: ReportData) -> Section | None:
         charts.append(Chart(f"sizes-{result.algorithm}", "What the clusters hold", caption, draw))
     given = str(version.options.get("eps", ".."))
     origin = "was chosen automatically" if ".." in given else "was given"
+    origin += "" if eps else " (shapes that touch)"
     text = (
         f"{found.which_group}The eps of {glossary.radius(eps, version)} {origin}, and makes "
         f"{glossary.share(core)} of the points core points."

@@ -78,6 +78,7 @@ def spell(options: Options) -> str:
 
     def typed(value: Any) -> str:
         text = ",".join(value) if isinstance(value, list) else str(value)
+        text = text.removesuffix(".0") if isinstance(value, float) else text
         return f'"{text}"' if "'" in text and not set(text) & set('"$`\\!') else shlex.quote(text)
 
     return " ".join(f"{flag(name)} {typed(value)}" for name, value in options.items())

@@ -251,9 +251,14 @@ class Header:
     @property
     def featured(self) -> str:
         """The algorithm whose clusters are listed. Under limits on totals, it keeps to them."""
-        if self.limits_totals and self.recommended not in self.having("contiguous"):
-            return self.main_algorithm
-        return self.recommended or self.main_algorithm
+        if self.limits_totals and self.recommended != self.main_algorithm:
+            return self._shown_first
+        return self.recommended or self._shown_first
+
+    @property
+    def _shown_first(self) -> str:
+        """Beside contiguous zones, k-means only shows what contiguity costs."""
+        return next(iter(self.having("contiguous")), self.main_algorithm)
 
     @property
     def limits_totals(self) -> bool:
@@ -270,8 +275,8 @@ class Header:
         return [pair for pair in pairs if place(pair["algorithm"]) < place(pair["other_algorithm"])]
 
     def picked(self, algorithm: str | None) -> list[str]:
-        """The algorithm that a reference names, or else all, with the main one first."""
-        every = dict.fromkeys([self.main_algorithm, *self.algorithms])
+        """The algorithm that a reference names, or else all, in the order to show them."""
+        every = dict.fromkeys([self._shown_first, *self.algorithms])
         return [algorithm] if algorithm else list(every)
 
 

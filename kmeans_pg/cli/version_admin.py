@@ -24,8 +24,8 @@ def name_cluster(db: Database, ref: str, cluster_id: int, text: str | None, remo
     name = version.names.get(algorithm, {}).get(cluster_id)
     now = f'is now "{name}"' if name else "has no name of yours now"
     said = f"Cluster {cluster_id} of {analysis}:{algorithm} {now}."
-    if ":" not in ref and version.recommended not in (None, algorithm):
-        said += f" To name those that `show` lists, write {analysis}:{version.recommended}."
+    if ":" not in ref and (listed := db.show(ref).featured) != algorithm:
+        said += f" To name those that `show` lists, write {analysis}:{listed}."
     named = {"analysis": analysis, "algorithm": algorithm, "cluster_id": cluster_id, "name": name}
     emit(named, printable(said))
 

@@ -80,6 +80,13 @@ def rows(version: Header) -> str:
     return count(version.n_points, "shape" if version.has_shapes else "point")
 
 
+def each_has(version: Header, algorithm: str, metrics: dict[str, float | None]) -> str:
+    """A result's limits, as a sentence."""
+    is_zones = Capability.CONTIGUOUS in version.capabilities[algorithm]
+    one = "contiguous zone" if is_zones else f"{title_of(algorithm)} cluster"
+    return f"Each {one} has {limits(version, metrics)}."
+
+
 def limits(version: Header, metrics: dict[str, float | None]) -> str:
     """The limits that a result kept to, in words that follow "has". Empty if there are none."""
     words = []

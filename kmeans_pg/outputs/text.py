@@ -62,8 +62,8 @@ def version(
         )
     ]
     for algorithm, values in metrics.items():
-        if limits := glossary.limits(header, values):
-            parts[0] += f"\nEach {title_of(algorithm)} cluster has {limits}."
+        if glossary.limits(header, values):
+            parts[0] += "\n" + glossary.each_has(header, algorithm, values)
     if header.verdict:
         parts.append(_wrapped(header.verdict))
     if groups:

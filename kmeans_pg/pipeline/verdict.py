@@ -181,13 +181,15 @@ _LOOK = NextStep(Purpose.LOOK, "", command="report")
 
 def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> NextStep:
     """The first that applies. A run inherits its options, so only the change is given."""
+    has_zones = any(one.is_contiguous for one in standings)
     for one in standings:
         is_poor = not one.is_real or one.is_dust or one.is_one_mass
-        # Zones that were asked for are no fault, if another result has the real clusters.
+        # Zones that were asked for are no fault, if another result has the real clusters or the
+        # aim is to divide the map.
         if (
             is_poor
-            and not (one.has_limits or one.is_contiguous)
-            and not (one.divides and best)
+            and not one.has_limits
+            and not (one.divides and (best or has_zones))
             and (given := _given(spec, one))
         ):
             arguments = " ".join(f"--unset {flag(name).lstrip('-')}" for name in given)
@@ -195,7 +197,7 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
                 Purpose.CHOOSE, arguments, " and ".join(flag(n).lstrip("-") for n in given)
             )
     wanted = []
-    if any(one.is_contiguous for one in standings):  # Zones were asked for, and no other kind.
+    if has_zones:  # Zones were asked for, and no other kind.
         wanted.append((Capability.CENTROIDS, Purpose.COST_CONTIGUITY))
     elif any(one.is_in_pieces for one in standings) and not (best and not best.divides):
         wanted.append((Capability.CONTIGUOUS, Purpose.JOIN_PIECES))

@@ -1,3 +1,5 @@
+import shutil
+
 import geopandas
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ import shapely
 
 import kmeans_pg
 from kmeans_pg.errors import DataError, OptionError
+from tests.test_docs import ROOT, follow
 
 # What each cluster reaches from its first row, by PostGIS's own predicates.
 UNREACHED = """
@@ -170,6 +173,18 @@ def test_zones_of_points_across_the_antimeridian_are_polygons(db, sql, by):
                            part.geom, 360 * (ST_XMin(part.geom) < 0)::int, 0), 1e-7))
                        FROM {ZONES} AS z, ST_Dump(z.geom) AS part GROUP BY cluster_id""")
     ) == {1}
+
+
+def test_the_tutorial_runs_and_lists_the_zones(data, cli, db, sql, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(data / "areas/chicago-community-areas.zip", "chicago.zip")
+    assert follow(ROOT / "docs/zones.md", cli, sql) == 5
+    shown = cli("show", "districts@2").stdout
+    assert "Each contiguous zone has a weight within 10%" in shown
+    assert "The clusters of contiguous clustering" in shown
+    assert "--unset" not in db.show("districts@1").verdict
+    assert "The most zones found for --min-weight 200000: 13." in db.show("districts").notes
+    assert unreached(sql, "districts") == []
 
 
 def frame_of(shapes, **columns):

@@ -21,9 +21,7 @@ def limits(found: ReportData) -> Section | None:
         * bool(version.spec["max_radius"])
         + " The other algorithms ran without limits." * (len(results) > len(limited))
     ]
-    summary = [
-        f"Each {r.title} cluster has {glossary.limits(version, r.metrics)}." for r in limited
-    ]
+    summary = [glossary.each_has(version, r.algorithm, r.metrics) for r in limited]
     return Section("Limits", said, tables=[_limits(found, r) for r in limited], summary=summary)
 
 

@@ -7,6 +7,9 @@ import time
 
 import pytest
 
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals, fork or rights")
+windows_only = pytest.mark.skipif(os.name != "nt", reason="is about Windows")
+
 
 def until(condition, seconds=120):
     """Wait for a condition to be true, and return it. The limit only ends a test that hangs."""
@@ -24,7 +27,7 @@ def spawn(url):
 
     def start(*arguments, db=url):
         command = [sys.executable, "-m", "kmeans_pg", *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
         started.append(subprocess.Popen(command, env=os.environ | {"KMEANS_PG_DB": db}, **pipes))
         return started[-1]
 

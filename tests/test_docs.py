@@ -15,7 +15,7 @@ from tests.servers import new_database
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-MANUAL = "\n".join(page.read_text() for page in PAGES)
+MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 # The other pages need a download, files of one's own or Docker. Their own tests try those.
 RUNNABLE = """runs sql cookbook scheduling sharing python kmeans dbscan metrics limits report qgis
               export profiles"""
@@ -23,7 +23,7 @@ COMMAND = re.compile(r'^(?:\$ )?((?:kmeans-pg |psql "\$)(?:"[^"\n]*"|\\\n|.)*)',
 
 
 def examples(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def obey(line, cli, sql):
@@ -81,14 +81,16 @@ def url(server, texas, monkeypatch, tmp_path):
 @pytest.mark.parametrize("name", RUNNABLE.split())
 def test_the_examples_run(name, db, cli, sql):
     page = ROOT / "docs" / f"{name}.md"
-    if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text()):
+    if not re.search(r"run texas --where|db\.run\(\"texas\", where", page.read_text("utf-8")):
         db.run("texas", where="state = 'TX'", k=10)
     assert follow(page, cli, sql, db=db) > 0
 
 
 def test_the_psql_examples_of_the_other_pages_find_rows(db, cli, sql):
     db.run("texas", where="state = 'TX'", k=10)
-    others = "\n".join(page.read_text() for page in PAGES if page.stem not in RUNNABLE.split())
+    others = "\n".join(
+        page.read_text("utf-8") for page in PAGES if page.stem not in RUNNABLE.split()
+    )
     lines = [line for line in COMMAND.findall(others) if line.startswith("psql")]
     assert lines
     for line in lines:
@@ -127,9 +129,9 @@ def test_every_public_relation_function_and_method_is_documented(sql):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

@@ -1,6 +1,8 @@
 """What all commands share: the database, --json, and how errors end the program."""
 
 import functools
+import io
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +51,14 @@ class Sections(click.Group):
                 else "Free some memory, and try again."
             )
             raise click.ClickException(f"Out of memory. {fix}") from None
+
+
+def write_any_character() -> None:
+    """Files and pipes get UTF-8, where Windows would use a code page that may lack ² or °."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def remember_database(ctx: click.Context, _: click.Parameter, url: str | None) -> None:

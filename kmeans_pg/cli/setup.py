@@ -1,5 +1,7 @@
 """Commands that set a database up."""
 
+import sys
+
 import click
 
 from kmeans_pg.cli.common import Database, emit, uses_database
@@ -29,16 +31,23 @@ def demo(db: Database, file: str | None, folder: str) -> None:
     FILE is a GHCND station list, whose Texas stations are clustered if it has any. Without one,
     a synthetic list is made up and kept apart from ghcnd.stations.
     """
-    import shlex
-    import shutil
-    import sys
-
     version, (report, project) = db.demo(file, folder=folder)
     parts = [version.text(), f"Open {report} in a browser, and {project} in QGIS."]
     if file is None:
-        by_path = sys.argv[0].endswith("kmeans-pg") and not shutil.which("kmeans-pg")
-        parts.append(_NEXT.format(program=shlex.quote(sys.argv[0]) if by_path else "kmeans-pg"))
+        parts.append(_NEXT.format(program=_program()))
     emit(version.details() | {"files": [report, project]}, "\n\n".join(parts))
+
+
+def _program() -> str:
+    """What starts this program in the user's shell."""
+    import shlex
+    import shutil
+    import subprocess
+
+    path = sys.argv[0].removesuffix(".exe")
+    if path.endswith("kmeans-pg") and not shutil.which("kmeans-pg"):
+        return subprocess.list2cmdline([path]) if sys.platform == "win32" else shlex.quote(path)
+    return "kmeans-pg"
 
 
 @click.command()

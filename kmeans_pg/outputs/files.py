@@ -1,10 +1,11 @@
 """Writing a file whole or not at all, and never over another unasked."""
 
 import os
+import secrets
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from kmeans_pg.errors import DataError, OptionError
 from kmeans_pg.paths import Place, path_of
@@ -21,7 +22,7 @@ def writing(path: Place, overwrite: bool, sidecars: Collection[str] = ()) -> Ite
     places = [*map(path.with_suffix, sidecars), path]
     for place in places[:-1]:
         _check(place, overwrite)
-    with TemporaryDirectory(prefix=".kmeans-pg-", dir=path.resolve().parent) as folder:
+    with _draft_folder(path.resolve().parent) as folder:
         yield Path(folder, path.name)
         for place in places:
             _check(place, overwrite)  # One may have appeared meanwhile.
@@ -33,6 +34,21 @@ def writing(path: Place, overwrite: bool, sidecars: Collection[str] = ()) -> Ite
             if target.exists():
                 temporary.chmod(target.stat().st_mode)
             temporary.replace(target)
+
+
+@contextmanager
+def _draft_folder(parent: Path) -> Iterator[Path]:
+    """Not tempfile's: on Windows, a file that is moved out of that keeps its private rights."""
+    folder = parent / f".kmeans-pg-{secrets.token_hex(4)}"
+    try:
+        folder.mkdir(mode=0o777 if os.name == "nt" else 0o700)
+    except OSError as error:
+        problem = f"Nothing can be written in {parent}: {error.strerror}."
+        raise DataError(problem, "Choose another folder.") from None
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _check(path: Path, overwrite: bool) -> None:
@@ -50,8 +66,14 @@ def _check(path: Path, overwrite: bool) -> None:
             )
     if not folder.is_dir():
         raise DataError(f"There is no folder {folder}.", "Make it first.")
-    if not os.access(folder, os.W_OK):
-        raise DataError(f"You may not write in {folder}.", "Choose another folder.")
+    try:
+        if path.exists():
+            path.replace(path)  # This changes nothing, but Windows refuses it for an open file.
+    except PermissionError:
+        raise DataError(
+            f"{path} is open in another program, or you may not replace it.",
+            "Close it first, or choose another name.",
+        ) from None
 
 
 def suffix_of(path: Place, known: Collection[str]) -> str:

@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Generator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -40,14 +41,14 @@ def run(reader: str, file: File, *arguments: Any) -> Generator[Any, None, None]:
         assert process.stdin and process.stdout
         try:
             # Absolute paths, so that nothing is imported from the folder of the data.
-            pickle.dump([str(Path(folder).absolute()) for folder in sys.path], process.stdin)
-            pickle.dump((reader, file, arguments), process.stdin)
-            process.stdin.close()
+            folders = [str(Path(folder).absolute()) for folder in sys.path]
+            with suppress(OSError), process.stdin:  # If it has crashed, the read below tells.
+                process.stdin.write(pickle.dumps(folders) + pickle.dumps((reader, file, arguments)))
             while (item := pickle.load(process.stdout)) is not None:
                 if isinstance(item, KMeansPGError):
                     raise item
                 yield item
-        except (EOFError, pickle.UnpicklingError, BrokenPipeError):
+        except (EOFError, pickle.UnpicklingError):
             raise DataError(
                 f"{file.name} could not be read: the process that read it crashed.",
                 "The file may be damaged, or too large for the memory.",

@@ -19,7 +19,7 @@ def read(file: File) -> Iterator[Source | Sheet]:
     try:
         from pyarrow import parquet
     except ImportError:
-        hint = "Run: pip install 'kmeans-pg[parquet]'"
+        hint = 'Run: pip install "kmeans-pg[parquet]"'
         raise DataError(f"{file.name} is a Parquet file, which needs pyarrow.", hint) from None
 
     with file.path.open("rb") as raw:  # A path could be taken for a URL.

@@ -5,7 +5,9 @@ import re
 import sqlite3
 import struct
 from contextlib import closing
+from os.path import normcase
 from pathlib import Path
+from urllib.parse import quote
 from xml.parsers import expat
 
 import numpy as np
@@ -84,13 +86,15 @@ def count_geojson(file: File, found: int) -> int:
 
 def parts_of(path: Path) -> dict[str, Path]:
     """The files of a shapefile, by their endings."""
-    found = {each.suffix.lower(): each for each in path.parent.iterdir() if each.stem == path.stem}
+    stem = normcase(path.stem)
+    found = {p.suffix.lower(): p for p in path.parent.iterdir() if normcase(p.stem) == stem}
     return {ending: part for ending, part in found.items() if ending in SHAPEFILE_PARTS}
 
 
 def _check_geopackage(file: File) -> None:
     """A virtual table can stand for any other file."""
-    address = f"{file.path.absolute().as_uri()}?mode=ro"
+    # Not as_uri(), in which SQLite refuses the server of a network folder.
+    address = f"file:{quote(bytes(file.path), safe='')}?mode=ro"
     with closing(sqlite3.connect(address, uri=True)) as database:
         entries = database.execute("SELECT name, coalesce(sql, '') FROM sqlite_master").fetchall()
         for name, statement in entries:

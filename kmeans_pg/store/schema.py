@@ -1,7 +1,6 @@
 """Creating, upgrading and checking the schemas."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from psycopg import errors
 from sqlalchemy import Connection, delete, insert, select
@@ -9,6 +8,7 @@ from sqlalchemy import Connection, delete, insert, select
 from kmeans_pg import progress
 from kmeans_pg.errors import DatabaseError
 from kmeans_pg.options import to_json
+from kmeans_pg.paths import shipped
 from kmeans_pg.spec import all_options
 from kmeans_pg.store import health
 from kmeans_pg.store.connection import driver, lock
@@ -18,7 +18,6 @@ from kmeans_pg.store.tables import options
 REVISION = "0009"
 STORE = "kmeans_store"
 
-_PACKAGE = Path(__file__).parent.parent
 _OLDEST = {"PostgreSQL": (15,), "PostGIS": (3, 3)}
 
 
@@ -108,12 +107,12 @@ def upgrade(connection: Connection) -> None:
     )
     execute(f"SET LOCAL search_path = pg_catalog, {postgis}, pg_temp")
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(_PACKAGE / "migrations").replace("%", "%%"))
+    config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
     command.upgrade(config, REVISION)
 
     # Views and functions bind names as they are made, and others may create in PostGIS's schema.
     execute("SET LOCAL search_path = pg_catalog, pg_temp")
-    for script in sorted((_PACKAGE / "sql").glob("*.sql")):
+    for script in sorted(shipped("sql").glob("*.sql")):
         execute(script.read_text("ascii").replace("@postgis@", postgis))
 
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +15,7 @@ from sqlalchemy import Engine
 
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, OptionError
-from kmeans_pg.paths import Place, path_of
+from kmeans_pg.paths import Place, matching, path_of
 from kmeans_pg.rainfall import load_daily
 from kmeans_pg.readers import formats, ghcnd_kinds, synthetic, tables
 from kmeans_pg.readers.files import File
@@ -159,7 +160,10 @@ def _load_table(engine: Engine, asked: Loading, into: str, mode: points_table.Mo
 
         rows = tables.build(frames.read(source), asked.reading, target)
     else:
-        rows = formats.read(path_of(source), asked.reading, target)
+        path, *others = matching(source)
+        if others:
+            raise OptionError(f"--into takes one file, and {source} matches {len(others) + 1:,}.")
+        rows = formats.read(path, asked.reading, target)
     with transaction(engine) as connection:
         changes = points_table.store(connection, into, rows, mode)
         if asked.sync and not asked.yes:
@@ -169,7 +173,7 @@ def _load_table(engine: Engine, asked: Loading, into: str, mode: points_table.Mo
 
 def _load_ghcnd(engine: Engine, asked: Loading) -> list[Changes]:
     with ExitStack() as stack:
-        found = list(ghcnd_kinds.recognise(map(path_of, asked.files)))
+        found = list(ghcnd_kinds.recognise(chain(*map(matching, asked.files))))
         if asked.download:
             from kmeans_pg.readers import download as noaa
 

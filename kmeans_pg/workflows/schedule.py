@@ -1,6 +1,7 @@
 """Schedules: when they are due, and changing them."""
 
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -24,15 +25,20 @@ _SHORTHANDS = {
 }
 
 
+@cache
+def _zone(name: str) -> ZoneInfo:
+    """Found in the list, and not as a file: Windows would open names that Linux does not."""
+    known = {each.lower(): each for each in sorted(available_timezones())}
+    if name.lower() in known:
+        return ZoneInfo(known[name.lower()])
+    cities = (known[each] for each in known if each.endswith(f"/{name.lower()}"))
+    hint = suggest(next(cities, name), known.values())
+    raise OptionError(f'There is no time zone "{name}".', hint)
+
+
 def next_tick(cron: str, timezone: str, after: datetime) -> datetime:
     """The first time that a schedule is due after a moment, in UTC."""
-    try:
-        zone = ZoneInfo(timezone)
-    except (LookupError, ValueError, OSError):
-        known = sorted(available_timezones())
-        cities = [name for name in known if name.lower().endswith(f"/{timezone.lower()}")]
-        hint = suggest(cities[0] if cities else timezone, known)
-        raise OptionError(f'There is no time zone "{timezone}".', hint) from None
+    zone = _zone(timezone)
     hint = 'Write minute, hour, day, month and weekday, in quotes: "0 3 * * *" is 03:00 each day.'
     if len(cron.split()) != 5:
         raise OptionError(f'"{cron}" does not have five fields.', hint)
@@ -68,7 +74,7 @@ def schedule(
             connection,
             name,
             cron=cron,
-            timezone=timezone,
+            timezone=_zone(timezone).key,
             keep=keep if keep is None else check_keep(keep),
             reload=reload,
             hold_above=limit,

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 import uuid
@@ -24,6 +25,18 @@ from kmeans_pg.workflows.schedule import queue_due
 _REPORT_EVERY = 0.5  # Seconds.
 _LONGEST_SLEEP = 60.0  # A sleep does not count the time for which a laptop was closed.
 _LONGEST_WAIT = 15.0  # For a database that is down.
+
+if sys.platform == "win32":  # It has Ctrl-Break, but no SIGUSR1. No other process sends SIGTERM.
+    _STOP, _STOP_JOB = signal.SIGBREAK, signal.SIGTERM
+
+    def _signal_main_thread() -> None:
+        signal.raise_signal(_STOP_JOB)
+
+else:
+    _STOP, _STOP_JOB = signal.SIGTERM, signal.SIGUSR1
+
+    def _signal_main_thread() -> None:
+        signal.pthread_kill(threading.main_thread().ident or 0, _STOP_JOB)
 
 
 def work(engine: Engine, once: bool, dask: str | None, shared: bool = False) -> dict[str, int]:
@@ -121,16 +134,16 @@ class _Worker:
                 if jobs.report(connection, job, self.doing):
                     self.withdrawn = job
                     if self.interruptible and self.job == job:
-                        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR1)
+                        _signal_main_thread()
                     return
 
     @contextmanager
     def signals(self) -> Iterator[None]:
-        """SIGTERM and Ctrl-C stop the worker, and SIGUSR1 lets the watcher stop a job.
+        """SIGTERM and Ctrl-C stop the worker, and another signal lets the watcher stop a job.
 
-        Outside the main thread, and on Windows, a cancelled job runs to its end and is discarded.
+        Outside the main thread, a cancelled job runs to its end and is discarded.
         """
-        if threading.current_thread() is not threading.main_thread() or os.name == "nt":
+        if threading.current_thread() is not threading.main_thread():
             yield
             return
 
@@ -142,7 +155,7 @@ class _Worker:
             self.stopping = True
             raise KeyboardInterrupt
 
-        handlers = {signal.SIGINT: stop, signal.SIGTERM: stop, signal.SIGUSR1: stop_job}
+        handlers = {signal.SIGINT: stop, _STOP: stop, _STOP_JOB: stop_job}
         before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
         self.interruptible = True
         try:

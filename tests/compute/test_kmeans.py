@@ -15,6 +15,7 @@ from kmeans_pg.compute.coordinates.feature_transform import PASSIVE
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.kmeans import FitOptions, KMeans, nearest
 from kmeans_pg.errors import DataError, OptionError
+from tests.processes import posix_only
 
 every_init = pytest.mark.parametrize("init", ["search", "k-means++", "random", "farthest"])
 
@@ -161,6 +162,7 @@ def test_a_bad_argument_is_named(options, error, words):
         kmeans(**{"points": points, "k": 2, "space": "planar", **options})
 
 
+@posix_only
 def test_ctrl_c_ends_a_fit_that_would_take_hours():
     code = """
 import numpy, kmeans_pg, threading

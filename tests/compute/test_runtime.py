@@ -13,6 +13,7 @@ import kmeans_pg
 from kmeans_pg.compute.runtime.compiling import clock
 from kmeans_pg.compute.runtime.threads import checkpoint, in_threads, run_tasks, thread_count
 from kmeans_pg.errors import OptionError
+from tests.processes import posix_only
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +51,7 @@ def test_calls_may_be_nested_and_simultaneous():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@posix_only
 def test_a_forked_child_has_threads_of_its_own():
     assert meet() == [0, 1, 2]
     with multiprocessing.get_context("fork").Pool(1) as children:

@@ -1,9 +1,13 @@
+import os
+
 import pytest
 
 from kmeans_pg.errors import DataError
 from kmeans_pg.outputs.files import writing
+from tests.processes import posix_only
 
 
+@posix_only
 def test_a_file_is_replaced_only_when_asked_and_keeps_its_mode(tmp_path):
     (path := tmp_path / "a.txt").write_text("old")
     path.chmod(0o600)
@@ -45,7 +49,7 @@ def test_a_geopackage_that_is_open_is_not_replaced(tmp_path, log):
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path))
     with writing("~/a.txt", False) as temporary:
         temporary.write_text("new")
     assert (tmp_path / "a.txt").read_text() == "new"

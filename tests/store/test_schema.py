@@ -1,6 +1,5 @@
 import subprocess
 import uuid
-from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -9,6 +8,7 @@ from geoalchemy2 import Geometry
 
 import kmeans_pg
 from kmeans_pg.errors import DatabaseError
+from kmeans_pg.paths import shipped
 from kmeans_pg.rainfall import region_tables  # noqa: F401
 from kmeans_pg.store import schema
 from kmeans_pg.store.connection import transaction
@@ -154,7 +154,7 @@ def test_other_encodings_and_date_styles_work(server, encoding):
 
 
 def test_the_sql_is_ascii_so_that_it_suits_every_encoding():
-    scripts = list((Path(kmeans_pg.__file__).parent / "sql").glob("*.sql"))
+    scripts = list(shipped("sql").glob("*.sql"))
     assert (
         scripts and [script.name for script in scripts if not script.read_bytes().isascii()] == []
     )

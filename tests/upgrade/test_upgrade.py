@@ -22,8 +22,10 @@ from kmeans_pg.store import schema
 from tests.daily_records import stormy_years
 from tests.databases import Sql, postgres_program
 from tests.headless import ask_qgis, needs_qgis
-from tests.processes import finish, until
+from tests.processes import finish, posix_only, until
 from tests.servers import new_database, url_with
+
+pytestmark = posix_only  # The first release is installed with its symbolic links.
 
 RELEASES = {"0001": "5711d9e"}  # By schema.
 ROOT = Path(__file__).parents[2]

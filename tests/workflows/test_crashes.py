@@ -18,7 +18,7 @@ from psycopg.conninfo import conninfo_to_dict
 import kmeans_pg
 from kmeans_pg.embedded import Server
 from tests.databases import Sql
-from tests.processes import finish, until
+from tests.processes import finish, posix_only, until
 from tests.servers import stopped_afterwards, url_with
 
 # Rows that differ from one run to the next, so that each version writes a snapshot.
@@ -53,6 +53,7 @@ def work_for_ever(url):
         db.worker()
 
 
+@posix_only
 def test_sigkill_at_50_random_moments_leaves_only_whole_versions(url, db, sql):
     sql(MOVING)
     db.run("a", source="moving", k=5)

@@ -54,7 +54,7 @@ def test_a_worker_that_is_killed_midway_changes_no_bit(db, sql, client, local):
 
     def kill_a_busy_worker():
         busy = until(lambda: [w for w, keys in client.processing().items() if len(keys) > 1])
-        os.kill(pids[busy[0]], signal.SIGKILL)
+        os.kill(pids[busy[0]], getattr(signal, "SIGKILL", signal.SIGTERM))
         killed.append(busy[0])
 
     threading.Thread(target=kill_a_busy_worker, daemon=True).start()

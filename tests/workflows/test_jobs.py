@@ -10,7 +10,7 @@ import pytest
 from kmeans_pg import KMeansPGError, pipeline
 from kmeans_pg.store import jobs, schema
 from kmeans_pg.store.connection import transaction
-from tests.processes import finish, until
+from tests.processes import finish, posix_only, until
 
 SLOW = {"source": "blobs", "k": 3, "where": "(SELECT pg_advisory_xact_lock_shared(7)) IS NOT NULL"}
 
@@ -163,6 +163,7 @@ def test_a_worker_of_an_older_release_spends_no_attempt(db, sql):
     assert job(sql, id_, "state, attempts") == ("queued", 0)
 
 
+@posix_only
 def test_sigterm_puts_the_job_back(db, sql, stalled):
     id_, worker = stalled
     worker.send_signal(signal.SIGTERM)
@@ -224,7 +225,7 @@ def test_eight_simultaneous_runs_make_eight_whole_consecutive_versions(db, sql, 
 def test_a_worker_stops_even_if_the_interrupt_itself_is_lost(db, blobs, monkeypatch):
     def fit_unaware(*given):
         with suppress(KeyboardInterrupt):
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGINT)
         return fit(*given)
 
     fit = pipeline.fit

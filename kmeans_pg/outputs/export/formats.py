@@ -73,7 +73,7 @@ def write_parquet(path: Path, layer: Layer, frame: pd.DataFrame) -> None:
         from pyarrow import parquet, table
     except ImportError:
         raise DataError(
-            "Writing GeoParquet needs pyarrow.", "Run: pip install 'kmeans-pg[parquet]'"
+            "Writing GeoParquet needs pyarrow.", 'Run: pip install "kmeans-pg[parquet]"'
         ) from None
     column = {
         "encoding": "WKB",

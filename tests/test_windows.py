@@ -41,8 +41,8 @@ def test_load_expands_wildcards(cli, db, sql, tmp_path):
         db.load(tmp_path / "*.txt", into="one")
 
 
-def test_a_time_zone_is_stored_as_every_system_spells_it(db):
-    db.submit("a", k=3)
+def test_a_time_zone_is_stored_as_every_system_spells_it(db, blobs):
+    db.run("a", source="blobs", k=3, algorithms="kmeans")
     assert db.schedule("a", "@daily", timezone="america/CHICAGO", keep=1)["timezone"] == (
         "America/Chicago"
     )

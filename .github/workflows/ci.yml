@@ -39,6 +39,38 @@ jobs:
         env:
           KMEANS_PG_TEST_DB: postgresql://postgres:test@127.0.0.1:54330/postgres
 
+  windows:
+    runs-on: windows-2025
+    timeout-minutes: 60
+    defaults:
+      run:
+        shell: bash  # It stops at the first command that fails.
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+          cache: pip
+      - uses: nyurik/action-setup-postgis@v2  # Windows runners have no service containers.
+        id: postgis
+      - name: The demo and an export, from a wheel
+        run: |
+          pip install .
+          cd "$RUNNER_TEMP"
+          kmeans-pg init
+          kmeans-pg demo
+          kmeans-pg export demo
+        env:
+          KMEANS_PG_DB: ${{ steps.postgis.outputs.connection-uri }}
+      - name: The tests that depend on the system, from an editable install
+        run: |
+          pip install --editable ".[test]"
+          pytest --collect-only --quiet --quiet
+          pytest --numprocesses=auto --dist=loadfile tests/{test_windows.py,cli,outputs,readers} \
+            tests/workflows/test_{download,export,export_columns,formats,jobs,load,report,schedule}.py
+        env:
+          KMEANS_PG_TEST_DB: ${{ steps.postgis.outputs.connection-uri }}
+
   lint:
     runs-on: ubuntu-latest
     timeout-minutes: 15

@@ -9,6 +9,9 @@ Place = str | os.PathLike[str]
 
 def path_of(place: Place) -> Path:
     """With ~ as the home folder, but a name such as ~$shops.csv as it is."""
+    path = Path(place)
+    if os.name == "nt" and path.parts[:1] != ("~",):  # It would take any name for a user's.
+        return path
     return Path(os.path.expanduser(place))  # noqa: PTH111 (Path's own raises for such a name.)
 
 

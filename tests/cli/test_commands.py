@@ -1,6 +1,7 @@
 """The command line is a thin skin: these check what it prints, where, and its exit status."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -121,14 +122,14 @@ def test_an_id_cannot_start_a_row_of_its_own(cli, db, sql):
     sql.points("t", [(0, 0), (1, 1)], code=["a\r=1", "b"])
     db.run("a", source="t", k=1)
     printed = cli("predict", "a", "--from", "t", "--id", "code").stdout_bytes
-    assert printed == b'source_id,cluster_id\n"a\r=1",0\nb,0\n'
+    assert printed.replace(os.linesep.encode(), b"\n") == b'source_id,cluster_id\n"a\r=1",0\nb,0\n'
 
 
 def test_a_saved_filter_cannot_hide_part_of_itself(cli, db, blobs):
     db.run("a", source="blobs", k=2, where="id > 0 -- \x1b[2K\rAND id < 99")
     db.run("a")
     for words in ("show a", "rollback a@1", "adopt a"):
-        printed = cli(*words.split()).stdout_bytes.decode()
+        printed = cli(*words.split()).stdout_bytes.decode().replace(os.linesep, "\n")
         assert "AND id < 99" in printed and "[2K" in printed and "\r" not in printed
     assert r"id > 0 -- \x1b[2K\rAND id < 99" in printed
 

@@ -209,7 +209,7 @@ def test_values_of_any_type_come_out_unchanged(db, sql, shops, tmp_path):
         return pyogrio.read_arrow(path, layer=0)[1].to_pylist()
 
     def geojson(path):
-        return [feature["properties"] for feature in json.loads(path.read_text())["features"]]
+        return [feature["properties"] for feature in json.loads(path.read_bytes())["features"]]
 
     assert in_file("parquet", lambda path: parquet.read_table(path).to_pylist()) == expected
     assert in_file("gpkg", by_gdal) == expected | {"seen": expected["seen"].replace(tzinfo=UTC)}

@@ -27,6 +27,14 @@ class Sections(click.Group):
             for command in commands:
                 self.add_command(command)
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """Files and pipes get UTF-8, where Windows would use a code page that may lack ² or °."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                encoding = stream.encoding if stream.isatty() else "utf-8"
+                stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        return super().main(*args, **kwargs)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in self.sections.items():
             with formatter.section(title):
@@ -51,14 +59,6 @@ class Sections(click.Group):
                 else "Free some memory, and try again."
             )
             raise click.ClickException(f"Out of memory. {fix}") from None
-
-
-def write_any_character() -> None:
-    """Files and pipes get UTF-8, where Windows would use a code page that may lack ² or °."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            encoding = stream.encoding if stream.isatty() else "utf-8"
-            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def remember_database(ctx: click.Context, _: click.Parameter, url: str | None) -> None:

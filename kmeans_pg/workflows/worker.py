@@ -101,7 +101,7 @@ class _Worker:
     def _idle_seconds(self) -> float:
         with transaction(self.engine, read_only=True) as connection:
             waits = jobs.next_due(connection), schedules.next_due(connection)
-        seconds = min([_LONGEST_SLEEP, *(wait.total_seconds() for wait in waits if wait)])
+        seconds = min([_LONGEST_SLEEP, *(w.total_seconds() for w in waits if w is not None)])
         return seconds if seconds > 0 else presence.POLL  # Another worker is on it, and may die.
 
     def take_one(self) -> bool:

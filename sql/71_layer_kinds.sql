@@ -86,7 +86,9 @@ CALL kmeans_store.define_layer('zones', 'Geometry', 'Each cluster''s shapes, dis
            kmeans_store.named(run.spec, c.features) AS features, c.group_name,
            ST_Multi(ST_CollectionExtract(z.shape)) AS geom, c.persistence, c.first_time, c.last_time
     FROM (SELECT cluster_id, ST_Collect(shape) AS shape
-          FROM (SELECT cluster_id, zone FROM kmeans_store.clusters AS c
+          FROM (SELECT cluster_id, CASE WHEN run.srid = 4326 AND 'shapes' <> ALL (run.capabilities)
+                                        THEN ST_Segmentize(zone, 1::float8) ELSE zone END
+                FROM kmeans_store.clusters AS c
                 WHERE (c.analysis, c.version, c.algorithm) = (run.analysis, run.version, run.algorithm)
                   AND NOT ST_IsEmpty(zone)
                 UNION ALL SELECT cluster_id, shape FROM points

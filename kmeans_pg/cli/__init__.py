@@ -25,7 +25,7 @@ SECTIONS: dict[str, list[click.Command]] = {
         cluster.predict,
         regions.regions,
     ],
-    "Write out": [outputs.report, outputs.qgis, outputs.export],
+    "Write out": [outputs.report, outputs.qgis, outputs.qgis_plugin, outputs.export],
     "Run unattended": [scheduling.schedule, scheduling.worker, scheduling.jobs, scheduling.accept],
     "Keep and share": [
         version_admin.pin,

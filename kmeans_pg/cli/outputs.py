@@ -62,6 +62,26 @@ def qgis(db: Database, ref: str, output: str | None, overwrite: bool, store_styl
     emit({"path": path, "layers": names}, f"Wrote {path}, with {len(names)} layers.")
 
 
+@click.command("qgis-plugin")
+@click.option("-o", "--output", metavar="FILE", default="kmeans_pg.zip", show_default=True)
+@overwrite_option
+@click.option("--no-connection", is_flag=True, help="Leave the database's address out of it.")
+@uses_database
+def qgis_plugin(db: Database, output: str, overwrite: bool, no_connection: bool) -> None:
+    """Write the QGIS plugin, which clusters layers from the Processing Toolbox.
+
+    It adds a connection to this database to QGIS, with no password.
+    """
+    from kmeans_pg.workflows.qgis import write_plugin
+
+    write_plugin(None if no_connection else lambda: db.engine, output, overwrite)
+    steps = (
+        "In QGIS, use Plugins > Manage and Install Plugins > Install from ZIP.\n"
+        "Then open Processing > Toolbox > kmeans_pg > Cluster a layer."
+    )
+    emit({"path": output}, f"Wrote {output}.\n{steps}")
+
+
 @click.command()
 @click.argument("ref")
 @click.option(

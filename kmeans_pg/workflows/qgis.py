@@ -1,16 +1,18 @@
-"""Writing a QGIS project."""
+"""Writing a QGIS project, or the QGIS plugin."""
+
+from collections.abc import Callable
 
 from sqlalchemy import Connection, Engine
 
 from kmeans_pg.errors import OptionError
 from kmeans_pg.outputs.files import suffix_of, writing
-from kmeans_pg.outputs.qgis import project, service, sources
+from kmeans_pg.outputs.qgis import plugin, project, service, sources
 from kmeans_pg.outputs.qgis.styles import public_qml
 from kmeans_pg.outputs.qgis.view import opening_view
 from kmeans_pg.paths import Place
 from kmeans_pg.records import Header, Layer
 from kmeans_pg.spec import Ref
-from kmeans_pg.store import catalog, layers, stored, styles, tables
+from kmeans_pg.store import catalog, layer_copies, layers, schema, stored, styles, tables
 from kmeans_pg.store.address import address
 from kmeans_pg.store.connection import transaction
 
@@ -60,3 +62,14 @@ def describe(
         steps = stored.rows(connection, version, tables.history, "iteration")
         animation = project.through_iterations(len(steps))
     return project.Project(title, version, shown, view, animation)
+
+
+def write_plugin(engine: Callable[[], Engine] | None, path: Place, overwrite: bool) -> None:
+    """The zip of the QGIS plugin. With an engine, the plugin saves a connection to its database."""
+    suffix_of(path, (".zip",))
+    with writing(path, overwrite) as file:
+        uri = None
+        if engine:
+            with transaction(engine(), read_only=True) as connection:
+                uri = sources.connection(service.for_qgis(address(connection)))
+        file.write_bytes(plugin.zipped(schema.REVISION, layer_copies.MARK, uri))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Engine
 from kmeans_pg import progress
 from kmeans_pg.errors import DataError, NotFoundError, OptionError
 from kmeans_pg.spec import Ref, check_name
-from kmeans_pg.store import catalog, jobs, schedules, styles, version_admin
+from kmeans_pg.store import catalog, jobs, layer_copies, schedules, styles, version_admin
 from kmeans_pg.store.connection import lock, transaction
 
 
@@ -123,7 +123,9 @@ def drop(engine: Engine, name: str) -> int:
                 f"`kmeans-pg pin {pinned[0]} --remove` releases it.",
             )
         styles.remove(connection, name)
+        copies = layer_copies.of(connection, name)
         version_admin.delete_analysis(connection, name)
+        layer_copies.remove(connection, copies)
         return len(versions)
 
 

@@ -1,0 +1,132 @@
+"""The zip of the QGIS plugin: its own folder, the code that it shares, and the declarations."""
+
+import inspect
+import json
+import re
+from collections.abc import Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from kmeans_pg import __version__, algorithms, records, spec
+from kmeans_pg.options import OneOf, flag, to_json
+from kmeans_pg.outputs.qgis.styles import OLDEST_QGIS
+
+NAME = "kmeans_pg_qgis"  # Not kmeans_pg, which it would hide from QGIS's Python console.
+
+_PACKAGE = Path(__file__).parents[2]
+_FROM_LAYER = "source", "where", "geometry"
+_METADATA = f"""\
+[general]
+name=kmeans_pg
+version={__version__}
+qgisMinimumVersion={OLDEST_QGIS}
+description=Cluster layers with k-means, DBSCAN and more, and compare the results
+about=Its algorithms are in the Processing Toolbox. They need a PostGIS database that has kmeans_pg.
+author=kmeans_pg
+email=
+icon=icon.svg
+category=Database
+tags=cluster,k-means,dbscan,postgis
+hasProcessingProvider=yes
+"""
+
+
+def zipped(schema: str, copy_comment: str, connection: str | None) -> bytes:
+    """`connection` is one for QGIS to save. `copy_comment` marks an analysis's copy of a layer."""
+    own = _PACKAGE / "qgis_plugin"
+    files = {path.name: path.read_text(encoding="utf-8") for path in sorted(own.glob("*.*"))}
+    files |= _shared("".join(files.values()))
+    declared = {
+        "options": list(_options()),
+        "column_algorithms": _algorithms(take_column=True),
+        "schema": schema,
+        "copy_comment": copy_comment,
+        "connection": connection,
+    }
+    files |= {"declarations.json": json.dumps(declared, indent=1), "metadata.txt": _METADATA}
+    with ZipFile(packed := BytesIO(), "w", ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(f"{NAME}/{name}", _moved(text) if name.endswith(".py") else text)
+    return packed.getvalue()
+
+
+def _options() -> Iterator[dict[str, Any]]:
+    """Each option that a layer does not settle, and a field for each algorithm that takes one."""
+    for name, option in spec.all_options().items():
+        choices = option.reader.choices if isinstance(option.reader, OneOf) else None
+        if name not in _FROM_LAYER:
+            yield {
+                "name": name,
+                "flag": flag(name),
+                "help": option.help.replace(", with commas between", ""),
+                "default": to_json(option.default),
+                "choices": _algorithms(take_column=False) if name == "algorithms" else choices,
+                "is_column": option.metavar.startswith("COLUMN"),
+                "is_list": isinstance(option.default, tuple),
+            }
+    for name in _algorithms(take_column=True):
+        help_ = inspect.getdoc(inspect.getmodule(algorithms.REGISTERED[name]))
+        named = {"name": name, "flag": f"{name}:NAME", "help": help_}
+        yield named | {"default": None, "choices": None, "is_column": True, "is_list": False}
+
+
+def _algorithms(take_column: bool) -> list[str]:
+    return [name for name, one in algorithms.REGISTERED.items() if one.takes_column == take_column]
+
+
+def _shared(code: str) -> dict[str, str]:
+    """The modules that this code imports, and those that they do."""
+    excerpts, found = _excerpts(), {}
+    wanted = list(_imports(code))
+    for module in wanted:
+        if (name := f"shared/{module}.py") not in found and not module.startswith("qgis_plugin"):
+            found[name] = excerpts.get(module) or (_PACKAGE / f"{module}.py").read_text("utf-8")
+            wanted += _imports(found[name])
+    folders = {folder for name in found for folder in Path(name).parents[:-1]}
+    return found | {f"{folder.as_posix()}/__init__.py": "" for folder in sorted(folders)}
+
+
+def _imports(code: str) -> Iterator[str]:
+    """Paths in the package, such as outputs/qgis/styles."""
+    for module, names in re.findall(r"from kmeans_pg\.([\w.]+) import (\([^)]*|.*)", code):
+        path = module.replace(".", "/")
+        paths = [f"{path}/{name}" for name in re.findall(r"\w+", names)]
+        yield from [one for one in paths if (_PACKAGE / f"{one}.py").exists()] or [path]
+
+
+def _excerpts() -> dict[str, str]:
+    """What the plugin needs of modules that import NumPy."""
+
+    def module(*parts: Any) -> str:
+        return "\n".join(p if isinstance(p, str) else "\n" + inspect.getsource(p) for p in parts)
+
+    titles = {name: kind.title for name, kind in algorithms.REGISTERED.items()}
+    capabilities = {each.name: each.value for each in algorithms.Capability}
+    return {
+        "algorithms": module(
+            "from types import SimpleNamespace",
+            f"Capability = SimpleNamespace(**{capabilities})",
+            f"REGISTERED = {{name: SimpleNamespace(title=t) for name, t in {titles}.items()}}",
+            algorithms.title_of,
+        ),
+        "records": module(
+            "from dataclasses import dataclass\nfrom typing import NamedTuple",
+            f"NOISE = {records.NOISE}",
+            records.LegendEntry,
+            records.Layer,
+        ),
+        "spec": module(
+            "import re\nfrom typing import NamedTuple\nfrom kmeans_pg.errors import OptionError",
+            spec.Ref,
+            spec.check_name,
+        ),
+    }
+
+
+def _moved(code: str) -> str:
+    """A module as it is in the zip. Python 3.9 must not evaluate annotations such as `A | None`."""
+    code = code.replace("from kmeans_pg.qgis_plugin", f"from {NAME}")
+    code = code.replace("from kmeans_pg.", f"from {NAME}.shared.")
+    return f"from __future__ import annotations\n\n{code}"

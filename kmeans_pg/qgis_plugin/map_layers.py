@@ -1,0 +1,97 @@
+"""Adding styled layers to the project, when an algorithm has ended."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from qgis.core import (
+    QgsLayerTreeGroup,
+    QgsProcessingContext,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsProject,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtXml import QDomDocument
+
+from kmeans_pg.algorithms import title_of
+from kmeans_pg.outputs.qgis import sources
+from kmeans_pg.outputs.qgis.groups import Group, grouped
+from kmeans_pg.outputs.qgis.styles import look, qml
+from kmeans_pg.qgis_plugin.results import Version
+from kmeans_pg.records import Layer
+
+_ANALYSIS = "kmeans_pg/analysis"  # The property by which a group is known as ours.
+_waiting: list[Any] = []  # QGIS holds no reference to a post-processor's Python half.
+
+
+class _AfterLoading(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, action: Callable[[QgsVectorLayer], None]) -> None:
+        super().__init__()
+        self.action = action
+        _waiting.append(self)
+
+    def postProcessLayer(self, layer: QgsVectorLayer, context: Any, feedback: Any) -> None:
+        self.action(layer)
+        _waiting.remove(self)
+
+
+def style_later(output: str, layer: Layer, context: QgsProcessingContext) -> None:
+    """Give an output this layer's style, if QGIS is to open it."""
+    if context.willLoadLayerOnCompletion(output):
+        details = context.layerToLoadOnCompletionDetails(output)
+        details.setPostProcessor(_AfterLoading(partial(_style, layer=layer)))
+
+
+def add_later(
+    version: Version, algorithms: list[str], context: QgsProcessingContext, every: bool
+) -> None:
+    """QGIS loads the first layer, in its main thread. The others then share its connection."""
+    layers = [layer for name in algorithms for layer in version.layers(name) if not layer.is_empty]
+    groups = [g if every else g._replace(layers=g.shown) for g in grouped(layers)]
+    details = QgsProcessingContext.LayerDetails(version.ref, context.project())
+    details.setPostProcessor(_AfterLoading(partial(_add, version, groups, context.project())))
+    source = sources.table(version.database.uri, groups[0].key)
+    context.addLayerToLoadOnCompletion(f"postgres://{source}", details)
+
+
+def _add(version: Version, groups: list[Group], project: QgsProject, first: QgsVectorLayer) -> None:
+    """A group for the version, as in a project. Ticking one algorithm unticks the other."""
+    root = project.layerTreeRoot()
+    placed = root.findLayer(first)
+    for earlier in root.findGroups():
+        if earlier.customProperty(_ANALYSIS) == version.analysis:
+            earlier.setItemVisibilityChecked(False)
+            earlier.setExpanded(False)
+    top = root.insertGroup(0, version.analysis if version.follows else version.ref)
+    top.setCustomProperty(_ANALYSIS, version.analysis)
+    for group in groups:
+        node: QgsLayerTreeGroup = top.addGroup(title_of(group.algorithm))
+        node.setItemVisibilityChecked(group is groups[0])
+        for layer in group.layers:
+            drawn = first if layer is groups[0].key else _open(version, layer, project)
+            _style(drawn, layer)
+            drawn.setName(look(layer).title)
+            drawn.setReadOnly()
+            drawn.setRefreshOnNotifyEnabled(version.follows)
+            entry = node.addLayer(drawn)
+            entry.setItemVisibilityChecked(layer in group.shown)
+            entry.setExpanded(layer is group.key)
+        node.setExpanded(group is groups[0])
+    top.setIsMutuallyExclusive(True, 0)
+    if placed:
+        placed.parent().removeChildNode(placed)
+
+
+def _open(version: Version, layer: Layer, project: QgsProject) -> QgsVectorLayer:
+    options = QgsVectorLayer.LayerOptions(project.transformContext(), loadDefaultStyle=False)
+    source = sources.table(version.database.uri, layer)
+    opened = QgsVectorLayer(source, layer.name, "postgres", options)
+    project.addMapLayer(opened, addToLegend=False)
+    return opened
+
+
+def _style(drawn: QgsVectorLayer, layer: Layer) -> None:
+    document = QDomDocument()
+    document.setContent(qml(layer))
+    drawn.importNamedStyle(document)
+    drawn.triggerRepaint()

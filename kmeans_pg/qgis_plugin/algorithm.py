@@ -110,7 +110,7 @@ class Algorithm(QgsProcessingAlgorithm):
         for name in ("VERSION", "RECOMMENDED", "VERDICT"):
             self.addOutput(QgsProcessingOutputString(name, name.capitalize()))
 
-    def present(self, version: Version, algorithms: list[str]) -> dict[str, Any]:
+    def present(self, version: Version, algorithms: list[str], hide: str = "") -> dict[str, Any]:
         """Log the verdict, and have the algorithms' layers added when the run has ended."""
         self.feedback.pushInfo(f"{version.ref}: {version.n_points:,} features.")
         for line in (*version.notes, *version.sizes()):
@@ -120,5 +120,5 @@ class Algorithm(QgsProcessingAlgorithm):
         wanted = self.parameterAsEnum(self.given, "LAYERS", self.context)
         if self.context.project() and _LAYERS[wanted] != "None":
             self.feedback.setProgressText("Finding the layers")
-            map_layers.add_later(version, algorithms, self.context, every=bool(wanted))
+            map_layers.add_later(version, algorithms, self.context, bool(wanted), hide)
         return {"VERSION": version.ref, "RECOMMENDED": version.recommended, "VERDICT": verdict}

@@ -83,7 +83,7 @@ class Cluster(Algorithm):
             given = given.source
         layer = self.parameterAsVectorLayer({"INPUT": given}, "INPUT", context)
         self.own_database = layer.source() if layer.providerType() == "postgres" else None
-        self.own_key, self.origin = _key_of(layer), None
+        self.layer_id, self.own_key, self.origin = layer.id(), _key_of(layer), None
         if self.own_database and is_whole and not layer.isModified():
             self.origin = Origin(self.own_database, layer.dataProvider().fields().names())
         return True
@@ -111,7 +111,7 @@ class Cluster(Algorithm):
             number = jobs.run(database, name, spec, table.first)
         version = results.find(database, Ref(name, number))
         outputs = {"OUTPUT": self._write_labelled(rows, version)} if self.has_sink else {}
-        return outputs | self.present(version, version.picked(None))
+        return outputs | self.present(version, version.picked(None), hide=self.layer_id)
 
     def _input(self, spec: dict[str, Any]) -> Input:
         """The features. The spec gets their key and their label, if it names none."""

@@ -43,21 +43,28 @@ def style_later(output: str, layer: Layer, context: QgsProcessingContext) -> Non
 
 
 def add_later(
-    version: Version, algorithms: list[str], context: QgsProcessingContext, every: bool
+    version: Version, algorithms: list[str], context: QgsProcessingContext, every: bool, hide: str
 ) -> None:
-    """QGIS loads the first layer, in its main thread. The others then share its connection."""
+    """QGIS loads the first layer, in its main thread. The others then share its connection.
+
+    `hide` is the id of the clustered layer, whose symbols would show around the result's.
+    """
     layers = [layer for name in algorithms for layer in version.layers(name) if not layer.is_empty]
     groups = [g if every else g._replace(layers=g.shown) for g in grouped(layers)]
     details = QgsProcessingContext.LayerDetails(version.ref, context.project())
-    details.setPostProcessor(_AfterLoading(partial(_add, version, groups, context.project())))
+    details.setPostProcessor(_AfterLoading(partial(_add, version, groups, context.project(), hide)))
     source = sources.table(version.database.uri, groups[0].key)
     context.addLayerToLoadOnCompletion(f"postgres://{source}", details)
 
 
-def _add(version: Version, groups: list[Group], project: QgsProject, first: QgsVectorLayer) -> None:
+def _add(
+    version: Version, groups: list[Group], project: QgsProject, hide: str, first: QgsVectorLayer
+) -> None:
     """A group for the version, as in a project. Ticking one algorithm unticks the other."""
     root = project.layerTreeRoot()
     placed = root.findLayer(first)
+    if (clustered := root.findLayer(hide)) is not None:
+        clustered.setItemVisibilityChecked(False)
     for earlier in root.findGroups():
         if earlier.customProperty(_ANALYSIS) == version.analysis:
             earlier.setItemVisibilityChecked(False)
@@ -78,7 +85,7 @@ def _add(version: Version, groups: list[Group], project: QgsProject, first: QgsV
             entry.setExpanded(layer is group.key)
         node.setExpanded(group is groups[0])
     top.setIsMutuallyExclusive(True, 0)
-    if placed:
+    if placed is not None:
         placed.parent().removeChildNode(placed)
 
 

@@ -154,7 +154,7 @@ def test_a_geopackage_is_copied_clustered_styled_and_run_again(qgis, geopackage,
 
     succeeded(qgis.run(CLUSTER, {"INPUT": layer, "K": 4, "EPS": "30km", "ALGORITHMS": ["kmeans"]}))
     assert spec_of(sql, "qgis_cafes_2")["min_size"] is None  # What the dialog shows is what runs.
-    assert [name for name, entry in qgis.tree().items() if entry["shown"] and "/" in name] == [
+    assert [name for name, entry in qgis.tree().items() if entry["shown"]] == [
         f"qgis_cafes_2@2/k-means/{kind}" for kind in ("Centroids", "Points", "Territories")
     ]
     assert copies(sql, "qgis_cafes_2") == ["qgis_cafes_2_copy"]

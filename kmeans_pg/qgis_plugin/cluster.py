@@ -55,9 +55,7 @@ class Cluster(Algorithm):
             tip = options.as_in_dialog(options.OPTIONS[name]["help"])
             self.add(options.parameter(name), tip, advanced=name not in options.MAIN)
         self.add(
-            QgsProcessingParameterBoolean(
-                "FRESH", "Ignore the previous version's centroids", False
-            ),
+            QgsProcessingParameterBoolean("FRESH", options.title("fresh"), False),
             advanced=True,
         )
         self.add(

@@ -5,12 +5,7 @@ import re
 import socket
 from typing import Any
 
-from qgis.core import (
-    QgsDataSourceUri,
-    QgsFeedback,
-    QgsProviderConnectionException,
-    QgsProviderRegistry,
-)
+from qgis.core import QgsDataSourceUri, QgsFeedback, QgsProviderRegistry
 
 from kmeans_pg.errors import DatabaseError
 from kmeans_pg.qgis_plugin.declarations import DECLARED
@@ -54,6 +49,7 @@ class Database:
         self.address, self.feedback = QgsDataSourceUri(uri), feedback
         self.uri = self.address.connectionInfo(False)  # The auth store's password stays there.
         self.name = self.address.database() or self.address.service()
+        self._check_socket()
 
     def execute(self, template: str, *values: object, always: bool = False) -> list[list[Any]]:
         """The last statement's rows. With `always`, it runs even after Cancel."""
@@ -61,7 +57,7 @@ class Database:
         try:
             connection = postgres().createConnection(self.uri, {})
             rows = connection.executeSql(statement, None if always else self.feedback)
-        except QgsProviderConnectionException as error:
+        except Exception as error:  # Its class depends on the version of QGIS.
             if always or not self.feedback.isCanceled():
                 raise self._explained(str(error).replace(statement, "")) from None
         if self.feedback.isCanceled() and not always:
@@ -81,8 +77,7 @@ class Database:
         return self.value("to_regnamespace('kmeans_store') IS NOT NULL")
 
     def check(self) -> None:
-        """Refuse a database that is stopped, is not set up for this role, or has another schema."""
-        self._check_socket()
+        """Refuse a database that is not set up for this role, or has another schema."""
         if not self.has_kmeans:
             raise DatabaseError(
                 f'kmeans_pg is not set up in the database "{self.name}".',
@@ -116,7 +111,7 @@ class Database:
 
     def _explained(self, message: str) -> DatabaseError:
         """The server's own words. QGIS's also hold the statement, or the password."""
-        said = re.search(r"returned \d+ \[[^:\n]*: +(.*)", message)
+        said = re.search(r"\[\w+ ?:  (.*)", message.replace(self.uri, ""))  # In any language.
         if not said:
             return DatabaseError(
                 f'QGIS cannot connect to the database "{self.name}".',

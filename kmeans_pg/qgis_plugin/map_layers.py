@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from qgis import utils
 from qgis.core import (
     QgsLayerTreeGroup,
+    QgsMapLayerDependency,
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
     QgsProject,
@@ -36,10 +38,25 @@ class _AfterLoading(QgsProcessingLayerPostProcessorInterface):
 
 
 def style_later(output: str, layer: Layer, context: QgsProcessingContext) -> None:
-    """Give an output this layer's style, if QGIS is to open it."""
+    """Give an output this layer's style and the top place, if QGIS is to open it."""
     if context.willLoadLayerOnCompletion(output):
         details = context.layerToLoadOnCompletionDetails(output)
-        details.setPostProcessor(_AfterLoading(partial(_style, layer=layer)))
+        details.setPostProcessor(_AfterLoading(partial(_show_on_top, layer, details.project)))
+
+
+def _show_on_top(layer: Layer, project: QgsProject, drawn: QgsVectorLayer) -> None:
+    _style(drawn, layer)
+    root = project.layerTreeRoot()
+    if (placed := root.findLayer(drawn)) is not None:
+        root.insertLayer(0, drawn).setExpanded(False)
+        placed.parent().removeChildNode(placed)
+        _activate(drawn)
+
+
+def _activate(layer: QgsVectorLayer) -> None:
+    """The next dialog starts with the active layer, and the next new layer is put above it."""
+    if utils.iface:
+        utils.iface.setActiveLayer(layer)
 
 
 def add_later(
@@ -63,30 +80,34 @@ def _add(
     """A group for the version, as in a project. Ticking one algorithm unticks the other."""
     root = project.layerTreeRoot()
     placed = root.findLayer(first)
-    if (clustered := root.findLayer(hide)) is not None:
-        clustered.setItemVisibilityChecked(False)
     for earlier in root.findGroups():
         if earlier.customProperty(_ANALYSIS) == version.analysis:
             earlier.setItemVisibilityChecked(False)
             earlier.setExpanded(False)
-    top = root.insertGroup(0, version.analysis if version.follows else version.ref)
+    top = QgsLayerTreeGroup(version.analysis if version.follows else version.ref)
     top.setCustomProperty(_ANALYSIS, version.analysis)
     for group in groups:
-        node: QgsLayerTreeGroup = top.addGroup(title_of(group.algorithm))
+        node = top.addGroup(title_of(group.algorithm))
         node.setItemVisibilityChecked(group is groups[0])
         for layer in group.layers:
             drawn = first if layer is groups[0].key else _open(version, layer, project)
             _style(drawn, layer)
             drawn.setName(look(layer).title)
             drawn.setReadOnly()
-            drawn.setRefreshOnNotifyEnabled(version.follows)
+            if version.follows and drawn is not first:  # Each listener would hold a connection.
+                drawn.setDependencies([QgsMapLayerDependency(first.id())])
             entry = node.addLayer(drawn)
             entry.setItemVisibilityChecked(layer in group.shown)
-            entry.setExpanded(layer is group.key)
+            entry.setExpanded(layer is group.expanded)
         node.setExpanded(group is groups[0])
+    first.setRefreshOnNotifyEnabled(version.follows)
     top.setIsMutuallyExclusive(True, 0)
+    root.insertChildNode(0, top)  # Last, or the panel would expand every legend.
     if placed is not None:
         placed.parent().removeChildNode(placed)
+    if (clustered := root.findLayer(hide)) is not None:
+        clustered.setItemVisibilityChecked(False)
+        _activate(clustered.layer())
 
 
 def _open(version: Version, layer: Layer, project: QgsProject) -> QgsVectorLayer:

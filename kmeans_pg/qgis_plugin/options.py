@@ -10,14 +10,19 @@ from qgis.core import (
     QgsProcessingParameterString,
 )
 
+from kmeans_pg.algorithms import title_of
 from kmeans_pg.errors import OptionError, suggest
 from kmeans_pg.qgis_plugin.declarations import DECLARED
 
 OPTIONS = {option["name"]: option for option in DECLARED["options"]}
-MAIN = "algorithms", "k", "eps", "features", "weight"  # The others are advanced parameters.
+# QGIS 3.22 cannot show a list of names to tick, so each algorithm is a parameter of its own.
+SWITCHES = [name for name in DECLARED["algorithms"] if not OPTIONS[name]["is_column"]]
+MAIN = *SWITCHES, "k", "eps", "features", "weight"  # The others are advanced parameters.
 
 # An option that is not listed here is titled by its name, and takes a field of any type.
 _TITLES = {
+    **{name: title_of(name) for name in SWITCHES},
+    "contiguous": "Contiguous zones",
     "k": "Number of clusters",
     "eps": "DBSCAN's radius",
     "features": "Fields to cluster by as well",
@@ -29,6 +34,7 @@ _TITLES = {
     "choose": "Choose k by",
     "init": "Start of k-means",
     "tol": "Tolerance",
+    "fresh": "Ignore the previous version's centroids",
     "max_iter": "Most iterations",
 }
 _EXAMPLES = {"k": "10 or 2..30", "eps": "25km or 50m..2km"}
@@ -37,7 +43,7 @@ _FIELD_TYPES = {
     "weight": QgsProcessingParameterField.Numeric,
     "time": QgsProcessingParameterField.DateTime,
 }
-_FLAGS = {option["flag"]: name for name, option in OPTIONS.items()}
+_FLAGS = {option["flag"]: name for name, option in OPTIONS.items()} | {"--fresh": "fresh"}
 
 
 def title(name: str) -> str:
@@ -46,6 +52,10 @@ def title(name: str) -> str:
 
 def as_in_dialog(message: str) -> str:
     """A message with parameters' titles in place of the command line's flags."""
+    message = re.sub(r" Next, [^:.]*: `kmeans-pg report \w+`", "", message)  # The map is there.
+    message = re.sub(r"`kmeans-pg run \w+ ([^`]*)`", r"run it again with \1.", message)
+    message = re.sub(r"--unset ([\w-]+)", lambda m: f"no {'-' * min(len(m[1]), 2)}{m[1]}", message)
+    message = message.replace("--algorithms", "the algorithms")
     flags = "|".join(_FLAGS)
     return re.sub(rf"(?<![\w-])({flags})(?![\w-])", lambda m: f"“{title(_FLAGS[m[0]])}”", message)
 
@@ -62,7 +72,7 @@ def parameter(name: str) -> Any:
         return QgsProcessingParameterBoolean(*named, default)
     if choices:
         return QgsProcessingParameterEnum(
-            *named, choices, many, default, optional=default is None, usesStaticStrings=True
+            *named, choices, False, default, optional=default is None, usesStaticStrings=True
         )
     example = f", such as {_EXAMPLES[name]}" if name in _EXAMPLES else ""
     shown = None if default is None else ",".join(default) if many else str(default)
@@ -78,11 +88,12 @@ def values(algorithm: Any, given: dict[str, Any], context: Any) -> dict[str, Any
             value = algorithm.parameterAsBoolean(*asked)
         elif option["is_column"] and option["is_list"]:
             value = algorithm.parameterAsFields(*asked) or None
-        elif option["choices"] and option["is_list"]:
-            value = algorithm.parameterAsEnumStrings(*asked) or None
         else:
             value = algorithm.parameterAsString(*asked) or None
-        found[name] = None if str(value) == str(option["default"]) else value
+        is_default = name not in SWITCHES and str(value) == str(option["default"])
+        found[name] = None if is_default else value
+    if not any(found[name] for name in DECLARED["algorithms"]):
+        raise OptionError("Tick at least one algorithm.")
     return found
 
 
@@ -104,8 +115,6 @@ def for_table(spec: dict[str, Any], columns: dict[str, str]) -> dict[str, Any]:
     for name, value in spec.items():
         if value and OPTIONS[name]["is_column"]:
             spec[name] = [columns[v] for v in value] if OPTIONS[name]["is_list"] else columns[value]
-    for name in DECLARED["column_algorithms"]:
-        if column := spec.pop(name):
-            chosen = spec["algorithms"] or OPTIONS["algorithms"]["default"]
-            spec["algorithms"] = [*chosen, f"{name}:{column}"]
-    return spec
+    asked = {name: spec.pop(name) for name in DECLARED["algorithms"]}
+    chosen = [n if n in SWITCHES else f"{n}:{value}" for n, value in asked.items() if value]
+    return spec | {"algorithms": chosen}

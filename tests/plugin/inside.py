@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import time
 import traceback
@@ -82,7 +83,7 @@ class Log(core.QgsProcessingFeedback):
 def run(algorithm, parameters, selected=False, cancel_at=None):
     """Run an algorithm as its dialog does: in a task, whose layers are then loaded.
 
-    It is cancelled once its log has the text `cancel_at`.
+    It is cancelled once a line of its log matches `cancel_at`.
     """
     from processing.gui.Postprocessing import handleAlgorithmResults
 
@@ -103,7 +104,7 @@ def run(algorithm, parameters, selected=False, cancel_at=None):
 
     def tick():
         ticks.append(time.perf_counter())
-        if cancel_at and any(cancel_at in line for line in log.lines):
+        if cancel_at and any(re.match(cancel_at, line) for line in log.lines):
             log.cancel()
 
     def end(ok, outputs):
@@ -132,14 +133,26 @@ def features(layer_id, *fields):
     return [[None if f[n] == core.NULL else f[n] for n in fields] for f in layer.getFeatures()]
 
 
+def path_of(node):
+    return f"{path_of(node.parent())}/{node.name()}".lstrip("/") if node.parent() else ""
+
+
+def repainted():
+    """The layers that ask to be repainted for a notification that has come meanwhile."""
+    nodes, asked, loop = PROJECT().layerTreeRoot().findLayers(), set(), QEventLoop()
+    for node in nodes:
+        node.layer().repaintRequested.connect(
+            lambda *_, n=path_of(node): (asked.add(n), loop.quit())
+        )
+    QTimer.singleShot(10_000, loop.quit)
+    loop.exec()
+    return [path for path in map(path_of, nodes) if path in asked]
+
+
 def tree():
     """Each layer by its path in the panel, from the top down."""
-
-    def path(node):
-        return f"{path(node.parent())}/{node.name()}" if node.parent() else ""
-
     return {
-        path(node)[1:]: {
+        path_of(node): {
             "shown": node.isVisible(),
             "count": len(node.layer().allFeatureIds()),
             "source": node.layer().source(),

@@ -129,6 +129,7 @@ def test_it_brings_a_connection_and_a_parameter_for_each_option(qgis):
         "source",
         "where",
         "geometry",
+        "algorithms",
     }
     assert [found[name] for name in ("WEIGHT", "INIT", "EPS")] == ["field", "enum", "string"]
 
@@ -152,11 +153,12 @@ def test_a_geopackage_is_copied_clustered_styled_and_run_again(qgis, geopackage,
     assert colours.items() < points["legend"].items()
     assert points["count"] == 303
 
-    succeeded(qgis.run(CLUSTER, {"INPUT": layer, "K": 4, "EPS": "30km", "ALGORITHMS": ["kmeans"]}))
+    succeeded(qgis.run(CLUSTER, {"INPUT": layer, "K": 4, "EPS": "30km", "DBSCAN": False}))
     assert spec_of(sql, "qgis_cafes_2")["min_size"] is None  # What the dialog shows is what runs.
-    assert [name for name, entry in qgis.tree().items() if entry["shown"]] == [
+    assert [name for name, entry in qgis.tree().items() if entry["shown"] and "/" in name] == [
         f"qgis_cafes_2@2/k-means/{kind}" for kind in ("Centroids", "Points", "Territories")
     ]
+    assert not qgis.tree()["Cafés 2"]["shown"]
     assert copies(sql, "qgis_cafes_2") == ["qgis_cafes_2_copy"]
     db.drop("qgis_cafes_2")
     assert copies(sql, "qgis_cafes_2") == []
@@ -229,6 +231,7 @@ def test_versions_are_opened_and_compared(qgis, geopackage, db):
     assert changes == {"removed": 10, "changed": found["CHANGED"]}
     db.run("two", where="n >= 20")
     layers = qgis.tree()
+    assert qgis.repainted() == [name for name in layers if name.startswith("two/")]
     assert layers["two/k-means/Points"]["count"] == 283
     assert layers["two@1/DBSCAN/Points"]["count"] == 303
     assert "two/k-means/Centroid paths" in layers
@@ -243,6 +246,7 @@ def test_versions_are_opened_and_compared(qgis, geopackage, db):
     [
         ({"K": "many"}, "“Number of clusters” takes a whole number"),
         ({"ID": "group"}, "group"),
+        ({"KMEANS": False, "DBSCAN": False}, "at least one algorithm"),
         ({"WEIGHT": "nmae"}, 'no field "nmae". Did you mean "name"?'),
         ({"CONNECTION": "kmeans"}, 'Did you mean "kmeans_pg"?'),
         ({"ANALYSIS": "a'; b"}, "cannot name an analysis"),
@@ -256,18 +260,36 @@ def test_a_failure_is_explained_and_leaves_nothing(qgis, geopackage, sql, given,
 
 
 @needs_qgis
-def test_a_table_of_the_users_own_is_never_replaced(qgis, geopackage, sql):
+def test_the_users_own_tables_and_views_are_kept(qgis, geopackage, db, sql):
     sql("CREATE TABLE qgis_mine_copy AS SELECT 1 AS kept")
     succeeded(qgis.run(CLUSTER, {"INPUT": qgis.open_layer(geopackage, "ogr", "mine"), **GIVEN}))
     assert sql.value("SELECT kept FROM qgis_mine_copy") == 1
+    sql("CREATE VIEW on_the_copy AS TABLE qgis_mine_copy_2")
+    error = qgis.run(CLUSTER, {"INPUT": qgis.open_layer(geopackage, "ogr", "mine")})["error"]
+    assert "view on_the_copy depends on" in error
+    assert "Traceback" not in error and "SELECT" not in error
+    db.drop("qgis_mine")
+    assert sorted(copies(sql, "qgis_mine")) == ["qgis_mine_copy", "qgis_mine_copy_2"]
+
+
+@needs_qgis
+def test_cancel_ends_the_copy(qgis, url, geopackage, sql):
+    given = {"INPUT": qgis.open_layer(geopackage, "ogr", "halted"), **GIVEN}
+    with Sql(url) as other, other.connection.transaction():
+        other("LOCK spatial_ref_sys")
+        assert not qgis.run(CLUSTER, given, cancel_at="Copying")["ok"]
+    assert copies(sql, "qgis_halted") == []
+    assert sql("SELECT FROM kmeans.jobs WHERE analysis = 'qgis_halted'") == []
 
 
 @needs_qgis
 def test_cancel_ends_the_job(qgis, url, places, sql):
     slow = qgis.open_layer(table(url), "postgres", "slow")
-    with Sql(url) as other, other.connection.transaction():
+    with Sql(url) as other, other.connection.transaction():  # The job cannot publish.
         other("SELECT pg_advisory_xact_lock(hashtextextended('kmeans_pg analysis qgis_slow', 0))")
-        run = qgis.run(CLUSTER, {"INPUT": slow, **GIVEN}, cancel_at="Clustering")
+        run = qgis.run(
+            CLUSTER, {"INPUT": slow, **GIVEN}, cancel_at="Waiting for a worker|Clustering|Writing"
+        )
         assert not run["ok"]
         assert (
             sql.value("SELECT state FROM kmeans.jobs WHERE analysis = 'qgis_slow'") == "cancelled"
@@ -330,7 +352,8 @@ def test_qgis_process_runs_it(qgis, geopackage, folder):
     given = {
         "INPUT": geopackage,
         **GIVEN,
-        "ALGORITHMS": "dbscan,hdbscan",
+        "KMEANS": "false",
+        "HDBSCAN": "true",
         "OUTPUT": folder / "o.gpkg",
     }
     done = call("run", CLUSTER, "--", *(f"{name}={value}" for name, value in given.items()))

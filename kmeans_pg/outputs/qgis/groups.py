@@ -29,6 +29,12 @@ class Group(NamedTuple):
         """The layer whose legend stands for all: the lowest that shows the source's rows."""
         return max(reversed(self.shown), key=lambda layer: "source_id" in layer.columns)
 
+    @property
+    def expanded(self) -> Layer:
+        """The layer whose legend the panel lists. It would draw a point's dot 100 pixels wide."""
+        others = (layer for layer in self.shown if layer.kind not in ("points", "shapes"))
+        return next(others, self.key) if self.key.geometry_type.endswith("Point") else self.key
+
 
 def grouped(layers: list[Layer]) -> list[Group]:
     groups = []

@@ -40,7 +40,7 @@ def zipped(schema: str, copy_comment: str, connection: str | None) -> bytes:
     files |= _shared("".join(files.values()))
     declared = {
         "options": list(_options()),
-        "column_algorithms": _algorithms(take_column=True),
+        "algorithms": list(algorithms.REGISTERED),
         "schema": schema,
         "copy_comment": copy_comment,
         "connection": connection,
@@ -53,27 +53,30 @@ def zipped(schema: str, copy_comment: str, connection: str | None) -> bytes:
 
 
 def _options() -> Iterator[dict[str, Any]]:
-    """Each option that a layer does not settle, and a field for each algorithm that takes one."""
-    for name, option in spec.all_options().items():
-        choices = option.reader.choices if isinstance(option.reader, OneOf) else None
+    """A switch or a field for each algorithm, and each option that a layer does not settle."""
+    declared = spec.all_options()
+    chosen = declared.pop("algorithms").default
+    for name, kind in algorithms.REGISTERED.items():
+        yield {
+            "name": name,
+            "flag": f"{name}:NAME",
+            "help": (inspect.getdoc(inspect.getmodule(kind)) or "").partition("\n\n")[0],
+            "default": None if kind.takes_column else name in chosen,
+            "choices": None,
+            "is_column": kind.takes_column,
+            "is_list": False,
+        }
+    for name, option in declared.items():
         if name not in _FROM_LAYER:
             yield {
                 "name": name,
                 "flag": flag(name),
                 "help": option.help.replace(", with commas between", ""),
                 "default": to_json(option.default),
-                "choices": _algorithms(take_column=False) if name == "algorithms" else choices,
+                "choices": option.reader.choices if isinstance(option.reader, OneOf) else None,
                 "is_column": option.metavar.startswith("COLUMN"),
                 "is_list": isinstance(option.default, tuple),
             }
-    for name in _algorithms(take_column=True):
-        help_ = inspect.getdoc(inspect.getmodule(algorithms.REGISTERED[name]))
-        named = {"name": name, "flag": f"{name}:NAME", "help": help_}
-        yield named | {"default": None, "choices": None, "is_column": True, "is_list": False}
-
-
-def _algorithms(take_column: bool) -> list[str]:
-    return [name for name, one in algorithms.REGISTERED.items() if one.takes_column == take_column]
 
 
 def _shared(code: str) -> dict[str, str]:

@@ -96,7 +96,7 @@ def _tree(title: str, groups: list[Group]) -> Element:
                 ticked=layer in group.shown,
                 id=layer_id(layer),
                 name=look(layer).title,
-                expanded=layer is group.key,
+                expanded=layer is group.expanded,
             )
             for layer in group.layers
         )

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.shapes import dbscan, spanning
+from kmeans_pg.compute.shapes import box_tree, dbscan, spanning
 from kmeans_pg.compute.shapes.box_tree import ShapeRows
 from kmeans_pg.compute.shapes.cleaning import clean, single_parts
 from kmeans_pg.compute.shapes.dissolve import dissolve
@@ -85,6 +85,19 @@ def test_the_order_of_the_rows_and_threads_change_no_label(monkeypatch):
         labels = dbscan.fit(plain_rows(own, False), Index(centres_of(own)), 0.002, 4, 0).labels
         found.append(labels[order.argsort()])
     assert len({*zip(*found, strict=True)}) == found[0].max() + 2 == found[1].max() + 2 > 20
+
+
+def test_a_gap_to_a_large_shape_is_measured_once(monkeypatch):
+    plain = mixed_shapes(np.random.default_rng(6), 40)
+    index, asked, measure = Index(centres_of(plain)), [], box_tree.gaps
+    expected = dbscan.fit(plain_rows(plain, False), index, 0.1, 3, 0).labels
+    rows = plain_rows(shapely.segmentize(plain, 1e-4), False)
+    monkeypatch.setattr(box_tree, "gaps", lambda *a: asked.append(len(a[2])) or measure(*a))
+    counts = []
+    for _ in range(2):
+        assert dbscan.fit(rows, index, 0.1, 3, 0).labels.tolist() == expected.tolist()
+        counts.append(sum(asked))
+    assert counts[1] < 1.3 * counts[0]
 
 
 def chosen(shapes, min_points=None):

@@ -44,6 +44,7 @@ class ShapeRows(NamedTuple):
     shapes: Shapes
     extents: Extents
     geodesic: bool
+    known: dict[tuple[int, int], float]  # Gaps to large shapes, by their first vertices.
 
     @classmethod
     def of(
@@ -61,12 +62,12 @@ class ShapeRows(NamedTuple):
         boxes[:, :, LONGITUDE:FEATURES] = _cylindrical(corners) if geodesic else _flat(corners)
         angles = geodesic * np.radians(corners[:, HIGH] - corners[:, LOW]).sum(axis=1)
         bulges, spans = globe.EQUATORIAL_RADIUS / 4 * angles**2, np.column_stack([starts, ends])
-        return cls(shapes, Extents(boxes, spans, bulges, vertices), geodesic)
+        return cls(shapes, Extents(boxes, spans, bulges, vertices), geodesic, {})
 
     def take(self, rows: Positions | Flags) -> "ShapeRows":
         boxes, spans, bulges, vertices = self.extents
         extents = Extents(boxes[rows], spans[rows], bulges[rows], vertices)
-        return ShapeRows(self.shapes[rows], extents, self.geodesic)
+        return self._replace(shapes=self.shapes[rows], extents=extents)
 
     def squares(self, others: "ShapeRows", pairs: Positions, tolerance: float = 0) -> Floats:
         """Each pair's squared distance. It may be too large by the share `tolerance`."""
@@ -75,10 +76,22 @@ class ShapeRows(NamedTuple):
         in_threads(lambda p: _bound(self.extents, others.extents, pairs[p], bounds[p]), parts)
         least, most, features = bounds.T
         unsure = most + features > (least + features) * (1 + tolerance) ** 2
-        measured = gaps(self.shapes, others.shapes, pairs[unsure], self.geodesic) ** 2
+        measured = self._gaps(others, pairs[unsure]) ** 2
         # A flat map may take the second nearest points for the nearest, so a bound can be lower.
         most[unsure] = np.minimum(most[unsure], measured)
         return np.where(most < self.geodesic * TOUCH**2, 0, most) + features
+
+    def _gaps(self, others: "ShapeRows", pairs: Positions) -> Floats:
+        """A gap to a large shape is slow to measure and is often asked for again, so it is kept."""
+        spans = np.stack([self.extents.spans[pairs[:, 0]], others.extents.spans[pairs[:, 1]]], 1)
+        is_large = (np.diff(spans) > _MOST_VERTICES).any(axis=(1, 2))
+        kept = np.flatnonzero(is_large & (others.known is self.known))
+        keys, found = [(i, j) for i, j in spans[kept, :, 0].tolist()], np.full(len(pairs), np.nan)
+        found[kept] = [self.known.get(key, np.nan) for key in keys]
+        new = np.isnan(found)
+        found[new] = gaps(self.shapes, others.shapes, pairs[new], self.geodesic)
+        self.known.update(zip(keys, found[kept].tolist(), strict=True))
+        return found
 
 
 def _flat(corners: Floats) -> Floats:

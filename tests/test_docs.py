@@ -18,7 +18,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text("utf-8") for page in PAGES)
 # The other pages need a download, files of one's own or Docker. Their own tests try those.
 RUNNABLE = """runs sql cookbook scheduling sharing python kmeans dbscan metrics limits report qgis
-              export profiles"""
+              export profiles shapes"""
 COMMAND = re.compile(r'^(?:\$ )?((?:kmeans-pg |psql "\$)(?:"[^"\n]*"|\\\n|.)*)', re.MULTILINE)
 
 

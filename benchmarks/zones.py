@@ -1,7 +1,8 @@
 """Contiguous zones against pygeoda and scikit-learn's Ward: `python benchmarks/zones.py [PART]`.
 
-The parts are wcss, max_p and scale. All get the same neighbours and standardised attributes, and
-times are CPU seconds. A peer runs once, in a process that may use PATIENCE seconds and 6 GB.
+The parts are scale, wcss and max_p. In the last two, all get the same neighbours and standardised
+attributes, and times are CPU seconds.
+A peer runs once, in a process that may use PATIENCE seconds and 6 GB.
 If KMEANS_PG_PEERS names a folder, the peers' results are kept there for the next time.
 """
 

@@ -99,7 +99,7 @@ def values(algorithm: Any, given: dict[str, Any], context: Any) -> dict[str, Any
 
 def fields_in(spec: dict[str, Any], known: list[str]) -> list[str]:
     """The fields that the options name."""
-    named = []
+    named: list[str] = []
     for name, value in spec.items():
         if value and OPTIONS[name]["is_column"]:
             named += value if OPTIONS[name]["is_list"] else [value]

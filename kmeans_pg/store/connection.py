@@ -179,3 +179,10 @@ def _parse(target: str) -> dict[str, Any]:
     if spilled or not re.fullmatch(r"[\d,]*", str(parts.get("port", ""))):
         raise refusal
     return parts
+
+
+def postgis_schema(connection: Connection) -> str:
+    """As SQL writes it. A worker does not have it on its search path."""
+    query = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
+    [(schema,)] = driver(connection).execute(query)
+    return schema

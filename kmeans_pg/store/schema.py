@@ -11,7 +11,7 @@ from kmeans_pg.options import to_json
 from kmeans_pg.paths import shipped
 from kmeans_pg.spec import all_options
 from kmeans_pg.store import health
-from kmeans_pg.store.connection import driver, lock
+from kmeans_pg.store.connection import driver, lock, postgis_schema
 from kmeans_pg.store.tables import options
 
 # The newest migration. A release that changes sql/ adds a migration too, even an empty one.
@@ -102,9 +102,7 @@ def upgrade(connection: Connection) -> None:
     check_server(server_versions(connection))
     execute = driver(connection).execute
     execute("SET LOCAL lock_timeout = '3s'")  # While it waits for one reader, all others wait too.
-    [(postgis,)] = execute(
-        "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'postgis'"
-    )
+    postgis = postgis_schema(connection)
     execute(f"SET LOCAL search_path = pg_catalog, {postgis}, pg_temp")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))

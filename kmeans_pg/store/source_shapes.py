@@ -13,13 +13,14 @@ from kmeans_pg.compute.runtime.threads import side_by_side
 from kmeans_pg.compute.shapes.cleaning import clean, transformed
 from kmeans_pg.records import Floats, Shapes, is_finite
 from kmeans_pg.store import reprojection
-from kmeans_pg.store.connection import driver
+from kmeans_pg.store.connection import driver, postgis_schema
 
 _BATCH = 20_000  # Shapes that are worked on together.
 _SMALL = 0.1  # Degrees. In a smaller geography, a great circle is a straight line.
 _EACH = """
-SELECT ST_AsBinary({}) FROM unnest(%(shapes)b::bytea[]) WITH ORDINALITY AS given(wkb, n),
-                            ST_GeomFromWKB(wkb, %(srid)s) AS shape ORDER BY n"""
+SELECT {postgis}.ST_AsBinary({expression})
+FROM unnest(%(shapes)b::bytea[]) WITH ORDINALITY AS given(wkb, n),
+     {postgis}.ST_GeomFromWKB(wkb, %(srid)s::integer) AS shape ORDER BY n"""
 _PLACE = "kmeans_store.try_place(shape, %(geodesic)s, %(spherical)s, %(target)s)"
 _GREAT_CIRCLES = "kmeans_store.with_great_circles(shape)"
 
@@ -58,7 +59,9 @@ def _place(connection: Connection, given: Shapes, srid: int, space: Space) -> Pl
 
     def ask(expression: str, shapes: Shapes) -> Shapes:
         values = space._asdict() | {"shapes": shapely.to_wkb(shapes).tolist(), "srid": srid}
-        rows = driver(connection).execute(_EACH.format(expression), values, binary=True)
+        postgis = postgis_schema(connection).replace("%", "%%")
+        query = _EACH.format(expression=expression, postgis=postgis)
+        rows = driver(connection).execute(query, values, binary=True)
         return shapely.from_wkb([wkb for (wkb,) in rows], on_invalid="fix")
 
     shapes, is_moved = given.copy(), srid not in (0, space.target)

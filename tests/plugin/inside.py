@@ -140,10 +140,8 @@ def path_of(node):
 def repainted():
     """The layers that ask to be repainted for a notification that has come meanwhile."""
     nodes, asked, loop = PROJECT().layerTreeRoot().findLayers(), set(), QEventLoop()
-    for node in nodes:
-        node.layer().repaintRequested.connect(
-            lambda *_, n=path_of(node): (asked.add(n), loop.quit())
-        )
+    for node, path in zip(nodes, map(path_of, nodes), strict=True):
+        node.layer().repaintRequested.connect(lambda *_, p=path: (asked.add(p), loop.quit()))
     QTimer.singleShot(10_000, loop.quit)
     loop.exec()
     return [path for path in map(path_of, nodes) if path in asked]

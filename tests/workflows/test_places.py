@@ -284,3 +284,15 @@ def test_text_of_a_sql_ascii_database(server):
                 assert db.predict("a", "v").keys() == {"Köln"}
         finally:
             admin(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.mark.parametrize("kind", ["geometry", "geography"])
+def test_a_worker_places_an_invalid_polygon_and_runs_again(db, sql, kind):
+    """PostGIS is not on a worker's search path."""
+    sql(f"""CREATE TABLE t AS SELECT id, ST_Translate(
+                'SRID=4326;POLYGON((0 0, 1 1, 1 0, 0 1, 0 0))'::geometry, 2 * id, 5)::{kind} AS geom
+            FROM generate_series(1, 6) AS id""")
+    db.submit("a", source="t", k=2, algorithms="kmeans")
+    db.submit("a", where="id > 1")
+    assert db.worker(once=True) == {"done": 2}
+    assert db.show("a").n_points == 5

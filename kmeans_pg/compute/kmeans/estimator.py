@@ -66,7 +66,7 @@ class KMeans:
         self.metric, self.max_k = options.metric, self.dataset.n_unique
         self.schedule = Schedule(options.max_iter, options.tol, momentum=options.searches)
 
-    def feasible_k(self, low: int = 1, high: int | None = None) -> range:
+    def feasible_k(self, low: int = 1, high: int | None = None) -> Sequence[int]:
         """The possible k from low to high. If there is none, the error says why."""
         if low > (most := self.dataset.n_unique):
             there = f"there {'is' if most == 1 else 'are'} {count(most, 'unique point')}"

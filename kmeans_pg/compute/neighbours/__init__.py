@@ -46,7 +46,7 @@ class Neighbours:
     @cached_property
     def is_triangulated(self) -> bool:
         """True for points, and for shapes of which most touch no other, such as buildings."""
-        return 2 * np.count_nonzero(np.bincount(self.touching.ravel())) < len(self)
+        return 2 * int(np.count_nonzero(np.bincount(self.touching.ravel()))) < len(self)
 
     @cached_property
     def links(self) -> Pairs:

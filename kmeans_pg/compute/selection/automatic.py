@@ -1,5 +1,6 @@
 """`--choose auto`: the natural k if there is one, and else a k that divides the data usefully."""
 
+from collections.abc import Sequence
 from math import isqrt
 
 from kmeans_pg.compute.kmeans import Dataset
@@ -18,7 +19,7 @@ class AutomaticChoice:
         self.natural = {found.k: found.ratio for found in self._curve.natural()}  # The best first.
         self.most_parts = min(MOST_PARTS, max(2, isqrt(len(dataset.rows) // 2)))
 
-    def worth_fitting(self, allowed: range, shown: int) -> list[int]:
+    def worth_fitting(self, allowed: Sequence[int], shown: int) -> list[int]:
         """The first `shown` of the allowed k, and those around the best natural one."""
         best = [k for k in self.natural if k in allowed][:1]
         around = (near for k in best for near in range(k - 2, k + AHEAD + 1) if near in allowed)

@@ -108,7 +108,7 @@ def _still_there(version: Header, table: Relation, allowed: set[str]) -> Spec:
     return replace(table.resolve(spec), label=then["label"] if then["label"] in there else None)
 
 
-def _conditions(table: Relation, spec: Spec, ids: pd.Index, is_owner: bool) -> list[Composable]:
+def _conditions(table: Relation, spec: Spec, ids: pd.Index, is_owner: bool) -> Sequence[Composable]:
     """Which rows to read: the better condition first, as the filter may no longer be valid."""
     names = table.key_columns(spec.id)
     key = source.key_of(names)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 from io import BytesIO
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -86,7 +86,7 @@ def qgz(project: Project, source: Source) -> bytes:
 
 def _tree(title: str, groups: list[Group]) -> Element:
     """The analysis in the panel of layers. Ticking one algorithm's group unticks the other."""
-    exclusive = {"mutually-exclusive": 1, "mutually-exclusive-child": 0}
+    exclusive: dict[str, Any] = {"mutually-exclusive": 1, "mutually-exclusive-child": 0}
     root = tree_node("group", name=title, expanded=True, **exclusive)
     for group in groups:
         first = group is groups[0]

@@ -23,7 +23,7 @@ class View(NamedTuple):
         operation = self.crs.coordinate_operation if self.crs else None
         if operation is None:
             return None
-        origin = {parameter.name: parameter.value for parameter in operation.params}
+        origin = {p.name: p.value for p in operation.params if not isinstance(p.value, str)}
         x = float(wrap(np.array(origin.get("Longitude of natural origin", 0) + 180)))
         y = -origin.get("Latitude of natural origin", 0)
         if operation.method_name == "Equal Earth" and x != -180:

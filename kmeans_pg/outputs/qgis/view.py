@@ -1,6 +1,6 @@
 """The projection and the window with which a project opens."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -23,7 +23,7 @@ class View(NamedTuple):
         operation = self.crs.coordinate_operation if self.crs else None
         if operation is None:
             return None
-        origin = {p.name: p.value for p in operation.params if not isinstance(p.value, str)}
+        origin: dict[str, Any] = {each.name: each.value for each in operation.params}
         x = float(wrap(np.array(origin.get("Longitude of natural origin", 0) + 180)))
         y = -origin.get("Latitude of natural origin", 0)
         if operation.method_name == "Equal Earth" and x != -180:

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ pytest_plugins = ["tests.servers", "tests.databases", "tests.processes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+gc.set_threshold(200_000, 20, 20)  # Or a fifth of the time to compile would go to collecting.
 
 MARKS = {"server": "database", "data": "real_data"}
 

@@ -56,18 +56,24 @@ def stopped_afterwards(embedded):
 
 
 @contextmanager
-def running_server():
-    """A superuser's URL: KMEANS_PG_TEST_DB, else that of the tests' embedded server."""
+def running_server(fsync="on"):
+    """A superuser's URL: KMEANS_PG_TEST_DB, else that of the tests' embedded server.
+
+    Benchmarks leave `fsync` on, as users have it.
+    """
     if url := os.environ.get("KMEANS_PG_TEST_DB"):
         yield url
         return
     with stopped_afterwards(embedded_server()) as embedded:
-        yield embedded.start()
+        with psycopg.connect(url := embedded.start(), autocommit=True) as admin:
+            admin.execute(f"ALTER SYSTEM SET fsync = {fsync}")
+            admin.execute("SELECT pg_reload_conf()")
+        yield url
 
 
 @pytest.fixture(scope="session")
 def server():
-    with running_server() as url:
+    with running_server(fsync="off") as url:
         yield url
 
 
@@ -82,7 +88,7 @@ def new_database(server, template="template0"):
         with psycopg.connect(server, autocommit=True) as admin:
             admin.execute(sql.SQL(statement).format(*map(sql.Identifier, identifiers)))
 
-    execute("CREATE DATABASE {} TEMPLATE {}", name, template)
+    execute("CREATE DATABASE {} TEMPLATE {} STRATEGY file_copy", name, template)
     try:
         yield url_with(server, dbname=name)
     finally:

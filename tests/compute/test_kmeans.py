@@ -169,7 +169,7 @@ import numpy, kmeans_pg, threading
 points = numpy.random.default_rng(0).random((100_000, 2))
 kmeans_pg.kmeans(points[:9000], 5, space="planar")
 threading.Timer(0.5, print, ["fitting"], {"flush": True}).start()
-kmeans_pg.kmeans(points, 1000, space="planar", restarts=10_000)
+kmeans_pg.kmeans(points, 1000, space="planar", restarts=1000)
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     handler = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"

@@ -123,7 +123,8 @@ def released(request, server, tmp_path_factory):
                 make_inputs(url, folder, analyst)
                 script = Path(__file__).with_name("use_release.py")
                 arguments = url, as_role(url, analyst), analyst, reader, folder
-                subprocess.run([python, "-I", script, *arguments], check=True)
+                quick = os.environ | {"NUMBA_OPT": "0"}  # Compiling takes most of the time.
+                subprocess.run([python, "-I", script, *arguments], check=True, env=quick)
                 with Sql(url) as sql:
                     sql(USERS_VIEWS)
                     for number, (relation, _) in enumerate(sql(RELATIONS, PUBLIC)):

@@ -4,12 +4,14 @@ Arguments: the URLs of the administrator and of an analyst, the analyst's and a 
 a folder that holds daily records. Only released names may be used here.
 """
 
+import gc
 import json
 import sys
 from pathlib import Path
 
 import kmeans_pg
 
+gc.set_threshold(200_000, 20, 20)
 admin_url, analyst_url, analyst, reader, folder = sys.argv[1:]
 folder = Path(folder)
 

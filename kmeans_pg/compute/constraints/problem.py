@@ -94,8 +94,8 @@ class ConstrainedProblem:
             sides[: self.map_axes] = self.radius
             longest = sides.sum() if self.manhattan else sides @ sides
             penalty = self.hardness * float(self.cost_weights.max() * longest)
-        # Each unrolled width is compiled apart, which pays only for the plane and the globe.
-        axes = unrolled(self.points.shape[1]) if self.points.shape[1] <= 3 else ()
+        # These kernels are large, and gain too little to be compiled for each number of features.
+        axes = unrolled(self.points) if self.points.shape[1] <= 3 else ()
         return CostModel(axes, self.manhattan, self.map_axes, self.radius, penalty)
 
     def costs(self, centroids: Floats) -> Costs:

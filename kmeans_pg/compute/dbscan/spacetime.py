@@ -42,7 +42,7 @@ def build_grid_in_time(
     points = np.ascontiguousarray(grid.points[:, :width])
     times = times[row_map.rows[row_map.starts[:-1]]]
     # Exact boxes end a search among ties early.
-    grid = grid._replace(points=points, boxes=cell_bounds(grid, points), axes=unrolled(width))
+    grid = grid._replace(points=points, boxes=cell_bounds(grid, points), axes=unrolled(points))
     return grid, row_map, Window(times, cell_bounds(grid, times[:, None])[:, :, 0], within)
 
 

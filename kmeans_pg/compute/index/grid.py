@@ -62,7 +62,7 @@ def build_grid(index: Index) -> tuple[Grid, RowMap]:
     )
     boxes = np.stack([middle - half, middle + half], axis=1)
     return (
-        Grid(unique.points, start, end, skip, boxes, unrolled(boxes.shape[2])),
+        Grid(unique.points, start, end, skip, boxes, unrolled(unique.points)),
         RowMap(unique.rows, unique.starts, unique.weights, tree.moments[:, trees.WEIGHT].copy()),
     )
 

@@ -36,9 +36,14 @@ class UniquePoints(NamedTuple):
     starts: Indices  # (m + 1,)
 
 
-def unrolled(width: int) -> Axes:
-    """A tuple's length is part of its type, so a kernel that is given one unrolls its loops."""
-    return (0,) * width if width <= 16 else ()
+def unrolled(points: Floats) -> Axes:
+    """A tuple's length is part of its type, so a kernel that is given one unrolls its loops.
+
+    Each length is compiled apart, which takes seconds. That pays for the plane and the globe, and
+    otherwise only for many points.
+    """
+    n, width = points.shape
+    return (0,) * width if width in (2, 3) or (3 < width <= 16 and n >= 2000) else ()
 
 
 def merge_duplicates(points: Floats, weights: Floats | None) -> UniquePoints:
@@ -46,7 +51,7 @@ def merge_duplicates(points: Floats, weights: Floats | None) -> UniquePoints:
     n = len(points)
     if n > MOST_ROWS:
         raise DataError(f"There are {n:,} points, and the limit is {MOST_ROWS:,}.")
-    axes = unrolled(points.shape[1])
+    axes = unrolled(points)
     low, scale, tables = _curve(points)
     parts = 1 if n < 50_000 else 2 + n // 500_000
     spans = [(n * part // parts, n * (part + 1) // parts) for part in range(parts)]

@@ -39,10 +39,10 @@ class HamerlyBounds(NamedTuple):
 
     @staticmethod
     def of(tree: Tree, k: int, manhattan: bool) -> "HamerlyBounds":
-        m, width = tree.points.shape
+        m, axes = len(tree.points), unrolled(tree.points)
         scale = 1 / max(float(tree.boxes[0, HALF].sum()), 1e-100)
         state = np.full(m, UNLABELLED, np.int32), np.zeros(m), np.zeros(k)
-        return HamerlyBounds(*state, tree.boxes[0, MIDDLE], scale, manhattan, unrolled(width))
+        return HamerlyBounds(*state, tree.boxes[0, MIDDLE], scale, manhattan, axes)
 
     def drift(self, shifts: Floats) -> None:
         """A margin shrinks by at most its centroid's move plus the longest move of any other."""

@@ -47,15 +47,15 @@ class FilterWorkspace(NamedTuple):
     axes: Axes
 
     @staticmethod
-    def of(k: int, width: int, root: int = 0) -> "FilterWorkspace":
+    def of(tree: Tree, k: int, root: int = 0) -> "FilterWorkspace":
         return FilterWorkspace(
             root,
-            empty_sums(k, width),
+            empty_sums(k, tree.points.shape[1]),
             np.empty((MOST_LEVELS + 1, k), np.uint32),
             np.empty(MOST_LEVELS + 1, np.uint32),
             np.empty(k + LEAF_SIZE),
             np.empty(k + LEAF_SIZE, np.uint32),
-            unrolled(width),
+            unrolled(tree.points),
         )
 
 

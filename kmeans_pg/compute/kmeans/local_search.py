@@ -92,7 +92,7 @@ def approximate_fit(dataset: Dataset, tree: Tree | None, k: int, rng: Generator)
 def first_iterations(dataset: Dataset, seeds: Floats, most: int) -> Floats:
     """The centroids (t, k, d) after each Lloyd iteration that `search` made from these seeds."""
     moves, trace = _moves(STAGES[0], dataset, len(seeds)), np.full((most, *seeds.shape), np.nan)
-    workspace = FilterWorkspace.of(*seeds.shape)
+    workspace = FilterWorkspace.of(moves.tree, len(seeds))
     _traced_lloyd(moves, moves.tolerance, np.inf, seeds.copy(), workspace, trace)
     return trace[~np.isnan(trace[:, 0, 0])]
 
@@ -154,14 +154,14 @@ class LocalSearch(NamedTuple):
     def lloyd(self, step: str, path: SearchPath, start: Floats | None = None) -> Solution:
         checkpoint()
         centroids = (path[-1][1] if start is None else start).copy()
-        workspace = FilterWorkspace.of(*centroids.shape)
+        workspace = FilterWorkspace.of(self.tree, len(centroids))
         wcss, _ = rough_lloyd(self, self.tolerance, np.inf, centroids, workspace)
         return Solution([*path, (step, centroids)], workspace.sums, wcss)
 
     def _improve(self, best: Solution, depth: int, patience: int, rng: Generator) -> Solution:
         """Relocate up to `depth` centroids at a time, until that has failed `patience` times."""
         spare = min(self.k, len(self.tree.points) - self.k)
-        workspace = FilterWorkspace.of(self.k + spare, self.tree.points.shape[1])
+        workspace = FilterWorkspace.of(self.tree, self.k + spare)
         while patience and spare:
             checkpoint()
             before = best.centroids, best.sums, best.wcss

@@ -75,7 +75,7 @@ class TreeAssigner(NearestAssigner):
         # A part must take a few tenths of a millisecond to be worth waking a thread for.
         effort = (dataset.n_unique * k) ** 0.5 * 3 ** (dataset.width - 2)
         roots = subtrees(dataset.tree, 1 if effort < 3_000 else min(4 + int(effort / 10_000), 16))
-        self.workspaces = [FilterWorkspace.of(k, dataset.width, root) for root in roots]
+        self.workspaces = [FilterWorkspace.of(dataset.tree, k, root) for root in roots]
 
     def assign(self, centroids: Floats, labels: Ints = NO_LABELS) -> Assignment:
         def run(workspace: FilterWorkspace) -> tuple[Floats, Signature]:

@@ -28,7 +28,7 @@ def kernel(function: F) -> F:
     # function, so a hash in that name makes it notice those of helpers and constants too.
     fingerprint = _fingerprint(function.__module__)
     function.__qualname__ += f"_{fingerprint}"
-    jit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    jit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         compiled: Any = jit(cache=True)
     except RuntimeError:  # No folder can be written: every process compiles for itself.

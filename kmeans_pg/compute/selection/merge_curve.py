@@ -18,7 +18,7 @@ def merge_curve(local: LocalSearch, start: Floats) -> tuple[Floats, Floats, Floa
     top, width = start.shape
     wcss, costs = np.zeros(top + 1), np.zeros(top + 1)
     centroids = np.empty((top + 1, top, width))
-    _merge_all(local, start.copy(), FilterWorkspace.of(top, width), wcss, costs, centroids)
+    _merge_all(local, start.copy(), FilterWorkspace.of(local.tree, top), wcss, costs, centroids)
     return wcss, costs, centroids
 
 

@@ -151,7 +151,7 @@ class GainCurve:
         """Of each cluster from the one whose centroid is nearest."""
         tree, k = self._tree, len(centroids)
         labels = np.empty(len(tree.points), np.int32)
-        filter_tree(tree, centroids, FilterWorkspace.of(*centroids.shape), labels)
+        filter_tree(tree, centroids, FilterWorkspace.of(tree, k), labels)
         distances = np.linalg.norm(centroids[:, None] - centroids, axis=2)
         np.fill_diagonal(distances, np.inf)
         offsets, in_piece = tree.points - centroids[labels], self._hidden / len(labels)

@@ -111,7 +111,7 @@ NO_NATURAL_K = Message(
     "See kmeans.group_metrics.",
 )
 EXPLAINS_ENOUGH = "the fewest that explain 90% of the variation"
-MOST_PARTS = "the most that is chosen for {rows:,} rows"
+MOST_PARTS = "the most that the default gives: 12, or the square root of half the rows if less"
 NEAREST_ALLOWED = "the nearest allowed to the default division"
 NATURAL_K_ELSEWHERE = Message(
     "k = {k} is a natural number of clusters here, but the range or the limits rule it out.",
@@ -186,5 +186,5 @@ MIN_POINTS_IS_WEIGHT = _warning(
 )
 EPS_IN_DEVIATIONS = Message("With attributes alone, DBSCAN's eps is in standard deviations.")
 EPS_WITH_FEATURES = Message("DBSCAN's eps measures place and attributes together: {rates}.")
-EXCHANGE_RATE = "a difference of 1 in {name} counts as {scale:,.4g} {unit}"
+EXCHANGE_RATE = "a difference of 1 in {name} counts as {scale} {unit}"
 IGNORES_TIME = Message("{title} does not use --time. It clusters the rows of all times together.")

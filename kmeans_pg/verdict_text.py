@@ -42,6 +42,7 @@ class Purpose(Enum):
     JOIN_PIECES = auto()
     COST_CONTIGUITY = auto()
     VARY_DENSITY = auto()
+    FIND_UNEVEN = auto()
     RESAMPLE = auto()
     LOOK = auto()
 
@@ -61,6 +62,8 @@ class Decision(NamedTuple):
     is_too_small: bool  # Too few unique points to tell clusters from chance.
     next_step: NextStep
     winners: dict[str, str | None]  # With --by: each group's best algorithm.
+    twins: list[str]  # The algorithms that find the same clusters as the best.
+    n_outliers: int
 
 
 _PURPOSES = {
@@ -70,6 +73,7 @@ _PURPOSES = {
     Purpose.JOIN_PIECES: "get zones that are each in one piece",
     Purpose.COST_CONTIGUITY: "see what contiguity costs",
     Purpose.VARY_DENSITY: "look for clusters in the sparser areas too",
+    Purpose.FIND_UNEVEN: "look for clusters that differ in density",
     Purpose.RESAMPLE: "see whether the clusters survive resampling",
     Purpose.LOOK: "see the results on a map",
 }
@@ -79,6 +83,8 @@ def write(decision: Decision, analysis: str | None) -> str:
     """A few sentences. Without an analysis there is no command, and only options are advised."""
     opening = _of_groups if decision.winners else _of_best if decision.best else _of_none
     sentences = [*opening(decision), *_of_others(decision), *_of_contiguity(decision)]
+    if decision.n_outliers and not decision.is_too_small:
+        sentences.append(f"This verdict leaves out {count(decision.n_outliers, 'outlier')}.")
     sentences += _next(decision.next_step, analysis)
     return " ".join(s if s.startswith("k-") else s[0].upper() + s[1:] for s in sentences)
 
@@ -134,6 +140,10 @@ def _of_none(decision: Decision) -> Iterator[str]:
     elif all(one.divides for one in decision.standings):
         if not any(one.is_contiguous for one in decision.standings):
             yield "Dense places within the zones may still be real."
+    elif decision.next_step.purpose is Purpose.CHOOSE:
+        yield f"Another choice of {decision.next_step.subject} may find some."
+    elif decision.next_step.purpose is Purpose.FIND_UNEVEN:
+        yield "Clusters that are faint, or differ much in density, may have been missed."
     else:
         yield "Clear clusters would show with this many rows, but faint ones may not."
 
@@ -178,7 +188,7 @@ def _how_sure(best: Standing) -> str:
 def _faults(one: Standing, decision: Decision) -> Iterator[str]:
     if one.is_dust:
         yield "Most of the clusters are tiny, so rely on the largest."
-    elif one.is_one_mass:
+    elif one.is_one_mass or (not one.divides and one.n_clusters > 2 and one.largest_share > 0.5):
         yield f"But one cluster holds {_percent(one.largest_share)} of {_all(decision)}."
 
 
@@ -249,6 +259,8 @@ def _of_runner_up(one: Standing, best: Standing, decision: Decision) -> str:
     clusters = count(one.n_clusters, "cluster")
     if best.uses_time and not one.uses_time:
         return f"{one.title} ignores time: its {clusters} show only where the rows are."
+    if one.name in decision.twins:
+        return f"{one.title} has the same clusters, or very nearly."
     if one.n_clusters < 2:
         return f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
     if one.is_dust:

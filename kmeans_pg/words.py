@@ -1,4 +1,4 @@
-"""Words for messages: users' text made safe to show, and counts."""
+"""Words for messages: users' text made safe to show, counts and numbers."""
 
 
 def printable(text: str, most: int | None = None) -> str:
@@ -13,6 +13,16 @@ def printable(text: str, most: int | None = None) -> str:
 def count(n: int, noun: str) -> str:
     """Such as "1 row" and "2,000 rows"."""
     return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def digits(value: float) -> str:
+    """Four digits, with no exponent until it saves room."""
+    if (float(value).is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    for word, size in (("billion", 1e9), ("trillion", 1e12)):
+        if size <= abs(value) < 999.9 * size:
+            return f"{value / size:.4g} {word}"
+    return f"{value:.4g}"
 
 
 def group_title(name: str | None) -> str:

@@ -21,6 +21,7 @@ from kmeans_pg.options import (
     length_or_range,
     option,
 )
+from kmeans_pg.words import digits
 
 if TYPE_CHECKING:
     from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
@@ -207,7 +208,7 @@ def _meaning_of_eps(inputs: Inputs) -> Finding:
         return messages.EPS_IN_DEVIATIONS()
     unit = "m on the ground" if transform.geodesic else "units on the map"
     rates = ", ".join(
-        messages.EXCHANGE_RATE.format(name=name, scale=scale, unit=unit)
+        messages.EXCHANGE_RATE.format(name=name, scale=digits(scale), unit=unit)
         for name, scale in zip(inputs.spec.features, transform.scales, strict=True)
         if transform.counts(scale)
     )

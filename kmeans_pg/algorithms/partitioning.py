@@ -171,7 +171,7 @@ class Partitioning(Limits):
         auto = self._automatic(self._without_outliers(inputs, model), model)
         shown = auto.most_parts if inputs.is_group else DEFAULT_RANGE.high - 1
         swept = sweep(auto.worth_fitting(ks, len(ks) if self.k else shown), automatic=auto)
-        findings += _how_chosen_automatically(swept, auto, len(inputs.rows))
+        findings += _how_chosen_automatically(swept, auto)
         metrics = {
             "natural_k": float(swept.k in auto.natural),
             "k_evidence": auto.evidence(swept.k),
@@ -223,7 +223,7 @@ def _how_chosen(swept: Sweep, criterion: str, n_unique: int) -> Iterator[Finding
         yield messages.K_AT_BOTTOM(k=k)
 
 
-def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) -> Iterator[Finding]:
+def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice) -> Iterator[Finding]:
     k, wcss = swept.k, {candidate.k: candidate.wcss for candidate in swept.candidates}
     if (best := next(iter(auto.natural), k)) != k:
         yield messages.NATURAL_K_ELSEWHERE(k=best)
@@ -237,7 +237,7 @@ def _how_chosen_automatically(swept: Sweep, auto: AutomaticChoice, rows: int) ->
     if k <= auto.most_parts and auto.explains_enough(wcss[k]) and (k == 2 or k - 1 in wcss):
         reason = messages.EXPLAINS_ENOUGH
     elif k == auto.most_parts:
-        reason = messages.MOST_PARTS.format(rows=rows)
+        reason = messages.MOST_PARTS
     yield messages.NO_NATURAL_K(k=k, reason=reason, among=" to choose" * bool(auto.natural))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from kmeans_pg.algorithms import Capability, title_of
 from kmeans_pg.options import SECONDS
 from kmeans_pg.records import Header
-from kmeans_pg.words import count
+from kmeans_pg.words import count, digits
 
 Format = Callable[[float, Header], str]
 Metrics = dict[str, dict[str, float | None]]  # {algorithm: {name: value}}
@@ -25,13 +25,7 @@ def name_of(cluster: dict[str, Any]) -> str:
 
 
 def number(value: float, _: Header | None = None) -> str:
-    """Four digits, with no exponent until it saves room."""
-    if (float(value).is_integer() and abs(value) < 1e9) or 1000 <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    for word, size in (("billion", 1e9), ("trillion", 1e12)):
-        if size <= abs(value) < 999.9 * size:
-            return f"{value / size:.4g} {word}"
-    return f"{value:.4g}"
+    return digits(value)
 
 
 def score(value: float | None, _: Header | None = None) -> str:
@@ -136,6 +130,9 @@ TERMS = {
         "  sampling error",
         lambda value, _: f"{value:.2g}" if value else "exact",
         "Its bound, where it comes from a sample.",
+    ),
+    "silhouette_without_outliers": Term(
+        "  without outliers", score, "Remote rows distort the other scores. Judge by this one."
     ),
     "silhouette_by_chance": Term(
         "  by chance", score, "What k-means gets on random points over the same area."

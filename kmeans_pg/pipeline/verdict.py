@@ -27,6 +27,7 @@ NEARLY_ALL = 0.9
 ONE_MASS = 0.8  # Of the clustered rows.
 CLEARLY_HIGHER, FAR_HIGHER = 0.1, 0.5  # Of DBCV.
 SAME_NOISE = 0.01
+SAME_CLUSTERS = 0.99  # The adjusted Rand index.
 MUCH_NOISE = 0.25
 READABLE = 20  # So many clusters are never dust.
 RESAMPLES = 20
@@ -57,7 +58,15 @@ def decide(inputs: Inputs, results: dict[str, Result]) -> Decision:
         best = _best(standings)
     is_too_small = not best and not spec.by and inputs.n_unique < FEWEST_POINTS
     step = _LOOK if is_too_small else _next_step(spec, best, standings)
-    return Decision(best, standings, n, bool(spec.weight), is_too_small, step, winners)
+    twins = [
+        row["other_algorithm"]
+        for row in (results[best.name].tables.get("agreements", []) if best else [])
+        if row["adjusted_rand"] >= SAME_CLUSTERS
+    ]
+    outliers = int(inputs.outliers.sum())
+    return Decision(
+        best, standings, n, bool(spec.weight), is_too_small, step, winners, twins, outliers
+    )
 
 
 class _Judge:
@@ -182,7 +191,7 @@ _LOOK = NextStep(Purpose.LOOK, "", command="report")
 def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> NextStep:
     """The first that applies. A run inherits its options, so only the change is given."""
     has_zones = any(one.is_contiguous for one in standings)
-    for one in standings:
+    for one in sorted(standings, key=lambda one: one.divides):  # An eps is more often wrong.
         is_poor = not one.is_real or one.is_dust or one.is_one_mass
         # Zones that were asked for are no fault, if another result has the real clusters or the
         # aim is to divide the map.
@@ -206,7 +215,9 @@ def _next_step(spec: Spec, best: Standing | None, standings: list[Standing]) -> 
             (Capability.CORE_POINTS, Purpose.FIND_DENSE),
             (Capability.HIERARCHY, Purpose.FIND_DENSE),
         ]
-    elif best and not (best.divides or best.uses_time) and _suits_few(best):
+    elif not best:
+        wanted.append((Capability.HIERARCHY, Purpose.FIND_UNEVEN))
+    elif not (best.divides or best.uses_time) and _suits_few(best):
         wanted.append((Capability.HIERARCHY, Purpose.VARY_DENSITY))
     if not (best and best.is_sure) and "k" not in spec.algorithm_options:
         wanted.append((Capability.CENTROIDS, Purpose.FIND_ZONES))

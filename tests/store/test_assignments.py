@@ -93,8 +93,14 @@ def test_a_users_view_survives_another_key_and_another_algorithm(db, sql, blobs,
     sql("ALTER TABLE blobs ALTER id TYPE bigint")
     run(db, id="id")
     assert columns(sql).endswith("name text, id_2 bigint")
+    assert sql.column("SELECT kmeans FROM mine ORDER BY id") == sql.labels("a")
+    assert len(joined(sql)) == 303
     db.rollback("a@1")
     assert sql.column("SELECT kmeans FROM mine ORDER BY id") == sql.labels("a")
+    run(db)
+    sql("DROP VIEW mine")
+    run(db)
+    assert columns(sql) == "id bigint, kmeans integer, dbscan integer"
 
 
 def test_a_reader_of_it_holds_up_no_run_and_never_sees_another_key(db, sql, blobs, caplog):

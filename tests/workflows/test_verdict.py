@@ -80,7 +80,29 @@ def test_dust_does_not_win_by_its_silhouette():
     assert recommended == "kmeans" and "too many" in verdict and "--unset eps" in verdict
 
 
+def test_a_poor_eps_is_blamed_before_a_given_k():
+    recommended, verdict, _ = judged(moons(), k=7, eps=50)
+    assert recommended is None and verdict.endswith("run a --unset eps`")
+    assert "Clear clusters would show" not in verdict
+
+
+def test_where_nothing_is_found_hdbscan_is_advised():
+    assert judged(uniform())[1].endswith(f"--algorithms {ALL}`")
+
+
+def test_giving_the_chosen_k_changes_neither_its_evidence_nor_the_recommendation():
+    points = blobs(6000, spread=0.25)
+    (chosen, _, one), (given, _, other) = judged(points), judged(points, k=5)
+    assert chosen == given == "kmeans"
+    assert one["kmeans"]["k_evidence"] == other["kmeans"]["k_evidence"]
+
+
+def test_the_same_clusters_are_called_the_same():
+    assert "has the same clusters" in judged(blobs(spread=0.03))[1]
+
+
 def test_outliers_decide_nothing():
+    assert "leaves out 1 outlier." in judged([*blobs(), (900, 900)])[1]
     recommended, _, metrics = judged([*uniform(), (900, 900), (900, 901)], k=2, eps=2, min_points=2)
     assert metrics["kmeans"]["silhouette"] > 0.9 and recommended is None
     assert "5 natural" not in judged([*blobs(), (900, 900)], k=5, algorithms="kmeans")[1]

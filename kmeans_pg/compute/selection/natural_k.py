@@ -9,6 +9,8 @@ Among many clusters of unequal size, halving a large one may gain as much as fin
 There, it is evidence enough that every cluster is clearly separated.
 """
 
+from functools import cached_property
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ from kmeans_pg.compute.selection.merge_curve import merge_curve
 from kmeans_pg.records import Floats
 
 NATURAL = 1.5  # The least evidence for a natural k.
+WEAK = 2.0  # Less evidence may be the luck of one seed, so it is averaged with that of another.
 HIGHEST_K = 250
 AHEAD = 3  # How many later gains a gain is compared with.
 PROMISING = 1.25  # A k with this much evidence on the rough curve is fitted more closely.
@@ -47,14 +50,16 @@ def k_evidence(dataset: Dataset, k: int, seed: int) -> float | None:
     """How natural this k is: NATURAL or more if it is. None for 1, and above HIGHEST_K."""
     if not 2 <= k <= min(HIGHEST_K, dataset.n_unique):
         return None
-    return GainCurve(dataset, seed, k).evidence(k).ratio
+    # A curve that ends at k is quick, and rules out most. The rest get what `auto` would give them.
+    quick = GainCurve(dataset, seed, k).plain_evidence(k)
+    return (quick or GainCurve(dataset, seed).evidence(k)).ratio
 
 
 class GainCurve:
     """The gain of each k up to `highest`, on a coreset. Its cost hardly depends on the points."""
 
     def __init__(self, dataset: Dataset, seed: int, highest: int = HIGHEST_K) -> None:
-        self._seed, self._n = seed, (n := dataset.n_unique)
+        self._dataset, self._seed, self._n = dataset, seed, (n := dataset.n_unique)
         self._tree = tree = coreset(dataset.tree, 1000 + 20 * highest)
         self._dimensions = dataset.width - dataset.surface
         self._most = min(highest, n // 3 if n > 5 else n // 2)
@@ -97,26 +102,33 @@ class GainCurve:
         return found
 
     def evidence(self, k: int) -> Evidence:
-        if self._is_piled and k == self._n:
-            return Evidence(k, float(self._rough[k]), True)
-        if k > self._most:  # Too few points in a cluster to tell.
-            return Evidence(k, 0.0)
-        # Few points seem separated by chance: in all, and in each cluster.
-        chance = EVEN_SEPARATION * (1 + 2 / self._effective_n**0.5 + 1.5 * k / self._effective_n)
-        ratio = float(self._rough[k])
-        if ratio < PROMISING and (
-            k < MANY or np.median(self._separations(self._centroids[k, :k])) < CLEARLY * chance
-        ):
-            return Evidence(k, ratio)
-        fit, close = self._refitted(k)
-        # Merging alone misses some gains, and fits differ by luck. Their mean is the steadiest.
-        ratio = float(np.sqrt(ratio * max(close, 0)))
-        separations = self._separations(fit.centroids) / chance
+        if (plain := self.plain_evidence(k)) is not None:
+            return plain
+        fit, ratio = self._refitted(k)
+        separations = self._separations(fit.centroids)
         if np.median(separations) < 1:
             return Evidence(k, min(ratio, 1.0))
         if k >= MANY and separations.min() >= CLEARLY:
             ratio = max(ratio, NATURAL)
+        elif NATURAL <= ratio < WEAK:
+            ratio = sqrt(ratio * self._second._refitted(k)[1])
         return Evidence(k, ratio, bool(separations.min() >= 1))
+
+    def plain_evidence(self, k: int) -> Evidence | None:
+        """The evidence if the rough curve settles it, and None if k deserves a closer fit."""
+        if self._is_piled and k == self._n:
+            return Evidence(k, float(self._rough[k]), True)
+        if k > self._most:  # Too few points in a cluster to tell.
+            return Evidence(k, 0.0)
+        if self._rough[k] < PROMISING and (
+            k < MANY or np.median(self._separations(self._centroids[k, :k])) < CLEARLY
+        ):
+            return Evidence(k, float(self._rough[k]))
+        return None
+
+    @cached_property
+    def _second(self) -> "GainCurve":
+        return GainCurve(self._dataset, self._seed + 1)
 
     def _ratios(self, gains: Floats, first_k: int) -> Floats:
         """Each gain over the largest of the next, or over an eighth of even points' gain."""
@@ -145,10 +157,11 @@ class GainCurve:
         fits[k - 1] = merged(fits[k], k - 1)
         ks, wcss = np.array([(count, fits[count].wcss) for count in sorted(fits)]).T
         gains = -np.diff(np.log(wcss + self._hidden)) / np.diff(np.log(ks))
-        return fits[k], float(self._ratios(gains, k)[0])
+        # Merging alone misses some gains, and fits differ by luck. Their mean is the steadiest.
+        return fits[k], sqrt(self._rough[k] * max(self._ratios(gains, k)[0], 0))
 
     def _separations(self, centroids: Floats) -> Floats:
-        """Of each cluster from the one whose centroid is nearest."""
+        """Of each cluster from the one whose centroid is nearest, over what chance gives."""
         tree, k = self._tree, len(centroids)
         labels = np.empty(len(tree.points), np.int32)
         filter_tree(tree, centroids, FilterWorkspace.of(tree, k), labels)
@@ -166,4 +179,6 @@ class GainCurve:
             direction = (centroids[b] - centroids[a]) / (distances[a, b] or 1)
             return float(distances[a, b] / sum(deviation(members[c], direction) for c in (a, b)))
 
-        return np.array([separation(a, b) for a, b in enumerate(distances.argmin(axis=1))])
+        # Few points seem separated by chance: in all, and in each cluster.
+        chance = EVEN_SEPARATION * (1 + 2 / self._effective_n**0.5 + 1.5 * k / self._effective_n)
+        return np.array([separation(a, b) for a, b in enumerate(distances.argmin(axis=1))]) / chance

@@ -95,6 +95,8 @@ def _sentence(version: Header, result: ResultData) -> str:
         sentence += f" and leaves {glossary.share(noise)} of the points as noise"
         if version.spec["weight"]:
             sentence += f" ({glossary.share(result.metrics['noise_share'] or 0)} of the weight)"
+    elif outliers := result.metrics.get("outliers_ignored"):  # They swamp the variation.
+        sentence += f", fitted without {count(int(outliers), 'outlier')}"
     elif len(sizes) > 1 and (explained := result.metrics["explained_variation"]):
         sentence += f", which explain {glossary.share(explained)} of the variation"
     if len(sizes) > 1 and (largest := sizes[0] / version.n_points) > 0.5:

@@ -21,8 +21,10 @@ def name_cluster(db: Database, ref: str, cluster_id: int, text: str | None, remo
         raise click.UsageError("Give either the name, in quotes, or --remove.")
     version = db.name(ref, cluster_id, text)
     analysis, algorithm = version.analysis, version.algorithm or ""
-    name = version.names.get(algorithm, {}).get(cluster_id)
+    name = (text or "").strip()
     now = f'is now "{name}"' if name else "has no name of yours now"
+    if name and cluster_id not in version.names.get(algorithm, {}):
+        now += f", but version {version.number} has no cluster with that id"
     said = f"Cluster {cluster_id} of {analysis}:{algorithm} {now}."
     if ":" not in ref and (listed := db.show(ref).featured) != algorithm:
         said += f" To name those that `show` lists, write {analysis}:{listed}."

@@ -1,8 +1,10 @@
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -163,3 +165,28 @@ def test_the_clock_stands_still_while_any_thread_compiles():
             assert other.submit(clock.now).result() == stopped
         assert clock.now() == stopped
     assert before <= stopped < clock.now()
+
+
+def test_ctrl_c_ends_a_wait_for_another_thread_without_waking_it(monkeypatch):
+    """As on Windows, where the signal is only noted."""
+    monkeypatch.setenv("KMEANS_PG_THREADS", "2")
+    started, finished = threading.Event(), threading.Event()
+
+    def task(is_long):
+        if not is_long:
+            return started.wait(10)
+        started.set()
+        time.sleep(0.1)
+        signal.raise_signal(signal.SIGINT)
+        for _ in range(300):
+            checkpoint()
+            time.sleep(0.01)
+        return finished.set()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            in_threads(task, [False, True])
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not finished.is_set()

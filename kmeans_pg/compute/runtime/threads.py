@@ -74,7 +74,9 @@ def in_threads(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         for _ in range(min(threads, len(todo)) - 1):
             helpers.append(_pool(os.getpid(), threads - 1).submit(copy_context().run, work, others))
         copy_context().run(work, chain([0], others))
-        wait([helper for helper in helpers if not helper.cancel()])
+        started = [helper for helper in helpers if not helper.cancel()]
+        while wait(started, 0.1).not_done:  # On Windows, Ctrl-C does not end a wait.
+            pass
     finally:
         abandoned.set()
     if errors:

@@ -75,7 +75,7 @@ def _with_common_part(shapes: Shapes, *, sides: bool) -> Pairs:
         ends = np.sort(np.hstack([xy[:-1], xy[1:]]).view(complex), axis=1).view(float)
         parts, owners = ends[is_side], owners[1:][is_side]
     # Equal parts have equal sums, and sorting one number is quick.
-    order = np.argsort(sum(column * np.e**i for i, column in enumerate(parts.T)))
+    order = np.argsort(sum(column * np.exp(i) for i, column in enumerate(parts.T)))
     parts, owners, found = parts[order], owners[order], []
     for ahead in range(1, 3 if sides else 6):
         same = np.logical_and.reduce([c[ahead:] == c[:-ahead] for c in parts.T])

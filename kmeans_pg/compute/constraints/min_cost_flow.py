@@ -177,7 +177,7 @@ def _augment(
     parent, parent_edge, settled = np.empty((3, sink + 1), np.int64)
     for source in range(sink + 1):
         while surplus[source] > 0 and visits < VISITS_PER_CALL:
-            if len(masses) and pieces.count[0] + sink > len(masses):
+            if len(masses) and pieces.used[0] + sink > len(masses):
                 return visits
             heap.clear()
             distance[source], settled[0], n_settled, turn, node = 0.0, source, 1, 0, source

@@ -43,7 +43,7 @@ class Pieces(NamedTuple):
     rows: Counts
     masses: Counts
     siblings: Counts  # The pieces of a row form a ring.
-    count: Counts  # (1,): how many have been made
+    used: Counts  # (1,): how many have been made
 
 
 def cut(costs: Costs, masses: Counts, given: Allocation) -> tuple[Costs, MemberLists, Pieces]:
@@ -55,7 +55,7 @@ def cut(costs: Costs, masses: Counts, given: Allocation) -> tuple[Costs, MemberL
         return costs, members, Pieces(NONE, NONE, NONE, np.zeros(1, np.int64))
     room = used + n + SPARE + len(centroids)
     points_of, weights_of = np.empty((room, points.shape[1])), np.empty(room)
-    pieces = Pieces(*np.empty((3, room), np.int64), np.array([used]))
+    pieces = Pieces._make([*np.empty((3, room), np.int64), np.array([used])])
     labels = np.empty(room, np.int32)
     for array, of_rows, of_others in (
         (points_of, points, points[given.rows]),
@@ -77,7 +77,7 @@ def gather(labels: Ints, pieces: Pieces, n: int) -> Allocation:
     """The inverse of `cut`, from the labels of the pieces."""
     if not len(pieces.masses):
         return Allocation(labels)
-    made = n + np.flatnonzero(labels[n : pieces.count[0]] != NO_ROW)
+    made = n + np.flatnonzero(labels[n : pieces.used[0]] != NO_ROW)
     live = np.union1d(pieces.rows[made], made)
     live = live[labels[live] != NO_ROW]
     live = live[np.lexsort((-pieces.masses[live], pieces.rows[live]))]
@@ -93,7 +93,7 @@ def shift(
     costs: Costs, members: MemberLists, pieces: Pieces, piece: int, cluster: int, mass: int
 ) -> int:
     """Move some of a piece to a cluster. Returns the piece that is new there, or NO_ROW."""
-    rows, masses, siblings, count = pieces
+    rows, masses, siblings, used = pieces
     twin, last = NO_ROW, piece
     while siblings[last] != piece:
         last = siblings[last]
@@ -108,7 +108,7 @@ def shift(
     new = piece
     if masses[piece]:
         points: Floats = costs[0]
-        new, count[0] = count[0], count[0] + 1
+        new, used[0] = used[0], used[0] + 1
         rows[new], siblings[new], siblings[last] = rows[piece], piece, new
         costs[1][new] = costs[1][piece]
         for axis in range(points.shape[1]):

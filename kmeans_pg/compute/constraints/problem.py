@@ -59,7 +59,7 @@ class ConstrainedProblem:
     @property
     def counted_weights(self) -> Floats:
         """The weights as the limits see them: no row does more for a minimum than to meet it."""
-        return self.weights.clip(max=self.min_weight if self.max_weight == math.inf else None)
+        return self.weights.clip(max=self.min_weight if self.max_weight == math.inf else math.inf)
 
     @cached_property
     def unweighted(self) -> "ConstrainedProblem":

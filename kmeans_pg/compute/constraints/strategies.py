@@ -110,8 +110,7 @@ def from_labels(
     if is_published and is_still and kept.feasible:
         return kept
     packed = partial(lloyd, PackingAssigner(problem, labels, np.zeros(k)), start, schedule)
-    run = packed() if _is_bin_packing(problem, k) else None
-    if run is None or not run.feasible:
+    if not (_is_bin_packing(problem, k) and (run := packed()).feasible):
         run = from_centroids(problem, start, schedule)
     if not run.feasible:
         run = best_run([run, packed()])

@@ -128,10 +128,9 @@ def _arcs(sites: Sites, pairs: Positions, others: Positions) -> tuple[Positions,
     For each border: the cells at its two sides, start and end (b, 4), and its angles (b, 2).
     """
     ellipses = _ellipses(sites, pairs)
-    pairs, ellipses, others = (
-        x[ellipses[:, 1].any(axis=1)]
-        for x in (pairs, ellipses, np.broadcast_to(others, (len(pairs), others.shape[1])))
-    )
+    meets = ellipses[:, 1].any(axis=1)
+    others = np.broadcast_to(others, (len(pairs), others.shape[1]))[meets]
+    pairs, ellipses = pairs[meets], ellipses[meets]
     own = sites.xyz[pairs[:, 0], None]
     apart = sites.xyz[others] - own
     # Another site is nearer where lead + cosine cos(angle) + sine sin(angle) is positive.

@@ -197,7 +197,7 @@ class BoxTree:
             found = np.full((len(todo), room), -1, np.int32)
             search = _Search(queries[todo], cursors[todo], squares[todo], lacking[todo], found)
             starts = range(0, len(todo), _PER_CALL)
-            parts = [_Search(*(column[at : at + _PER_CALL] for column in search)) for at in starts]
+            parts = [_Search._make(each[at : at + _PER_CALL] for each in search) for at in starts]
             run = partial(_search, self.nodes, self.rows.extents, rows.extents, goal)
             for batch in ([part] for part in parts) if len(goal.parents) else [parts]:
                 checkpoint()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree
     from kmeans_pg.compute.index import Index
     from kmeans_pg.compute.scores.stability import Sample
-    from kmeans_pg.compute.shapes.box_tree import ShapeRows
+    from kmeans_pg.compute.shapes.gap_bounds import ShapeRows
     from kmeans_pg.pipeline.inputs import Inputs
     from kmeans_pg.records import Floats, Shapes, Times
 
@@ -77,4 +77,4 @@ def shape_rows(
     transform: FeatureTransform, shapes: Shapes, points: Floats, times: Times | None
 ) -> ShapeRows:
     features = transform.active(points)[:, transform.located(points) :]
-    return compute.shapes.box_tree.ShapeRows.of(shapes, transform.geodesic, features, times)
+    return compute.shapes.gap_bounds.ShapeRows.of(shapes, transform.geodesic, features, times)

@@ -7,10 +7,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from kmeans_pg.compute.index import Index
-from kmeans_pg.compute.shapes import box_tree, dbscan, spanning
-from kmeans_pg.compute.shapes.box_tree import ShapeRows
+from kmeans_pg.compute.shapes import dbscan, gap_bounds, spanning
 from kmeans_pg.compute.shapes.cleaning import clean, single_parts
 from kmeans_pg.compute.shapes.dissolve import dissolve
+from kmeans_pg.compute.shapes.gap_bounds import ShapeRows
 from tests.compute.test_balance import TO_XYZ
 from tests.shapes import PLACES, mixed_shapes
 
@@ -89,10 +89,10 @@ def test_the_order_of_the_rows_and_threads_change_no_label(monkeypatch):
 
 def test_a_gap_to_a_large_shape_is_measured_once(monkeypatch):
     plain = mixed_shapes(np.random.default_rng(6), 40)
-    index, asked, measure = Index(centres_of(plain)), [], box_tree.gaps
+    index, asked, measure = Index(centres_of(plain)), [], gap_bounds.gaps
     expected = dbscan.fit(plain_rows(plain, False), index, 0.1, 3, 0).labels
     rows = plain_rows(shapely.segmentize(plain, 1e-4), False)
-    monkeypatch.setattr(box_tree, "gaps", lambda *a: asked.append(len(a[2])) or measure(*a))
+    monkeypatch.setattr(gap_bounds, "gaps", lambda *a: asked.append(len(a[2])) or measure(*a))
     counts = []
     for _ in range(2):
         assert dbscan.fit(rows, index, 0.1, 3, 0).labels.tolist() == expected.tolist()

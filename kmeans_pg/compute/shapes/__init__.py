@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from kmeans_pg import lazy
 
 if TYPE_CHECKING:
-    from kmeans_pg.compute.shapes import box_tree, cleaning, dbscan, spanning
+    from kmeans_pg.compute.shapes import cleaning, dbscan, gap_bounds, spanning
 
-    __all__ = ["box_tree", "cleaning", "dbscan", "spanning"]
+    __all__ = ["cleaning", "dbscan", "gap_bounds", "spanning"]
 else:
     __getattr__ = lazy.submodules(__name__)

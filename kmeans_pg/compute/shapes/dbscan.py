@@ -7,7 +7,8 @@ from kmeans_pg.compute.dbscan.cores import WEIGHT_TOLERANCE
 from kmeans_pg.compute.dbscan.curve import MOST_PAIRS, KDistanceCurve, knee_of_curve
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import build_grid, systematic
-from kmeans_pg.compute.shapes.box_tree import FEATURES, LOW, TIME, BoxTree, ShapeRows
+from kmeans_pg.compute.shapes.box_tree import BoxTree
+from kmeans_pg.compute.shapes.gap_bounds import FEATURES, LOW, TIME, ShapeRows
 from kmeans_pg.compute.shapes.gaps import Positions
 from kmeans_pg.records import NOISE, Floats, Ints
 

@@ -7,8 +7,9 @@ import shapely
 
 from kmeans_pg.compute.maps.geometries import multipolygons
 from kmeans_pg.compute.runtime.threads import in_threads
-from kmeans_pg.compute.shapes.box_tree import BoxTree, ShapeRows
+from kmeans_pg.compute.shapes.box_tree import BoxTree
 from kmeans_pg.compute.shapes.cleaning import single_parts
+from kmeans_pg.compute.shapes.gap_bounds import ShapeRows
 from kmeans_pg.records import NOISE, Flags, Ints, Shapes
 
 # It is far quicker on scattered polygons.

@@ -19,9 +19,11 @@ from kmeans_pg.compute.density.eps_sweep import EpsSweep
 from kmeans_pg.compute.density.minimum_spanning_tree import SpanningTree, spanning_tree
 from kmeans_pg.compute.index import Index
 from kmeans_pg.compute.index.grid import RowMap
+from kmeans_pg.compute.neighbours.pairs import distinct
 from kmeans_pg.compute.runtime.threads import thread_count
-from kmeans_pg.compute.shapes.box_tree import BoxTree, ShapeRows
+from kmeans_pg.compute.shapes.box_tree import BoxTree
 from kmeans_pg.compute.shapes.dbscan import curve_of, fit, weights_of
+from kmeans_pg.compute.shapes.gap_bounds import ShapeRows
 from kmeans_pg.compute.shapes.gaps import TOUCH, Positions
 from kmeans_pg.records import Floats
 
@@ -122,9 +124,8 @@ class _GapGraph:
             self._add(np.column_stack([np.arange(n).repeat(count), heavy[near.ravel()]]))
 
     def _add(self, pairs: Positions) -> None:
-        n, (i, j) = len(self.weights), pairs.T
-        keys = np.sort((np.minimum(i, j) * n + np.maximum(i, j))[i != j])
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        n, (i, j) = len(self.weights), distinct(pairs).T.astype(np.int64)
+        keys = i * n + j
         keys = keys[~np.isin(keys, self._keys, assume_unique=True)]
         squares = self.rows.squares(self.rows, np.column_stack(np.divmod(keys, n)), TOLERANCE)
         self._keys, self._squares = np.append(self._keys, keys), np.append(self._squares, squares)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.shapes import dbscan
-from kmeans_pg.compute.shapes.box_tree import ShapeRows
+from kmeans_pg.compute.shapes.gap_bounds import ShapeRows
 from kmeans_pg.records import Floats, Shapes
 
 

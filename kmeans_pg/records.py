@@ -209,7 +209,7 @@ class Header:
     created_at: datetime
     is_current: bool
     pinned: bool
-    held: bool  # It changed more than its schedule allows, and has not been accepted.
+    held: bool  # It changed more than its schedule allows, and waits to be accepted.
     n_points: int
     n_skipped: int
     srid: int
@@ -300,7 +300,8 @@ class Changes(NamedTuple):
     previous: int
     added: int
     removed: int
-    moved: int
+    moved: int  # By more than rounding would.
+    edited: int  # With another label, weight, feature, time or shape.
     changed: int  # In another cluster, by any algorithm.
     share: float  # All those rows, each counted once, over the rows of the previous version.
     clusters: dict[str, ClusterChanges]  # By algorithm.

@@ -122,6 +122,7 @@ BEGIN
             GRANT INSERT (analysis, pool, n_sorted, key_names, key_types), UPDATE (compacted_at)
                 ON kmeans_store.pools TO %1$I;
             GRANT INSERT, DELETE ON kmeans_store.grants, kmeans_store.pins, kmeans_store.holds TO %1$I;
+            GRANT UPDATE (overtaken) ON kmeans_store.holds TO %1$I;
             GRANT INSERT, UPDATE, DELETE ON kmeans_store.schedules, kmeans_store.names TO %1$I;
             GRANT INSERT (scheduled), UPDATE (attempts, failures, run_at, started_at, worker,
                                               progress, error, version, summary, changes)

@@ -8,7 +8,7 @@ SELECT v.analysis, v.version, v.created_at, v.n_points, v.n_skipped, v.spec,
        a.owner, v.previous, v.parent, v.srid, v.frame AS scaling, v.software, v.notes,
        v.recommended, v.verdict,
        EXISTS (SELECT FROM kmeans_store.holds AS h
-               WHERE h.analysis = v.analysis AND h.version = v.version) AS held
+               WHERE h.analysis = v.analysis AND h.version = v.version AND NOT h.overtaken) AS held
 FROM kmeans_store.versions AS v
 JOIN kmeans_store.analyses AS a USING (analysis);
 
@@ -27,7 +27,7 @@ CALL kmeans_store.describe('kmeans.versions', 'Each execution of each analysis.'
     'notes', 'What the run said.',
     'recommended', 'The algorithm whose result to use. NULL if none finds real clusters.',
     'verdict', 'Why, in a few sentences. NULL for a version from before there were verdicts.',
-    'held', 'Whether it changed more than its schedule''s hold_above, and has not been accepted.']);
+    'held', 'Whether it changed more than its schedule''s hold_above, and waits to be accepted.']);
 
 -- One row for each algorithm of each version: what the views below start from. DISTINCT removes
 -- nothing. It has the planner size this by itself, as at least one row: merged into a user's query,

@@ -11,11 +11,14 @@ END $$;
 CREATE OR REPLACE TRIGGER index_held AFTER INSERT ON kmeans_store.holds
 FOR EACH ROW EXECUTE FUNCTION kmeans_store.index_held();
 
--- A version that becomes current is accepted, also by a rollback.
+-- A version that becomes current is accepted, also by a rollback. It ends the earlier holds for good,
+-- as they could undo a repair, or options that the owner has changed since.
 CREATE OR REPLACE FUNCTION kmeans_store.release_hold() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     DELETE FROM kmeans_store.holds WHERE (analysis, version) = (NEW.analysis, NEW.current_version);
+    UPDATE kmeans_store.holds SET overtaken = true
+    WHERE analysis = NEW.analysis AND version < NEW.current_version AND NOT overtaken;
     RETURN NULL;
 END $$;
 
@@ -30,10 +33,8 @@ DECLARE
 BEGIN
     PERFORM kmeans_store.check_owner(analysis, 'accept a version of');
     PERFORM pg_advisory_xact_lock(hashtextextended('kmeans_pg analysis ' || analysis, 0));
-    -- An older one could undo options that the owner has changed since.
     SELECT max(h.version) INTO accepted FROM kmeans_store.holds AS h
-    WHERE h.analysis = analysis AND h.version = coalesce(version, h.version)
-      AND h.version > kmeans_store.current_number(analysis);
+    WHERE h.analysis = analysis AND h.version = coalesce(version, h.version) AND NOT h.overtaken;
     IF accepted IS NULL THEN
         RAISE no_data_found USING
             MESSAGE = coalesce('Version ' || version || ' of ' || analysis || ' is not waiting to be accepted',

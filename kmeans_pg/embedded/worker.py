@@ -49,7 +49,8 @@ class Worker:
         self.stop()
         if self.is_running():  # Its starter was killed before it wrote the record.
             return
-        supervisor = [sys.executable, "-I", Path(__file__).with_name("supervisor.py"), life_lock]
+        script = Path(__file__).with_name("supervisor.py")
+        supervisor = [sys.executable, "-I", str(script), str(life_lock)]
         worker = [sys.executable, "-m", "kmeans_pg", "worker", "--db", url]
         with _private(self.record) as lock, _private(self.log) as log:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -11,8 +11,8 @@ def of_version(version: Header, changes: Changes | None) -> str:
         return f"The first version, with {count(version.n_points, 'row')}."
     sentences = [
         f"Since version {changes.previous}: {count(changes.added, 'row')} added, "
-        f"{changes.removed:,} removed, {changes.moved:,} moved and {changes.changed:,} changed "
-        f"cluster ({glossary.share(changes.share)} of the rows)."
+        f"{changes.removed:,} removed, {changes.moved:,} moved, {changes.edited:,} edited and "
+        f"{changes.changed:,} changed cluster ({glossary.share(changes.share)} of the rows)."
     ]
     for algorithm, (born, gone, drift) in changes.clusters.items():
         drifted = f", largest drift {glossary.length(drift, version)}" if drift else ""

@@ -1,5 +1,6 @@
 """The previous version, as the next one needs it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from kmeans_pg.algorithms.interface import WarmStart
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.options import Options
+from kmeans_pg.pipeline.edits import Edits
 from kmeans_pg.pipeline.inputs import Inputs
 from kmeans_pg.pipeline.kept_choices import CHANGED, ROWS
 from kmeans_pg.pipeline.rows import grouped, positions, unchanged
@@ -76,9 +78,11 @@ class Previous:
     next_ids: dict[str, int] = field(default_factory=dict)  # By algorithm: the first unused id.
     drift: dict[str, float | None] = field(default_factory=dict)  # Of the rows themselves.
     unchanged: NDArray[np.intp] | None = None  # Where each row stands in that version, or -1.
-    moved: Flags | None = None  # Which rows were there, at another place. None if no row.
+    edits: Edits | None = None  # None if the rows are the same.
 
-    def moved_to(self, rows: Snapshot, before: Snapshot) -> "Previous":
+    def moved_to(
+        self, rows: Snapshot, before: Snapshot, find_edits: Callable[[NDArray[np.intp]], Edits]
+    ) -> "Previous":
         """The same, for other rows than those `before`, which it was made of."""
         stood = positions(rows.ids, before.ids)
         stayed = stood >= 0
@@ -87,8 +91,6 @@ class Previous:
         # A row that moves as far as the rows are spread is, for a choice, another row.
         near = stayed.copy()
         near[stayed] = shifts <= before.locations[:: 1 + len(before) // 50_000].std(axis=0).max()
-        moved = stayed.copy()
-        moved[stayed] = (shifts > 0) | (rows.srid != before.srid)
         drift: dict[str, float | None] = {
             "points_added": int((~stayed).sum()),
             "points_removed": len(before) - int(stayed.sum()),
@@ -100,4 +102,6 @@ class Previous:
             )
             for name, result in self.results.items()
         }
-        return Previous(results, self.next_ids, drift, unchanged(rows, before, stood), moved)
+        same = unchanged(rows, before, stood)
+        edits = find_edits(np.where(same < 0, stood, -1))
+        return Previous(results, self.next_ids, drift, same, edits)

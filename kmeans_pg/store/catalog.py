@@ -129,8 +129,14 @@ def held_with(connection: Connection, current: Header, digest: str, above: float
             versions.c.previous == current.number,
             versions.c.digest == digest,
             holds.c.share > above,
+            ~holds.c.overtaken,
         )
     )
+
+
+def never_accepted(connection: Connection, name: str) -> set[int]:
+    """The versions that are held, or were until a later one became current."""
+    return set(connection.scalars(select(holds.c.version).filter_by(analysis=name)))
 
 
 def metrics_of(connection: Connection, version: Header) -> dict[str, dict[str, float | None]]:
@@ -154,9 +160,9 @@ def _headers() -> Select[*tuple[Any, ...]]:
         "is_current": versions.c.version == analyses.c.current_version,
         **{
             mark: exists().where(
-                of.analysis == versions.c.analysis, of.version == versions.c.version
+                of.analysis == versions.c.analysis, of.version == versions.c.version, *more
             )
-            for mark, of in (("pinned", pins.c), ("held", holds.c))
+            for mark, of, more in (("pinned", pins.c, []), ("held", holds.c, [~holds.c.overtaken]))
         },
         "capabilities": select(func.jsonb_object_agg(results.c.algorithm, results.c.capabilities))
         .filter_by(analysis=versions.c.analysis, version=versions.c.version)

@@ -1,9 +1,10 @@
 """The queue of jobs."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Engine, exists, func, select, text, update
@@ -114,6 +115,40 @@ def next_due(connection: Connection) -> timedelta | None:
 def has_worker(connection: Connection) -> bool:
     """Whether a worker is alive that serves this role."""
     return bool(connection.scalar(select(func.kmeans.has_worker())))
+
+
+class Mark(NamedTuple):
+    """The queue at one moment."""
+
+    time: datetime
+    failures: dict[int, int]  # By unfinished job: those that are not to be counted again.
+
+
+def mark(connection: Connection) -> Mark:
+    """A failure that waits for its retry is left to be counted, if another worker is alive.
+
+    That one may fail a job sooner than the next command of a script can start.
+    """
+    time, is_shared = connection.execute(select(_NOW)).scalar_one(), has_worker(connection)
+    unfinished = select(jobs.c.id, jobs.c.failures, jobs.c.run_at).filter_by(finished_at=None)
+    failures = {
+        id_: max(0, count - (is_shared and run_at > time))
+        for id_, count, run_at in connection.execute(unfinished)
+    }
+    return Mark(time, failures)
+
+
+def outcomes_since(connection: Connection, start: Mark) -> Counter[str]:
+    """How the attempts of all workers have ended, at the jobs that this role may serve."""
+    is_recent = func.coalesce(jobs.c.finished_at, _NOW) >= start.time
+    was_unfinished = jobs.c.id == func.any(list(start.failures) or [0])
+    query = select(*jobs.c["id", "state", "attempts", "failures"]).where(is_recent | was_unfinished)
+    found: Counter[str] = Counter()
+    for job in connection.execute(query.where(may_serve(jobs.c.run_as)).order_by(jobs.c.id)):
+        found["failed"] += job.failures - start.failures.get(job.id, 0)
+        if job.state not in ("queued", "running", "failed") and job.attempts > job.failures:
+            found[job.state] += 1
+    return +found
 
 
 def _try_lock(hold: Connection, id_: int) -> bool:

@@ -9,8 +9,7 @@ from sqlalchemy import Connection, Table, select
 
 from kmeans_pg.records import Floats, Header, Ints, Snapshot
 from kmeans_pg.store import layout, packed_fetch, tables
-
-_WKB = SQL("ST_AsBinary(shape)")
+from kmeans_pg.store.connection import postgis_schema
 
 
 class Centroids(NamedTuple):
@@ -34,6 +33,8 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
     One that the version lacks is None. A missing label is empty.
     """
     width = len(version.spec["features"])
+    # A worker has no PostGIS on its search path.
+    wkb = SQL(f"{postgis_schema(connection)}.ST_AsBinary(shape)" if "shapes" in names else "")
     stored = {
         "ids": packed_fetch.text(SQL("source_id"), "An id"),
         "locations": packed_fetch.point(SQL("geom")),
@@ -42,7 +43,7 @@ def _points(connection: Connection, version: Header, *names: str) -> dict[str, A
         "times": version.spec["time"] and packed_fetch.time(SQL("time")),
         "features": width and packed_fetch.array(SQL("features"), "f8", width),
         "shape_hashes": version.has_shapes and packed_fetch.integer(SQL("shape_hash")),
-        "shapes": version.has_shapes and packed_fetch.present_bytes(_WKB, SQL("true"), 10_000),
+        "shapes": version.has_shapes and packed_fetch.present_bytes(wkb, SQL("true"), 10_000),
     }
     fields = {name: field for name in names if (field := stored[name])}
     found = layout.read_points(connection, version, fields)

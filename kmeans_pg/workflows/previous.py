@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from kmeans_pg.compute.coordinates.feature_transform import FeatureTransform
 from kmeans_pg.compute.runtime.threads import side_by_side
 from kmeans_pg.pipeline import Inputs, prepare
+from kmeans_pg.pipeline.edits import find_edits
 from kmeans_pg.pipeline.previous import Previous, PreviousResult
 from kmeans_pg.pipeline.rows import STORED_FIELDS
 from kmeans_pg.records import Header, Snapshot
@@ -42,9 +43,26 @@ def prepare_with_previous(
     inputs, results = side_by_side(prepared, fetch)
     previous = Previous(results, plan.analysis.next_cluster_ids)
     if inputs.digest != current.digest or not layout.keeps_order(connection, current):
-        return inputs, previous.moved_to(inputs.rows, stored_rows())
+        edits = partial(
+            find_edits,
+            inputs.rows,
+            stored_rows(),
+            geodesic=spec.space == "geodesic",
+            new_options=_new_options(plan, current),
+            with_shapes=partial(stored.snapshot, connection, current, "shapes"),
+        )
+        return inputs, previous.moved_to(inputs.rows, stored_rows(), edits)
     unchanged = dict.fromkeys(("points_added", "points_removed", "points_moved"), 0.0)
     return inputs, replace(previous, drift=dict(unchanged), unchanged=np.arange(len(inputs.rows)))
+
+
+def _new_options(plan: Plan, current: Header) -> set[str]:
+    """The options that the user has changed. A default that follows the table is not one."""
+    return {
+        name
+        for name, value in plan.spec.json().items()
+        if value != current.spec.get(name) and plan.options.get(name) != current.options.get(name)
+    }
 
 
 def _results(

@@ -84,10 +84,11 @@ def prune(engine: Engine, name: str, keep: int) -> list[int]:
 def prune_within(connection: Connection, name: str, keep: int) -> list[int]:
     """Delete all but the newest `keep` versions, the pinned ones and the current one.
 
-    Held versions push out no others, or a week of bad loads would delete the good history.
+    Those never accepted push out no others, or a week of bad loads would delete the good history.
     """
     versions = catalog.headers(connection, name)
-    accepted = [version.number for version in versions if not version.held][-keep:]
+    doubtful = catalog.never_accepted(connection, name)
+    accepted = [version.number for version in versions if version.number not in doubtful][-keep:]
     numbers = [
         version.number
         for version in versions[:-keep]

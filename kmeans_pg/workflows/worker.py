@@ -42,7 +42,8 @@ else:
 def work(engine: Engine, once: bool, dask: str | None, shared: bool = False) -> dict[str, int]:
     """Serve until interrupted, or if `once` until nothing is due. Counts how attempts ended.
 
-    If the work is `shared` with a worker that the user did not start, `once` waits for that too.
+    If the work is `shared` with a worker that the user did not start, `once` waits for that too,
+    and counts its attempts.
     """
     engine = guarded(engine)
     with transaction(engine, read_only=True) as connection:
@@ -88,10 +89,15 @@ class _Worker:
                 time.sleep(wait)
 
     def serve_once(self, shared: bool) -> None:
+        with transaction(self.engine, read_only=True) as connection:
+            start = jobs.mark(connection)
         with presence.present(self.engine) as sleep:
             queue_due(self.engine)
             while (busy := self.take_one()) or (shared and self._is_job_due()):
                 sleep(0 if busy else 0.1)
+        if shared:
+            with transaction(self.engine, read_only=True) as connection:
+                self.outcomes |= jobs.outcomes_since(connection, start)  # They include its own.
 
     def _is_job_due(self) -> bool:
         with transaction(self.engine, read_only=True) as connection:

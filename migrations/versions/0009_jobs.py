@@ -11,7 +11,8 @@ def upgrade() -> None:
         CREATE TABLE kmeans_store.options (
             name text PRIMARY KEY, takes text NOT NULL, default_value jsonb, help text NOT NULL);
         CREATE TABLE kmeans_store.holds (
-            analysis text, version integer, share float8 NOT NULL, PRIMARY KEY (analysis, version),
+            analysis text, version integer, share float8 NOT NULL,
+            overtaken boolean NOT NULL DEFAULT false, PRIMARY KEY (analysis, version),
             FOREIGN KEY (analysis, version) REFERENCES kmeans_store.versions ON DELETE CASCADE);
         ALTER TABLE kmeans_store.schedules ADD hold_above float8;
         ALTER TABLE kmeans_store.jobs

@@ -97,6 +97,27 @@ def test_psql_alone_gets_a_result_from_a_worker_that_rests_and_comes_back(embedd
     assert ask(embedded, "SELECT kmeans.has_worker()")
 
 
+def test_worker_once_counts_the_attempts_of_the_embedded_worker(embedded):
+    def once():
+        arguments = [sys.executable, "-m", "kmeans_pg", "worker", "--once"]
+        env = os.environ | {"KMEANS_PG_HOME": str(embedded.home)}
+        env.pop("KMEANS_PG_DB", None)
+        ended = subprocess.run(arguments, env=env, stdout=subprocess.PIPE, text=True)
+        return ended.returncode, ended.stdout
+
+    def submit(name, where):
+        spec = json.dumps({"from": "rods", "k": 2, "algorithms": "kmeans", "where": where})
+        return ask(embedded, f"SELECT kmeans.submit('{name}', $${spec}$$)")
+
+    embedded.start_worker([0])
+    ask(embedded, "CREATE TABLE rods AS SELECT id, ST_Point(id, 0) FROM generate_series(1, 9) id")
+    job = submit("bad", "1 / (id - id) > 0")
+    until(lambda: ask(embedded, f"SELECT error FROM kmeans.jobs WHERE id = {job}"), seconds=60)
+    ask(embedded, "UPDATE kmeans_store.jobs SET run_at = now() + '1 h' WHERE failures > 0")
+    assert once() == (1, "Attempts: 1 failed.\n")
+    ask(embedded, f"SELECT kmeans.cancel({job})")
+
+
 def test_the_worker_gives_way_to_a_newer_release_only_and_ends_with_the_server(embedded):
     def group_after(release):
         embedded.start_worker(release)

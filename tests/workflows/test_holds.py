@@ -8,6 +8,7 @@ import pytest
 import kmeans_pg
 from kmeans_pg import KMeansPGError
 from kmeans_pg.errors import OptionError
+from kmeans_pg.workflows import worker
 from tests.databases import Sql
 
 
@@ -57,6 +58,66 @@ def test_the_summary_agrees_with_the_stored_versions(db, sql, night, caplog):
     assert json.loads(heard.payload) == {"id": job["id"], "state": "done"}
 
 
+def counts(job):
+    return job["state"], job["changes"]["moved"], job["changes"]["edited"]
+
+
+@pytest.mark.parametrize("space", ["geodesic", "planar"])
+def test_rounding_is_no_move(db, night, space):
+    db.run("a", space=space, eps=None)
+    job = night("UPDATE blobs SET geom = ST_GeomFromEWKT(ST_AsEWKT(geom, 12))")
+    assert counts(job) == ("done", 0, 0) and job["changes"]["share"] == 0
+    assert "drift" not in job["summary"]
+    job = night("UPDATE blobs SET geom = ST_Translate(geom, 0, 1e-6) WHERE id < 5")  # 11 cm
+    assert counts(job) == ("done", 5, 0)
+
+
+def test_edited_values_count_but_other_options_do_not(db, sql, night):
+    db.submit("a", weight="height", label="side")
+    db.worker(once=True)
+    assert counts(db.jobs()[-1]) == ("done", 0, 0)
+    job = night("""UPDATE blobs SET height = height * (1 + 1e-14);
+                   UPDATE blobs SET side = NULL WHERE id < 9""")
+    assert counts(job) == ("done", 0, 9) and "9 edited" in job["summary"]
+    job = night("UPDATE blobs SET height = height * 1000, side = ''")
+    assert counts(job) == ("held", 0, 303) and job["changes"]["share"] == 1
+
+
+def test_a_shape_is_edited_by_a_new_outline_but_not_by_rounding(db, sql, night):
+    sql("""ALTER TABLE blobs ALTER geom TYPE geometry;
+           UPDATE blobs SET geom = ST_Expand(geom, 0.01) WHERE id >= 20""")
+    db.run("a", algorithms="kmeans")
+    job = night("""UPDATE blobs SET geom = ST_GeomFromEWKT(ST_AsEWKT(geom, 12));
+                   UPDATE blobs SET geom = ST_Expand(geom, 0.01) WHERE id BETWEEN 18 AND 23""")
+    assert counts(job) == ("done", 0, 6)
+
+
+def test_an_overtaken_hold_does_not_come_back(db, sql, cli, night):
+    assert night("DELETE FROM blobs WHERE id < 100")["state"] == "held"
+    db.run("a")
+    assert "held" not in cli("list").stdout
+    db.rollback("a@1")
+    assert marks(db) == {1: "current", 2: "", 3: ""}
+    assert not sql.value("SELECT bool_or(held) FROM kmeans.versions")
+    assert "is waiting" in cli("accept", "a", status=1).stderr
+    db.resume("a")
+    assert night()["version"] == 4 and db.accept("a").number == 4  # The same rows, held anew.
+
+
+def test_a_shared_worker_counts_the_attempts_that_it_waited_for(db, night, monkeypatch):
+    def let_another_work(_):
+        monkeypatch.undo()
+        assert db.worker(once=True) == {"failed": 1, "done": 1}
+
+    db.submit("a")
+    db.worker(once=True)  # This one ended before.
+    db.submit("b", source="blobs", where="1 / (id - id) > 0")
+    db.submit("a")
+    monkeypatch.setattr(worker, "queue_due", let_another_work)
+    assert worker.work(db.engine, True, None, shared=True) == {"failed": 1, "done": 1}
+    assert worker.work(db.engine, True, None, shared=True) == {}
+
+
 def test_a_changed_verdict_is_named(db, night):
     assert not night("DELETE FROM blobs WHERE id = 0")["changes"]["verdict_changed"]
     job = night("SELECT setseed(0); UPDATE blobs SET geom = ST_Point(random(), random(), 4326)")
@@ -93,7 +154,7 @@ def test_later_jobs_build_on_the_current_version_and_keep_the_history(db, sql, n
 
     job = night("TRUNCATE blobs; INSERT INTO blobs TABLE good")
     assert (job["state"], job["changes"]["added"]) == ("done", 1)
-    assert marks(db) == {2: "", 5: "held", 6: "current"}
+    assert marks(db) == {2: "", 5: "", 6: "current"}
     assert sql.column("SELECT id FROM kmeans_layers.a_assignments ORDER BY 1") == list(range(303))
     ids = "SELECT source_id::int FROM kmeans.assignments WHERE (version, algorithm) = (5, 'kmeans')"
     assert sorted(sql.column(ids)) == [*range(45, 303), *range(3000, 3018)]

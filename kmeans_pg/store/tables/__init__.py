@@ -97,7 +97,8 @@ pins = Table(
     key("version"),
     ForeignKeyConstraint(["analysis", "version"], ["versions.analysis", "versions.version"]),
 )
-holds = of_version("holds", required("share", Double))  # Versions that were never accepted.
+# Versions that were never accepted. One waits until it is overtaken by a later current version.
+holds = of_version("holds", required("share", Double), required("overtaken", Boolean, "false"))
 grants = Table(
     "grants",
     metadata,

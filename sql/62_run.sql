@@ -1,6 +1,9 @@
 -- CALL kmeans.run: submit a job, and wait for it.
 
--- Waits until a job has ended, or has had no worker for so long that none is likely to come back.
+-- The seconds after which a worker is not likely to come back. The QGIS plugin waits as long.
+CREATE OR REPLACE FUNCTION kmeans_store.patience() RETURNS integer LANGUAGE sql IMMUTABLE RETURN 10;
+
+-- Waits until a job has ended, or has had no worker for that long.
 CREATE OR REPLACE FUNCTION kmeans_store.await(job bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -15,7 +18,7 @@ BEGIN
         IF (SELECT worker_alive FROM kmeans.jobs WHERE id = job) THEN
             alive := checked;
         END IF;
-        EXIT WHEN checked > alive + interval '10 s';
+        EXIT WHEN checked > alive + make_interval(secs => kmeans_store.patience());
     END LOOP;
 END $$;
 

@@ -1,10 +1,9 @@
 """The algorithm that clusters a layer."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import nullcontext
-from itertools import count
+from pathlib import Path
 from typing import Any, Optional
 
 from qgis.core import (
@@ -19,19 +18,19 @@ from qgis.core import (
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterString,
     QgsProcessingUtils,
+    QgsProviderRegistry,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QVariant
 
 from kmeans_pg.errors import OptionError
-from kmeans_pg.qgis_plugin import jobs, options, results, tables
+from kmeans_pg.qgis_plugin import jobs, names, options, results, tables
 from kmeans_pg.qgis_plugin.algorithm import Algorithm
 from kmeans_pg.qgis_plugin.database import Database
-from kmeans_pg.qgis_plugin.tables import Input, Origin
+from kmeans_pg.qgis_plugin.tables import Input, Origin, Table
 from kmeans_pg.spec import Ref, check_name
 
 _KEY_TYPES = *tables.INTEGERS, QVariant.String  # Those that Python and SQL write as the same text.
-_IS_FREE = "coalesce(kmeans_store.owner_of({}) = current_user, true)"
 _LABELS = """
     SELECT json_object_agg(source_id, cluster_id) FROM kmeans.assignments
     WHERE (analysis, version, algorithm) = ({}, {}, {})"""
@@ -82,6 +81,8 @@ class Cluster(Algorithm):
         layer = self.parameterAsVectorLayer({"INPUT": given}, "INPUT", context)
         self.own_database = layer.source() if layer.providerType() == "postgres" else None
         self.layer_id, self.own_key, self.origin = layer.id(), _key_of(layer), None
+        self.stem = names.of_analysis(self.source.sourceName(), is_whole)
+        self.identity = _identity_of(layer)
         if self.own_database and is_whole and not layer.isModified():
             self.origin = Origin(self.own_database, layer.dataProvider().fields().names())
         return True
@@ -97,9 +98,9 @@ class Cluster(Algorithm):
     def perform(self) -> dict[str, Any]:
         spec = options.values(self, self.given, self.context)
         rows, database = self._input(spec), self.database()
-        name = check_name(self.text("ANALYSIS") or self._default_name(database))
+        own = tables.in_place(database, self.origin, rows) if self.origin else None
+        name = check_name(self.text("ANALYSIS") or self._default_name(database, own, rows))
         jobs.check_worker(database, name)
-        own = self.origin and tables.in_place(database, self.origin, rows)
         if not own:
             self.feedback.setProgressText(f'Copying the layer to the database "{database.name}"')
         is_planar = spec["space"] == "planar"
@@ -124,14 +125,10 @@ class Cluster(Algorithm):
                 f'The key "{key}" holds neither whole numbers nor text.',
                 "Choose another field, or leave --id empty.",
             )
-        return Input(self.source, used, key, self.context.transformContext())
+        return Input(self.source, used, key, self.context.transformContext(), self.identity)
 
-    def _default_name(self, database: Database) -> str:
-        """The prefix keeps a run from replacing an analysis that was made in another way."""
-        plain = unicodedata.normalize("NFKD", self.source.sourceName()).encode("ascii", "ignore")
-        stem = "_".join(["qgis", *re.findall("[a-z0-9]+", plain.decode().lower())])[:26].rstrip("_")
-        names = (stem + f"_{n}" * (n > 1) for n in count(1))
-        return next(name for name in names if database.value(_IS_FREE, name))
+    def _default_name(self, database: Database, own: Optional[Table], rows: Input) -> str:
+        return names.first_free(self.stem, lambda n: tables.is_free_for(database, n, own, rows))
 
     def _write_labelled(self, rows: Input, version: results.Version) -> str:
         """The input, with a field of cluster ids for each algorithm. NULL is noise, or skipped."""
@@ -152,6 +149,16 @@ class Cluster(Algorithm):
         return self.write(
             features(), version.n_points, fields, source.wkbType(), source.sourceCrs()
         )
+
+
+def _identity_of(layer: QgsVectorLayer) -> str:
+    """A digest of where the layer's features are, without its filter and its password."""
+    place = re.split(r"\|subset=| sql=", layer.publicSource())[0]
+    parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    if parts.get("path"):
+        path = Path(parts["path"]).resolve()
+        place = f"{path}|{parts.get('layerName') or parts.get('layerId') or path.stem}"
+    return f"From the layer {names.digest(place)[:16]}"
 
 
 def _key_of(layer: QgsVectorLayer) -> Optional[str]:

@@ -1,6 +1,5 @@
 """Which of QGIS's saved connections an algorithm uses."""
 
-from itertools import count
 from typing import Optional
 
 from qgis.core import QgsDataSourceUri, QgsFeedback, QgsSettings
@@ -8,6 +7,7 @@ from qgis.core import QgsDataSourceUri, QgsFeedback, QgsSettings
 from kmeans_pg.errors import NotFoundError, suggest
 from kmeans_pg.qgis_plugin.database import Database, postgres
 from kmeans_pg.qgis_plugin.declarations import DECLARED
+from kmeans_pg.qgis_plugin.names import first_free
 
 _SAVED_URI, _SAVED_NAME = "kmeans_pg/declared_uri", "kmeans_pg/default_connection"
 
@@ -20,8 +20,7 @@ def save_declared() -> None:
     saved = _saved()
     name = next((name for name in saved if _place(saved[name]) == _place(uri)), None)
     if name is None:
-        names = ("kmeans_pg" + f" {n}" * (n > 1) for n in count(1))
-        name = next(name for name in names if name not in saved)
+        name = first_free("kmeans_pg", lambda name: name not in saved, " ")
         postgres().createConnection(uri, {"saveUsername": True}).store(name)
     settings.setValue(_SAVED_URI, uri)
     settings.setValue(_SAVED_NAME, name)

@@ -8,9 +8,10 @@ from typing import Any
 from kmeans_pg.errors import DatabaseError, KMeansPGError
 from kmeans_pg.qgis_plugin.database import Database, Sql
 
-_JOB = "SELECT state, progress, error, version, worker_alive FROM kmeans.jobs WHERE id = {}"
+_JOB = """
+    SELECT state, progress, error, version, worker_alive, kmeans_store.patience()
+    FROM kmeans.jobs WHERE id = {}"""
 _LONGEST_PAUSE = 0.25  # Seconds.
-_PATIENCE = 15  # Seconds without a worker. One that has died may be replaced.
 
 
 def check_worker(database: Database, analysis: str) -> None:
@@ -27,6 +28,9 @@ def run(database: Database, analysis: str, spec: dict[str, Any], first: Sql) -> 
     except BaseException:
         with suppress(DatabaseError):  # A failed job would be tried again, with nobody waiting.
             database.execute("SELECT kmeans.cancel({})", job, always=True)
+            made = "SELECT version FROM kmeans.jobs WHERE id = {} AND state = 'done'"
+            if found := database.execute(made, job, always=True):  # Too late to cancel.
+                return found[0][0]
         raise
 
 
@@ -41,7 +45,7 @@ def _wait(database: Database, id_: int) -> int:
             raise KMeansPGError(job["error"] or f"Job {id_} ended as {job['state']}.")
         now = time.monotonic()
         seen = now if job["worker_alive"] else seen
-        if now - seen > _PATIENCE:
+        if now - seen > job["patience"]:
             raise _no_worker(database)
         doing = "Waiting for a worker" if job["state"] == "queued" else job["progress"]
         label, *percent = re.split(r": (\d+)%$", doing or "Clustering")

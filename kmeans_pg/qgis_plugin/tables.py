@@ -3,9 +3,8 @@
 import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, NamedTuple, Optional
 
 from qgis.core import (
@@ -20,9 +19,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
-from kmeans_pg.errors import DatabaseError, DataError
+from kmeans_pg.errors import DatabaseError, DataError, OptionError
 from kmeans_pg.qgis_plugin.database import Database, Sql, compose, identifier
-from kmeans_pg.qgis_plugin.declarations import DECLARED
+from kmeans_pg.qgis_plugin.names import first_free
 
 INTEGERS = QVariant.Int, QVariant.UInt, QVariant.LongLong
 _TYPES = {
@@ -50,20 +49,45 @@ _SCHEMA = """
       AND nspname !~ '^(pg_|kmeans$|kmeans_store$|kmeans_layers$|ghcnd$|information_schema$)'
     ORDER BY array_position(current_schemas(false), nspname), nspname LIMIT 1"""
 _OTHERS = """
-    ARRAY(SELECT relname FROM pg_class WHERE relnamespace = to_regnamespace({}) AND (
-              obj_description(oid, 'pg_class') IS DISTINCT FROM {}
-              OR NOT pg_has_role(relowner, 'USAGE')))"""
-# A job that is still waiting would read these rows in place of its own.
+    ARRAY(SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
+          WHERE nspname = {0}
+          EXCEPT SELECT name FROM kmeans_store.copies_of({1})
+          WHERE schema = {0} AND other_analysis IS NULL)"""
+_IS_SCHEDULED_ELSEWHERE = """
+    EXISTS (SELECT FROM kmeans.schedules JOIN kmeans.versions USING (analysis)
+            WHERE analysis = {} AND is_current AND spec ->> 'source' <> format('%I.%I', {}, {}))"""
+_IS_FREE_FOR = """
+    kmeans_store.owner_of({0}) IS NULL OR EXISTS (
+        SELECT FROM kmeans.versions JOIN pg_class AS c
+            ON spec ->> 'source' = format('%s.%I', relnamespace::regnamespace, relname)
+        WHERE analysis = {0} AND is_current AND owner = current_user
+          AND coalesce(c.oid = to_regclass({1}), col_description(c.oid, 1) = {2}))"""
+_CREATE = """
+    CREATE TABLE {0} ({1}); CALL kmeans_store.make_private({2});
+    COMMENT ON TABLE {0} IS {3}; COMMENT ON COLUMN {0}.{4} IS {5}"""
+# The next two are PL/pgSQL. A job that is still waiting would read these rows in place of its own.
 _REPLACE = """
-    SELECT pg_advisory_xact_lock(hashtextextended('kmeans_pg copy ' || {0}, 0));
-    DO $$ BEGIN
+    BEGIN
+        PERFORM pg_advisory_xact_lock(hashtextextended('kmeans_pg copy ' || {0}, 0));
         IF EXISTS (SELECT FROM kmeans.jobs
                    WHERE analysis = {0} AND finished_at IS NULL AND error IS NULL) THEN
             RAISE 'Another run of % is under way', {0}
             USING HINT = 'Wait for it, or use another name.';
         END IF;
-    END $$;
-    SET LOCAL lock_timeout = '15s'; DROP TABLE IF EXISTS {1}; ALTER TABLE {2} RENAME TO {3}"""
+        BEGIN  -- A trial, which is rolled back. It fails if a view depends on the old copy.
+            DROP TABLE IF EXISTS {1}.{2}; RAISE no_data_found;
+        EXCEPTION WHEN no_data_found THEN
+        END;
+        ALTER TABLE IF EXISTS {1}.{2} RENAME TO {4}; ALTER TABLE {1}.{3} RENAME TO {2};
+    END"""
+_TIDY = """
+    BEGIN
+        IF NOT {0} AND to_regclass({5}) IS NULL THEN  -- The job was submitted, and made no version.
+            DROP TABLE {1}.{2}; ALTER TABLE IF EXISTS {1}.{4} RENAME TO {2};
+        END IF;
+        DROP TABLE IF EXISTS {1}.{3}, {1}.{4};
+    END"""
+_DO = "SET LOCAL lock_timeout = '15s'; DO {}"
 
 
 class Origin(NamedTuple):
@@ -81,6 +105,7 @@ class Input:
     fields: list[str]  # Those that the run reads, with the key.
     key: Optional[str]  # If None, the feature's id is the key.
     transforms: QgsCoordinateTransformContext
+    identity: str  # The same for each layer of one file or table. A copy has it as a comment.
 
     def features(self, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
         """The run repairs invalid shapes, so QGIS need not refuse them."""
@@ -115,12 +140,24 @@ def in_place(database: Database, origin: Origin, rows: Input) -> Optional[Table]
     return Table(options | {"geometry": address.geometryColumn()}, columns)
 
 
+def is_free_for(database: Database, analysis: str, own: Optional[Table], rows: Input) -> bool:
+    """Whether the analysis is new, or is this role's and reads this table or this layer's copy."""
+    source = own and str(own.options["source"])
+    return bool(database.value(_IS_FREE_FOR, analysis, source, rows.identity))
+
+
 @contextmanager
 def copied(database: Database, analysis: str, rows: Input, is_planar: bool) -> Iterator[Table]:
-    """A copy, which replaces the analysis's last one as the job is submitted."""
-    schema, mark = _schema(database), DECLARED["copy_comment"].format(analysis)
-    name = _free(f"{analysis}_copy", database.value(_OTHERS, str(identifier(schema)), mark))
-    table, draft = identifier(schema, name), identifier(schema, f"{name}_{secrets.token_hex(4)}")
+    """A copy, which takes the last one's name as the job is submitted. A failure undoes that."""
+    schema = _schema(database)
+    name = _free(f"{analysis}_copy", database.value(_OTHERS, schema, analysis))
+    if database.value(_IS_SCHEDULED_ELSEWHERE, analysis, schema, name):
+        raise OptionError(
+            f"{analysis} has a schedule, which would then read a copy in place of its own table.",
+            "Give this run another name.",
+        )
+    new, old = (f"{name}_{age}_{secrets.token_hex(4)}" for age in ("new", "old"))
+    draft, parts = identifier(schema, new), [identifier(n) for n in (schema, name, new, old)]
     columns: dict[str, str] = {}
     for field in rows.fields:
         columns[field] = _free(field, [*_SYSTEM_COLUMNS, *columns.values()])
@@ -134,20 +171,21 @@ def copied(database: Database, analysis: str, rows: Input, is_planar: bool) -> I
     types |= {} if rows.key else {key: "bigint"}
     types |= {columns[f]: type_of(rows.source.fields().field(f)) for f in rows.fields}
     declared = Sql(", ".join(f"{identifier(column)} {kind}" for column, kind in types.items()))
+    mark = database.value("kmeans_store.copy_comment({}, {}, {})", analysis, schema, name)
+    comments = mark, identifier(geometry), rows.identity
+    database.execute(_CREATE, draft, declared, str(draft), *comments, always=True)
+    is_done = False
     try:
-        database.execute(
-            "CREATE TABLE {0} ({1}); COMMENT ON TABLE {0} IS {2}", draft, declared, mark
-        )
         _fill(database, draft, list(types.values()), srid, rows, request)
-        options = {"source": table, "where": None, "geometry": geometry, "id": key}
-        yield Table(options, columns, compose(_REPLACE, analysis, table, draft, identifier(name)))
+        options = {"source": identifier(schema, name), "where": None, "geometry": geometry}
+        replace = compose(_REPLACE, analysis, *parts)
+        yield Table(options | {"id": key}, columns, compose(_DO, str(replace)))
+        is_done = True
     finally:
-        with suppress(DatabaseError):
-            database.execute("DROP TABLE IF EXISTS {}", draft, always=True)
-            in_use = """SELECT 1 FROM kmeans.versions WHERE analysis = {0} UNION ALL
-                        SELECT 1 FROM kmeans.jobs WHERE analysis = {0} AND finished_at IS NULL"""
-            if not database.execute(in_use, analysis, always=True):
-                database.execute("DROP TABLE IF EXISTS {}", table, always=True)
+        try:
+            database.execute(_DO, str(compose(_TIDY, is_done, *parts, str(draft))), always=True)
+        except DatabaseError as error:
+            database.feedback.pushInfo(f"The table {new} or {old} may be left. {error}")
 
 
 def type_of(field: QgsField) -> str:
@@ -237,5 +275,4 @@ def _schema(database: Database) -> str:
 def _free(name: str, taken: list[str]) -> str:
     """The name as PostgreSQL can hold it, with a number if it is taken."""
     stem = name.encode()[:59].decode(errors="ignore").strip() or "field"
-    names = (stem + f"_{n}" * (n > 1) for n in count(1))
-    return next(name for name in names if name not in taken)
+    return first_free(stem, lambda name: name not in taken)

@@ -12,7 +12,7 @@ from kmeans_pg.outputs.qgis.view import opening_view
 from kmeans_pg.paths import Place
 from kmeans_pg.records import Header, Layer
 from kmeans_pg.spec import Ref
-from kmeans_pg.store import catalog, layer_copies, layers, schema, stored, styles, tables
+from kmeans_pg.store import catalog, layers, schema, stored, styles, tables
 from kmeans_pg.store.address import address
 from kmeans_pg.store.connection import transaction
 
@@ -72,4 +72,4 @@ def write_plugin(engine: Callable[[], Engine] | None, path: Place, overwrite: bo
         if engine:
             with transaction(engine(), read_only=True) as connection:
                 uri = sources.connection(service.for_qgis(address(connection)))
-        file.write_bytes(plugin.zipped(schema.REVISION, layer_copies.MARK, uri))
+        file.write_bytes(plugin.zipped(schema.REVISION, uri))

@@ -3,10 +3,12 @@
 import ast
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from hashlib import sha256
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -20,7 +22,7 @@ from psycopg.conninfo import conninfo_to_dict
 import kmeans_pg
 from kmeans_pg.cli import cli as program
 from kmeans_pg.outputs.qgis import sources
-from kmeans_pg.spec import all_options
+from kmeans_pg.spec import all_options, check_name
 from tests.databases import Sql
 from tests.headless import PYTHON, needs_qgis
 from tests.plugin.session import Qgis, working
@@ -28,6 +30,7 @@ from tests.servers import url_with
 
 CLUSTER, OPEN, COMPARE = (f"kmeans_pg:{name}" for name in ("cluster", "open", "compare"))
 GIVEN = {"K": "3", "EPS": "30km"}
+SUBMITTED = "Waiting for a worker|Clustering|Writing"
 
 
 @pytest.fixture(scope="module")
@@ -272,6 +275,80 @@ def test_the_users_own_tables_and_views_are_kept(qgis, geopackage, db, sql):
     assert sorted(copies(sql, "qgis_mine")) == ["qgis_mine_copy", "qgis_mine_copy_2"]
 
 
+@pytest.fixture(scope="module")
+def small(places, folder):
+    """Two files of 12 features."""
+    for name in "ab":
+        places[::26].to_file(folder / f"{name}.geojson")
+    return folder / "a.geojson", folder / "b.geojson"
+
+
+def quickly(qgis, layer, selected=False, **given):
+    given = {"INPUT": layer, "K": 3, "DBSCAN": False, "LAYERS": 2} | given
+    return qgis.run(CLUSTER, given, selected=selected)
+
+
+def version_of(run):
+    return succeeded(run)["outputs"]["VERSION"]
+
+
+@needs_qgis
+def test_a_copy_that_is_renamed_or_read_by_another_analysis_is_kept(qgis, small, db, sql):
+    layer = qgis.open_layer(small[0], "ogr", "stores")
+    succeeded(quickly(qgis, layer))
+    db.run("reader", source="qgis_stores_copy", id="fid", k=3, algorithms="kmeans")
+    succeeded(quickly(qgis, layer))
+    sql("ALTER TABLE qgis_stores_copy_2 RENAME TO qgis_stores_copy_2026")
+    sql("CREATE TABLE qgis_stores_copy_2_old_0123abcd ()")
+    comment = sql.value("SELECT obj_description('qgis_stores_copy_2026'::regclass)")
+    sql(f"COMMENT ON TABLE qgis_stores_copy_2_old_0123abcd IS '{comment}'")  # Left by a crash.
+    db.drop("qgis_stores")
+    assert sorted(copies(sql, "qgis_stores")) == ["qgis_stores_copy", "qgis_stores_copy_2026"]
+
+
+@needs_qgis
+def test_a_selection_leaves_a_scheduled_analysis_on_its_table(qgis, url, places, db, sql):
+    layer = qgis.open_layer(table(url), "postgres", "sites", "n % 26 = 0", "n < 250")
+    assert [version_of(quickly(qgis, layer)) for _ in "12"] == ["qgis_sites@1", "qgis_sites@2"]
+    db.schedule("qgis_sites", "0 0 29 2 *")
+    assert version_of(quickly(qgis, layer, selected=True)) == "qgis_sites_selected@1"
+    assert "has a schedule" in quickly(qgis, layer, selected=True, ANALYSIS="qgis_sites")["error"]
+    assert spec_of(sql, "qgis_sites")["source"] == 'public."My Places"'
+
+
+@needs_qgis
+def test_a_default_name_stays_with_its_file(qgis, small):
+    layers = [(small[0], ""), (small[1], ""), (small[0], "n > 0")]
+    runs = [quickly(qgis, qgis.open_layer(path, "ogr", "points", only)) for path, only in layers]
+    assert list(map(version_of, runs)) == ["qgis_points@1", "qgis_points_2@1", "qgis_points@2"]
+
+
+def test_any_layer_name_gives_a_name_of_its_own():
+    path = Path(kmeans_pg.__file__).with_name("qgis_plugin") / "names.py"
+    of_analysis = runpy.run_path(str(path))["of_analysis"]
+    layers = "Магазины", "学校", "学校 2", "Cafés", "x" * 40, "x" * 40 + "学"
+    found = [of_analysis(layer, is_whole) for layer in layers for is_whole in (True, False)]
+    assert len({check_name(f"{name}_999") for name in found}) == 12
+    assert found[2] == f"qgis_{sha256('学校'.encode()).hexdigest()[:6]}"
+
+
+@needs_qgis
+def test_a_copy_is_private_and_outlasts_a_run_that_fails(qgis, url, small, make_role, sql):
+    other, layer = make_role().name, qgis.open_layer(small[0], "ogr", "good", selection="n < 220")
+    sql(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {other}")
+    run = quickly(qgis, layer, DESCRIBE=["group"])
+    sql(f"ALTER DEFAULT PRIVILEGES REVOKE SELECT ON TABLES FROM {other}")
+    assert version_of(run) == "qgis_good@1"
+    assert not sql.value("SELECT has_table_privilege(%s, 'qgis_good_copy', 'SELECT')", other)
+    assert "whole number" in quickly(qgis, layer, True, K="abc", ANALYSIS="qgis_good")["error"]
+    with Sql(url) as holder, holder.connection.transaction():  # The job cannot publish.
+        holder("SELECT pg_advisory_xact_lock(hashtextextended('kmeans_pg analysis qgis_good', 0))")
+        given = {"INPUT": layer, **GIVEN, "ANALYSIS": "qgis_good"}
+        assert not qgis.run(CLUSTER, given, selected=True, cancel_at=SUBMITTED)["ok"]
+    assert copies(sql, "qgis_good") == ["qgis_good_copy"]
+    assert sql.value('SELECT count("group") FROM qgis_good_copy') == 12
+
+
 @needs_qgis
 def test_cancel_ends_the_copy(qgis, url, geopackage, sql):
     given = {"INPUT": qgis.open_layer(geopackage, "ogr", "halted"), **GIVEN}
@@ -287,9 +364,7 @@ def test_cancel_ends_the_job(qgis, url, places, sql):
     slow = qgis.open_layer(table(url), "postgres", "slow")
     with Sql(url) as other, other.connection.transaction():  # The job cannot publish.
         other("SELECT pg_advisory_xact_lock(hashtextextended('kmeans_pg analysis qgis_slow', 0))")
-        run = qgis.run(
-            CLUSTER, {"INPUT": slow, **GIVEN}, cancel_at="Waiting for a worker|Clustering|Writing"
-        )
+        run = qgis.run(CLUSTER, {"INPUT": slow, **GIVEN}, cancel_at=SUBMITTED)
         assert not run["ok"]
         assert (
             sql.value("SELECT state FROM kmeans.jobs WHERE analysis = 'qgis_slow'") == "cancelled"

@@ -33,8 +33,8 @@ hasProcessingProvider=yes
 """
 
 
-def zipped(schema: str, copy_comment: str, connection: str | None) -> bytes:
-    """`connection` is one for QGIS to save. `copy_comment` marks an analysis's copy of a layer."""
+def zipped(schema: str, connection: str | None) -> bytes:
+    """`connection` is one for QGIS to save."""
     own = _PACKAGE / "qgis_plugin"
     files = {path.name: path.read_text(encoding="utf-8") for path in sorted(own.glob("*.*"))}
     files |= _shared("".join(files.values()))
@@ -42,7 +42,6 @@ def zipped(schema: str, copy_comment: str, connection: str | None) -> bytes:
         "options": list(_options()),
         "algorithms": list(algorithms.REGISTERED),
         "schema": schema,
-        "copy_comment": copy_comment,
         "connection": connection,
     }
     files |= {"declarations.json": json.dumps(declared, indent=1), "metadata.txt": _METADATA}

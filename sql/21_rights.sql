@@ -116,6 +116,7 @@ BEGIN
             GRANT USAGE ON SCHEMA ghcnd TO %1$I;
             GRANT SELECT ON ALL TABLES IN SCHEMA ghcnd TO %1$I;
             GRANT INSERT ON %2$s TO %1$I;
+            GRANT EXECUTE ON PROCEDURE kmeans_store.make_private TO %1$I;
             GRANT DELETE ON kmeans_store.versions, kmeans_store.jobs TO %1$I;
             GRANT INSERT, DELETE, UPDATE (current_version, last_version, next_cluster_ids)
                 ON kmeans_store.analyses TO %1$I;

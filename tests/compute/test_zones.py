@@ -121,6 +121,18 @@ def test_location_keeps_borders_short():
     assert border(zoning(values, location_share=0.5)) < 0.75 * border(zoning(values))
 
 
+def test_limits_on_uneven_weights_keep_borders_short(monkeypatch):
+    places, weights = np.indices((40, 40)).T * 1.0, np.random.default_rng(0).lognormal(0, 2, 1600)
+
+    def border():
+        model = zoning(places, weights, location_share=1.0, min_weight=weights.sum() / 12.2)
+        return model.graph.cut(model.fit(None).labels)
+
+    short = border()
+    monkeypatch.setattr("kmeans_pg.compute.zones.estimator.BORDER_UNDER_LIMITS", 0)
+    assert short < 0.8 * border()
+
+
 def test_threads_change_nothing(monkeypatch):
     model = zoning(np.random.default_rng(0).normal(size=(9, 9, 2)))
     model.options, found = FitOptions(restarts=3), []

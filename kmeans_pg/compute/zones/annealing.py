@@ -22,7 +22,8 @@ LEAST, MOST, PER_UNIT = range(3)  # The rows of `limits`. Its columns are SIZE a
 COLD = 0.05  # The last temperature, as a share of the first.
 RISE, FALL = 1.2, 0.97  # Of a zone's penalty in each sweep: if it breaks a limit, and if not.
 REPAIR_RISE = 1.5
-FIRM = 10  # Times the usual first penalty. Zones that limits have shaped then keep their shape.
+# With no heat, the first penalty is this many times the usual, so zones keep their shape.
+PENALTY_FACTOR = 10
 REPAIR_SWEEPS = 40  # At least. Repairs go on while twice so many remove much of the violation.
 NEVER = 2**31 - 1
 TINY = 1e-12  # A smaller gain is rounding. The points have a variance of 1, and masses about 1.
@@ -62,7 +63,7 @@ class _State(NamedTuple):
     means: Floats  # (k + 1, d): the last row is for the nodes that are moving.
     loads: Floats
     penalties: Floats  # (k,)
-    rests: Ints  # For how many sweeps each node is left alone. NEVER if it is not on a border.
+    skips: Ints  # For how many sweeps each node is skipped. NEVER if it is not on a border.
     marks: Ints
     scratch: Ints
     best_labels: Ints
@@ -84,7 +85,7 @@ def anneal(
         labels.copy(),
         np.vstack([means, means[:1]]),
         np.vstack([loads, loads[:1]]),
-        np.full(len(means), (1 if heat else FIRM) * scale / node_load),
+        np.full(len(means), (1 if heat else PENALTY_FACTOR) * scale / node_load),
         np.zeros(graph.n, np.int32),
         *workspace(graph),
         labels.copy(),
@@ -112,7 +113,7 @@ def anneal(
     if early and rank(early) < tuple(state.best):
         state.best_labels[:], state.best[:] = early.labels, rank(early)
     if not state.best[0]:
-        state.labels[:], state.rests[:], state.penalties[:] = state.best_labels, 0, 1e100
+        state.labels[:], state.skips[:], state.penalties[:] = state.best_labels, 0, 1e100
         state.means[:-1], state.loads[:-1] = graph.sums(state.labels)
         state.cut[0] = graph.cut(state.labels) if energy.border else 0.0
         run(_Stage(work // 4 if heat else 10 * work, 0.0, 0.0, 1.0, 1.0))
@@ -123,7 +124,7 @@ def anneal(
 def _change(
     of_means: Floats, of_loads: Floats, of: int, means: Floats, loads: Floats, a: int, b: int
 ) -> float:
-    """What the WCSS gains if a set of areas goes from zone a to zone b."""
+    """The increase in the WCSS if a set of areas goes from zone a to zone b."""
     mass, width = of_loads[of, MASS], means.shape[1]
     leaving = loads[a, MASS] / max(loads[a, MASS] - mass, TINY * mass)
     leaving *= squared_distance(of_means, of, means, a, width)
@@ -142,7 +143,7 @@ def _violation(limits: Floats, size: float, weight: float) -> float:
 def _penalty(
     limits: Floats, penalties: Floats, size: float, weight: float, loads: Floats, a: int, b: int
 ) -> float:
-    """What the penalty gains if this size and weight go from zone a to zone b."""
+    """The increase in the penalty if this size and weight go from zone a to zone b."""
     of_a = _violation(limits, loads[a, 0] - size, loads[a, 1] - weight)
     of_b = _violation(limits, loads[b, 0] + size, loads[b, 1] + weight)
     of_a -= _violation(limits, loads[a, 0], loads[a, 1])
@@ -188,7 +189,7 @@ def _sweeps(
 ) -> None:
     """Try to move each node on a border, again and again, until the work is done."""
     starts, neighbours, contacts, node_means, node_loads = graph
-    labels, means, loads, penalties, rests, marks, scratch, _, best, cut = state
+    labels, means, loads, penalties, skips, marks, scratch, _, best, cut = state
     limits, k, work, moved = energy.limits, len(penalties), stage.work, True
     is_limited = limits[PER_UNIT, 0] + limits[PER_UNIT, 1] > 0
     while True:
@@ -198,8 +199,8 @@ def _sweeps(
         temperature, moved = stage.cold + (stage.hot - stage.cold) * work / stage.work, False
         work -= 1 + len(labels) // 32 + k
         for node in range(len(labels)):
-            if rests[node]:
-                rests[node] -= rests[node] != NEVER
+            if skips[node]:
+                skips[node] -= skips[node] != NEVER
                 continue
             a = tried = labels[node]
             for edge in range(starts[node], starts[node + 1]):
@@ -229,18 +230,18 @@ def _sweeps(
                     change = energy.wcss * _change(means, loads, k, means, loads, a, b)
                     change += _penalty(limits, penalties, loads[k, 0], loads[k, 1], loads, a, b)
                 if not count or change >= allowed:
-                    rests[node] = visited // 4 if stage.hot else 0  # The search was expensive.
+                    skips[node] = visited // 4 if stage.hot else 0  # The search was expensive.
                     continue
                 for i in range(count):
                     member = scratch[0, i]
                     add(means, loads, a, node_means, node_loads, member, -1.0)
                     add(means, loads, b, node_means, node_loads, member, 1.0)
-                    labels[member], rests[member], moved = b, 0, True
+                    labels[member], skips[member], moved = b, 0, True
                     for other in range(starts[member], starts[member + 1]):
                         zone = labels[neighbours[other]]
                         cut[0] += contacts[other] * ((zone == a) - (zone == b))
-                        if rests[neighbours[other]] == NEVER:
-                            rests[neighbours[other]] = 0
+                        if skips[neighbours[other]] == NEVER:
+                            skips[neighbours[other]] = 0
                 break
             if tried == a:
-                rests[node] = NEVER
+                skips[node] = NEVER

@@ -1,7 +1,7 @@
 """Contiguous zones from end to end. A fit that breaks a limit is never returned."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +22,7 @@ from kmeans_pg.compute.kmeans import (
 from kmeans_pg.compute.neighbours import Pairs
 from kmeans_pg.compute.runtime.threads import in_threads, run_tasks
 from kmeans_pg.compute.scores.stability import Sample
+from kmeans_pg.compute.shapes.dbscan import weights_of
 from kmeans_pg.compute.zones.annealing import LEAST, MOST, PER_UNIT, Energy, Zones, rank
 from kmeans_pg.compute.zones.graph import MASS, SIZE, Graph
 from kmeans_pg.compute.zones.search import HEAT, Search
@@ -39,6 +40,7 @@ CLEARLY_BETTER = 0.05  # The current zones are given up only for a WCSS this muc
 NEARLY_AS_MANY = 0.02  # or for a number of zones that is better by more than this share.
 # Zones of so many areas cannot be ragged, and from so many on their borders count in full.
 FEW_AREAS, MANY_AREAS = 10, 30
+BORDER_UNDER_LIMITS = 4  # On the US counties, this halves the borders at about the same WCSS.
 
 
 class Areas(NamedTuple):
@@ -68,17 +70,16 @@ class Zoning(KMeans):
         index = index if ignored is None else index.ignoring(ignored)
         super().__init__(index, options, surface=surface)
         self.index, self.areas, self.constraints = index, areas, constraints
-        ones = np.ones(len(index.points))
-        masses = ones if index.weights is None else index.weights / index.weights.mean()
+        masses = weights_of(index) / weights_of(index).mean()
         loads = np.column_stack(
-            [ones, ones if self.weights is None else self.weights, np.maximum(masses, WEIGHTLESS)]
+            [np.ones_like(masses), weights_of(self.whole), np.maximum(masses, WEIGHTLESS)]
         )
         self._origin = np.average(index.points, axis=0, weights=masses)
         centred = index.points - self._origin
         self._unit = float(np.sqrt(np.average((centred**2).sum(axis=1), weights=masses))) or 1.0
         self._rows = Graph.of(areas.pairs[:0], centred / self._unit, loads)
         self.graph = Graph.of(areas.pairs, *self._rows.sums(areas.of_rows))
-        self.max_k, self._border = self.graph.n, _border_cost(self.graph, areas)
+        self.max_k = self.graph.n
 
     def feasible_k(self, low: int = 1, high: int | None = None) -> Sequence[int]:
         if low > self.max_k:
@@ -127,14 +128,15 @@ class Zoning(KMeans):
         return partial(_refit, self, k)
 
     def _failure(self, closest: Zones) -> NoSolutionError:
-        loads, pile = self.graph.sums(closest.labels)[1], int(self.graph.loads[:, SIZE].max())
+        loads = self.graph.sums(closest.labels)[1]
+        duplicates = int(self.graph.loads[:, SIZE].max())
         sizes, weights = (f"{c.min():,.10g} to {c.max():,.10g}" for c in loads[:, :2].T)
-        together = f" Rows with the same geometry stay together, and {pile:,} have one."
+        together = f" Rows with the same geometry stay together, and {duplicates:,} have one."
         return NoSolutionError(
             f"The search found no contiguous zones that meet the limits. The closest {len(loads):,}"
             f" have {sizes} rows{f', and weigh {weights}' * (self.weights is not None)}."
             + together
-            * (pile > 1 and self.constraints.has_capacity),
+            * (duplicates > 1 and self.constraints.has_capacity),
             "Loosen the limits, or try another k or seed.",
         )
 
@@ -146,10 +148,33 @@ class Zoning(KMeans):
         limits[MOST] = bounds.max_size, bounds.max_weight
         is_limited = (limits[LEAST] > 0) | (limits[MOST] < totals)
         limits[PER_UNIT] = is_limited * k / totals
-        part = float(np.interp(n / k, [FEW_AREAS, MANY_AREAS], [0, 1]))
         work = effort * min(max(WORK, LEAST_WORK * n), MOST_WORK * max(n, 30))
         rng = np.random.default_rng([self.options.seed, k, stream])
-        return Search(self.graph, Energy(limits, border=part * self._border), int(work), rng)
+        return Search(self.graph, Energy(limits, border=self._border_cost(k)), int(work), rng)
+
+    def _border_cost(self, k: int) -> float:
+        """For each pair of neighbours that a border parts. It keeps borders from being ragged."""
+        graph, areas = self.graph, self.areas
+        part = np.interp(graph.n / k, [FEW_AREAS, MANY_AREAS], [0, 1])
+        if not part:
+            return 0.0
+        if areas.n_features:  # Attributes differ between neighbours.
+            cost = areas.location_share * self._neighbour_variance
+        elif self.constraints != Constraints():  # Limits send areas to far centroids.
+            # What a move across a border changes grows with the width of a zone.
+            cost = BORDER_UNDER_LIMITS * self._neighbour_variance * np.sqrt(graph.n / k)
+        else:
+            return 0.0
+        return float(part * cost * graph.loads[:, MASS].mean())
+
+    @cached_property
+    def _neighbour_variance(self) -> float:
+        """The usual variance of two neighbours: in their attributes, or else in their places."""
+        a, b = self.graph.means[:, -self.areas.n_features :][self.areas.pairs.T]
+        variances = np.square(a - b).sum(axis=1) / 2
+        if not self.areas.n_features:  # The density of places varies widely.
+            return float(np.median(variances))
+        return float(np.minimum(variances, np.quantile(variances, 0.99)).mean())
 
     def _zones(self, k: int) -> Zones:
         starts: list[Callable[[int], Zones | None]] = [
@@ -177,9 +202,18 @@ class Zoning(KMeans):
         """An area that fills a zone alone fills only one."""
         least = np.array([self.constraints.min_size or 1, self.constraints.min_weight or 0])
         fills = np.minimum(self.graph.loads[:, :2][:, least > 0] / least[least > 0], 1)
-        k = int(fills.sum(axis=0).min() * (1 + 1e-9))
-        found = in_threads(lambda search: search.most(k), self._restarts_for(k))
-        return min(found, key=lambda zones: (-zones.labels.max(), rank(zones)))
+        bound = int(fills.sum(axis=0).min() * (1 + 1e-9))
+        found = in_threads(lambda search: search.most(bound), self._restarts_for(bound))
+        best = min(found, key=lambda zones: (-zones.labels.max(), rank(zones)))
+        # A search for a given k may find more. Steps double until one fails.
+        k, stride, too_many = int(best.labels.max()) + 1, 1, bound + 1
+        while k + 1 < too_many:
+            tried = min(k + stride, too_many - 1)
+            if (zones := self._zones(tried)).violation:
+                too_many, stride = tried, 1
+            else:
+                best, k, stride = zones, tried, 2 * stride
+        return best
 
     def _first_feasible(self, ks: Sequence[int]) -> Zones:
         """Try the first k, then take ever longer steps, and bisect."""
@@ -233,19 +267,6 @@ class Zoning(KMeans):
         sizes = np.bincount(labels).astype(np.int32)
         history = History(("start",), centroids[None], sizes[None], wcss[None].astype(float))
         return Fit(labels, history, converged=True, warm_started=is_warm)
-
-
-def _border_cost(graph: Graph, areas: Areas) -> float:
-    """For each pair of neighbours that a border parts: location's share of their usual variance.
-
-    Attributes that differ between neighbours make borders ragged, for little gain in the WCSS.
-    """
-    if not (areas.n_features and areas.location_share and len(areas.pairs)):
-        return 0.0
-    a, b = graph.means[:, -areas.n_features :][areas.pairs.T]
-    variances = np.square(a - b).sum(axis=1) / 2
-    typical = np.minimum(variances, np.quantile(variances, 0.99)).mean()
-    return float(areas.location_share * typical * graph.loads[:, MASS].mean())
 
 
 def _trial(job: tuple[Zoning, Callable[[Trial], T]], k: int) -> T | None:

@@ -20,7 +20,7 @@ SHRINK = 3  # From one graph to the next.
 NODES_A_ZONE = 4  # On the smallest graph of a cycle.
 SMALL = 1400  # A large graph is merged to no fewer nodes than this, where cycles are cheap.
 # A search from nothing often meets tight limits on so few nodes, or with so many in a zone.
-TINY, ROOMY = 300, 50
+FEW_NODES, MANY_NODES_A_ZONE = 300, 50
 MOST_CYCLES = 40
 WORK_A_NODE = 200  # In one of several cycles.
 HEAT = 0.45
@@ -69,7 +69,7 @@ class Search:
             zones.loads[short > 0, MASS] *= 1e-3  # So that they are the first to merge.
             k -= min(math.ceil(max(0.7 * short.sum(), np.count_nonzero(short) / 20)), k // 2)
         found = self._improve(labels)
-        is_promising = graph.n < TINY or graph.n >= ROOMY * k
+        is_promising = graph.n < FEW_NODES or graph.n >= MANY_NODES_A_ZONE * k
         return min(found, self.best(k), key=rank) if is_promising else found
 
     def _even(self, labels: Ints) -> Zones:

@@ -154,7 +154,7 @@ SAME_K = Message(
 MOST_ZONES = Message("The most zones found for {limits}: {k:,}.", _EACH_K)
 ISLANDS = Message(
     "Joined {islands} to the nearest neighbour, so a zone may cross a gap: {links}.",
-    "In {groups}, joined islands to their nearest neighbours, so a zone may cross those gaps.",
+    "In {groups}, joined {islands} to the nearest neighbour, so a zone may cross a gap: {links}.",
 )
 _APART = "shapes touch no other, so neighbours come from a triangulation of their centroids."
 SHAPES_APART = Message(f"Most {_APART}", f"In {{groups}}, most {_APART}")

@@ -65,6 +65,11 @@ class Decision(NamedTuple):
     twins: list[str]  # The algorithms that find the same clusters as the best.
     n_outliers: int
 
+    @property
+    def zones(self) -> Standing | None:
+        """The contiguous zones, if they were asked for and divide the map."""
+        return next((o for o in self.standings if o.is_contiguous and o.n_clusters > 1), None)
+
 
 _PURPOSES = {
     Purpose.CHOOSE: "let the data choose {}",
@@ -82,6 +87,7 @@ _PURPOSES = {
 def write(decision: Decision, analysis: str | None) -> str:
     """A few sentences. Without an analysis there is no command, and only options are advised."""
     opening = _of_groups if decision.winners else _of_best if decision.best else _of_none
+    opening = _of_contiguous if decision.zones else opening
     sentences = [*opening(decision), *_of_others(decision), *_of_contiguity(decision)]
     if decision.n_outliers and not decision.is_too_small:
         sentences.append(f"This verdict leaves out {count(decision.n_outliers, 'outlier')}.")
@@ -89,21 +95,48 @@ def write(decision: Decision, analysis: str | None) -> str:
     return " ".join(s if s.startswith("k-") else s[0].upper() + s[1:] for s in sentences)
 
 
-def _of_best(decision: Decision) -> Iterator[str]:
+def _of_contiguous(decision: Decision) -> Iterator[str]:
+    """Zones that were asked for come first. Then comes whether they are natural groups."""
+    zones, best, winners = decision.zones, decision.best, decision.winners
+    assert zones
+    whole = "within the limits and " * zones.has_limits + "in one piece"
+    if zones.n_clusters < zones.figure("n_pieces"):
+        whole += ", but for shapes that were joined across a gap"
+    explained = _percent(zones.figure("explained_variation"))
+    yield f"Use the {zones.n_clusters:,} zones of {zones.title} to divide the map."
+    yield f"Each is {whole}."
+    yield f"They explain {explained} of the variation{' within groups' * bool(winners)}."
+    if decision.is_too_small:
+        yield "There are too few distinct points to tell whether they are natural groups."
+    elif winners and best:
+        yield from _of_groups(decision, "For natural clusters, use")
+    elif winners:
+        yield f"They are not natural clusters: {_too_few_groups(winners)}."
+    else:
+        yield f"They are {'not ' * (not zones.is_real)}natural groups{_beside_chance(zones)}."
+        if best is zones:
+            yield _how_sure(zones)
+        elif best:
+            yield from _of_best(decision, "For natural groups, use")
+        else:
+            yield from _of_failures(decision)
+
+
+def _of_best(decision: Decision, use: str = "Use") -> Iterator[str]:
     best = decision.best
     assert best
     n, rows = best.n_clusters, _all(decision)
     if best.is_column:
-        yield f"Use {best.title}: its {n:,} values mark real clusters in {rows}."
+        yield f"{use} {best.title}: its {n:,} values mark real clusters in {rows}."
     elif best.divides:
         yield (
-            f"Use {best.title}: it finds {n:,} {'natural' if best.is_natural else 'real'} "
+            f"{use} {best.title}: it finds {n:,} {'natural' if best.is_natural else 'real'} "
             f"clusters in {rows}."
         )
     else:
         kind = "clusters in space and time" if best.uses_time else "dense clusters"
         held = _percent(1 - best.figure("noise_share"))
-        yield f"Use {best.title}: it finds {n:,} {kind}, which hold {held} of {rows}."
+        yield f"{use} {best.title}: it finds {n:,} {kind}, which hold {held} of {rows}."
     if best.is_natural and (silhouette := _silhouette(best)):
         yield f"Their {silhouette}."
     if best.figure("distinct_share"):
@@ -127,19 +160,14 @@ def _of_none(decision: Decision) -> Iterator[str]:
     titles = [one.title for one in decision.standings]
     who = f"{titles[0]} finds no" if len(titles) == 1 else f"{_listed(titles)} find no"
     yield f"No result is recommended: {who} clusters beyond chance in {_all(decision)}."
-    for one in decision.standings:
-        if one.n_clusters < 2:
-            yield f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
-        elif not one.divides:
-            yield (
-                f"The gaps between the {one.n_clusters:,} clusters of {one.title} are no emptier "
-                "than gaps between random points."
-            )
+    yield from _of_failures(decision)
     if decision.n_rows < FEW_ROWS:
         yield "With so few rows, only clear clusters would show."
     elif all(one.divides for one in decision.standings):
         if not any(one.is_contiguous for one in decision.standings):
-            yield "Dense places within the zones may still be real."
+            in_pieces = any(one.is_in_pieces for one in decision.standings)
+            parts = "clusters" if in_pieces else "zones"
+            yield f"Dense places within the {parts} may still be real."
     elif decision.next_step.purpose is Purpose.CHOOSE:
         yield f"Another choice of {decision.next_step.subject} may find some."
     elif decision.next_step.purpose is Purpose.FIND_UNEVEN:
@@ -148,21 +176,37 @@ def _of_none(decision: Decision) -> Iterator[str]:
         yield "Clear clusters would show with this many rows, but faint ones may not."
 
 
-def _of_groups(decision: Decision) -> Iterator[str]:
+def _of_failures(decision: Decision) -> Iterator[str]:
+    """What the algorithms found, where none found real clusters."""
+    for one in decision.standings:
+        if one.n_clusters < 2:
+            yield f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
+        elif not one.divides:
+            yield (
+                f"The gaps between the {one.n_clusters:,} clusters of {one.title} are no emptier "
+                "than gaps between random points."
+            )
+
+
+def _too_few_groups(winners: dict[str, str | None]) -> str:
+    found = sum(map(bool, winners.values()))
+    extent = f"only {found:,}" if found else "none"
+    but = ", which is too few to rely on" if found else ""
+    return (
+        f"{extent} of the {count(len(winners), 'group')} "
+        f"{'has' if found < 2 else 'have'} clusters beyond chance{but}"
+    )
+
+
+def _of_groups(decision: Decision, use: str = "Use") -> Iterator[str]:
     best, winners = decision.best, decision.winners
-    groups, found = count(len(winners), "group"), [name for name, one in winners.items() if one]
     if not best:
-        extent = f"only {len(found):,}" if found else "none"
-        but = ", which is too few to rely on" if found else ""
-        yield (
-            f"No result is recommended: {extent} of the {groups} "
-            f"{'has' if len(found) < 2 else 'have'} clusters beyond chance{but}."
-        )
+        yield f"No result is recommended: {_too_few_groups(winners)}."
         return
     won = sum(one == best.name for one in winners.values())
     yield (
-        f"Use {best.title}: it has the best real clusters in {won:,} of "
-        f"the {groups}, each judged by its own rows."
+        f"{use} {best.title}: it has the best real clusters in {won:,} of "
+        f"the {count(len(winners), 'group')}, each judged by its own rows."
     )
     if share := best.figure("distinct_share"):
         yield f"Clusters distinct beyond chance hold {_percent(share)} of {_all(decision)}."
@@ -202,14 +246,18 @@ def _of_others(decision: Decision) -> Iterator[str]:
             continue
         if one.has_limits and limited == 1:
             yield (
-                f"Only {one.title} keeps to the limits, so use its "
-                f"{count(one.n_clusters, 'zone')} where they must hold."
+                f"Only {one.title} keeps to the limits, so use its {_parts(one)} where they must "
+                "hold."
             )
         elif one.divides and not (one.is_real or one.is_column or decision.winners):
             if one.n_clusters > 1:
-                yield _of_zones(one, best)
+                yield _of_zones(one, decision)
         elif decision.winners and one.divides and not (one.is_column or (best and best.divides)):
-            yield f"{one.title} answers another question: use its zones if every row needs one."
+            if not decision.zones:
+                parts = "clusters" if one.is_in_pieces else "zones"
+                yield (
+                    f"{one.title} answers another question: use its {parts} if every row needs one."
+                )
         elif best and not decision.winners and (one.is_real or not one.is_column):
             yield _of_runner_up(one, best, decision)
 
@@ -220,18 +268,7 @@ def _of_contiguity(decision: Decision) -> Iterator[str]:
         if one.is_in_pieces:
             clusters, pieces = count(one.n_clusters, "cluster"), one.figure("n_pieces")
             yield f"On the map, the {clusters} of {one.title} form {pieces:,.0f} pieces."
-    zones = next((one for one in decision.standings if one.is_contiguous), None)
-    if not zones or zones.n_clusters < 2:
-        return
-    whole = "within the limits and " * zones.has_limits + "in one piece"
-    if zones.n_clusters < zones.figure("n_pieces"):
-        whole += ", but for shapes that were joined across a gap"
-    explained = _percent(zones.figure("explained_variation"))
-    yield (
-        f"Each of the {zones.n_clusters:,} zones of {zones.title} is {whole}. They explain "
-        f"{explained} of the variation{': use them to divide the map' * (not decision.best)}."
-    )
-    if "contiguity_cost" not in zones.metrics:
+    if not (zones := decision.zones) or "contiguity_cost" not in zones.metrics:
         return
     if (cost := zones.metrics["contiguity_cost"]) is None:
         yield "To see what contiguity costs, give a -k that suits k-means too."
@@ -241,18 +278,28 @@ def _of_contiguity(decision: Decision) -> Iterator[str]:
         yield f"Contiguity makes the WCSS {cost:.{int(cost < 0.1)}%} higher than that of k-means."
 
 
-def _of_zones(one: Standing, best: Standing | None) -> str:
-    figures = f" ({silhouette})" if (silhouette := _silhouette(one, " against")) else ""
-    zones = f"{one.n_clusters:,} zones"
+def _of_zones(one: Standing, decision: Decision) -> str:
+    best, figures, parts = decision.best, _beside_chance(one), _parts(one)
+    if decision.zones:
+        return f"The {count(one.n_clusters, 'cluster')} of {one.title} are not natural groups."
     if best and not best.divides:
         return (
-            f"{one.title} answers another question: use its {zones} if every row needs one, "
+            f"{one.title} answers another question: use its {parts} if every row needs one, "
             f"but they are not natural groups{figures}."
         )
     return (
-        f"The {zones} of {one.title} can serve to divide the rows, "
+        f"The {parts} of {one.title} can serve to divide the rows, "
         f"but are not natural groups{figures}."
     )
+
+
+def _parts(one: Standing) -> str:
+    """Clusters that are in pieces on the map are not called zones."""
+    return count(one.n_clusters, "cluster" if one.is_in_pieces else "zone")
+
+
+def _beside_chance(one: Standing) -> str:
+    return f" ({silhouette})" if (silhouette := _silhouette(one, " against")) else ""
 
 
 def _of_runner_up(one: Standing, best: Standing, decision: Decision) -> str:

@@ -4,13 +4,16 @@
 CALL kmeans_store.limit_statistics('kmeans_store.names', 'analysis', 'algorithm', 'cluster_id');
 
 CREATE OR REPLACE FUNCTION kmeans.name(
-    analysis text, cluster_id integer, name text, algorithm text DEFAULT 'kmeans'
+    analysis text, cluster_id integer, name text, algorithm text DEFAULT NULL
 ) RETURNS text LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_variable
 DECLARE
     trimmed CONSTANT text := nullif(btrim(name, E' \t\r\n'), '');
 BEGIN
     PERFORM kmeans_store.check_owner(analysis, 'name the clusters of');
+    IF algorithm IS NULL THEN
+        algorithm := (kmeans_store.find_run(analysis, NULL, NULL)).algorithm;
+    END IF;
     IF length(trimmed) > 100 OR trimmed ~ '[\x01-\x1f\x7f]' THEN
         RAISE invalid_parameter_value USING
             MESSAGE = 'A name is one line of at most 100 characters, with no control character';

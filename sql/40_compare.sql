@@ -2,6 +2,7 @@
 -- unless `to_analysis` or `to_algorithm` says otherwise. A NULL version is the current one.
 
 -- The result that the arguments name, or an error that says what is missing.
+-- A NULL algorithm is contiguous if the version has it, or else kmeans.
 CREATE OR REPLACE FUNCTION kmeans_store.find_run(analysis text, version integer, algorithm text)
 RETURNS kmeans_store.runs
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -17,10 +18,12 @@ BEGIN
             MESSAGE = format('There is no analysis "%s", or it is not shared with you', analysis);
     END IF;
     SELECT * INTO run FROM kmeans_store.runs AS r
-    WHERE r.analysis = analysis AND r.version = wanted AND r.algorithm = algorithm;
+    WHERE r.analysis = analysis AND r.version = wanted
+      AND r.algorithm IN (coalesce(algorithm, 'contiguous'), coalesce(algorithm, 'kmeans'))
+    ORDER BY r.algorithm = 'kmeans';
     IF NOT FOUND THEN
         RAISE no_data_found USING HINT = 'kmeans.versions lists the versions and their algorithms.',
-            MESSAGE = format('There is no result %s@%s:%s', analysis, wanted, algorithm);
+            MESSAGE = format('There is no result %s@%s:%s', analysis, wanted, coalesce(algorithm, 'kmeans'));
     END IF;
     RETURN run;
 END $$;
@@ -73,7 +76,7 @@ LANGUAGE sql STABLE BEGIN ATOMIC
 END;
 
 CREATE OR REPLACE FUNCTION kmeans.cross_table(
-    analysis text, from_version integer, to_version integer, algorithm text DEFAULT 'kmeans',
+    analysis text, from_version integer, to_version integer, algorithm text DEFAULT NULL,
     to_analysis text DEFAULT NULL, to_algorithm text DEFAULT NULL
 ) RETURNS TABLE (from_cluster integer, to_cluster integer, n_points bigint)
 LANGUAGE sql STABLE BEGIN ATOMIC
@@ -90,7 +93,7 @@ COMMENT ON FUNCTION kmeans.cross_table IS
     'How many points each pair of clusters of two results shares. NULL is noise.';
 
 CREATE OR REPLACE FUNCTION kmeans.compare(
-    analysis text, from_version integer, to_version integer, algorithm text DEFAULT 'kmeans',
+    analysis text, from_version integer, to_version integer, algorithm text DEFAULT NULL,
     to_analysis text DEFAULT NULL, to_algorithm text DEFAULT NULL
 ) RETURNS TABLE (n_points bigint, adjusted_rand float8, mutual_information float8, cross_table jsonb)
 LANGUAGE sql STABLE BEGIN ATOMIC
@@ -125,7 +128,7 @@ COMMENT ON FUNCTION kmeans.compare IS
     'How far two results agree on the points that both have. Noise counts as one label.';
 
 CREATE OR REPLACE FUNCTION kmeans.diff(
-    analysis text, from_version integer, to_version integer, algorithm text DEFAULT 'kmeans',
+    analysis text, from_version integer, to_version integer, algorithm text DEFAULT NULL,
     to_analysis text DEFAULT NULL, to_algorithm text DEFAULT NULL
 ) RETURNS TABLE (source_id text, change text, from_cluster integer, to_cluster integer,
                  geom @postgis@.geometry)
@@ -154,7 +157,7 @@ COMMENT ON FUNCTION kmeans.diff IS
     'The points that were added, were removed or changed cluster between two results.';
 
 CREATE OR REPLACE FUNCTION kmeans.centroid_shifts(
-    analysis text, from_version integer, to_version integer, algorithm text DEFAULT 'kmeans',
+    analysis text, from_version integer, to_version integer, algorithm text DEFAULT NULL,
     to_analysis text DEFAULT NULL, to_algorithm text DEFAULT NULL
 ) RETURNS TABLE (from_cluster integer, to_cluster integer, from_size integer, to_size integer,
                  shift float8)

@@ -220,7 +220,7 @@ END $$;
 
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom @postgis@.geometry, version integer DEFAULT NULL,
-    algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
+    algorithm text DEFAULT NULL, features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, @postgis@, pg_temp AS $$
 DECLARE
@@ -235,7 +235,7 @@ DECLARE
 BEGIN
     IF NOT run.capabilities && ARRAY['centroids', 'core_points', 'hierarchy', 'contiguous'] THEN
         RAISE feature_not_supported USING HINT = 'Use one that is fitted, such as kmeans.',
-            MESSAGE = format('%s cannot label new points', algorithm);
+            MESSAGE = format('%s cannot label new points', run.algorithm);
     END IF;
     FOR i IN 0..jsonb_array_length(run.spec -> 'features') - 1 LOOP
         EXIT WHEN is_by_place;
@@ -303,7 +303,7 @@ COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geometry, integer, text, json
 
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom @postgis@.geography, version integer DEFAULT NULL,
-    algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
+    algorithm text DEFAULT NULL, features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE sql STABLE RETURN kmeans.predict(
     analysis, CASE WHEN @postgis@.GeometryType(geom) <> 'POINT'
                     AND (SELECT kmeans_store.measures_gaps(run) OR run.capabilities @> '{contiguous,shapes}'
@@ -318,7 +318,7 @@ COMMENT ON FUNCTION kmeans.predict(text, @postgis@.geography, integer, text, jso
 -- Without these two, a literal, NULL or bytes would suit both of the others.
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom text, version integer DEFAULT NULL,
-    algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
+    algorithm text DEFAULT NULL, features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE sql STABLE
 RETURN kmeans.predict(analysis, geom::@postgis@.geometry, version, algorithm, features);
 
@@ -327,7 +327,7 @@ COMMENT ON FUNCTION kmeans.predict(text, text, integer, text, jsonb) IS
 
 CREATE OR REPLACE FUNCTION kmeans.predict(
     analysis text, geom bytea, version integer DEFAULT NULL,
-    algorithm text DEFAULT 'kmeans', features jsonb DEFAULT NULL
+    algorithm text DEFAULT NULL, features jsonb DEFAULT NULL
 ) RETURNS integer LANGUAGE sql STABLE
 RETURN kmeans.predict(analysis, geom::@postgis@.geometry, version, algorithm, features);
 

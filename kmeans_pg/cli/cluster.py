@@ -116,7 +116,8 @@ def compare(db: Database, first: str, second: str, limit: int | None) -> None:
     from kmeans_pg.outputs import text
 
     found = db.compare(first, second, limit if wants_json() else None)
-    emit(found, text.comparison(found, _names(db, found), 20 if limit is None else limit))
+    most = 20 if limit is None else limit
+    emit(found, text.comparison(db.show(found["to"]), found, _names(db, found), most))
 
 
 @click.command()

@@ -33,7 +33,7 @@ def score(value: float | None, _: Header | None = None) -> str:
 
 
 def share(value: float, _: Header | None = None) -> str:
-    return f"{value:.2%}" if 0.995 < value < 1 else f"{value:.1%}"
+    return f"{value:.2%}" if 0.995 < value < 1 else f"{value:z.1%}"
 
 
 def length(value: float, version: Header) -> str:
@@ -69,9 +69,19 @@ def period(seconds: float, _: Header | None = None) -> str:
     return f"{number(seconds / SECONDS[unit])} {unit}"
 
 
+def noun(version: Header) -> str:
+    """What a version's rows are called."""
+    return "shape" if version.has_shapes else "point"
+
+
+def worded(text: str, version: Header) -> str:
+    """Text with the version's noun for each {point} and {Point}."""
+    return text.format(point=noun(version), Point=noun(version).capitalize())
+
+
 def rows(version: Header) -> str:
     """How many points or shapes a version has."""
-    return count(version.n_points, "shape" if version.has_shapes else "point")
+    return count(version.n_points, noun(version))
 
 
 def each_has(version: Header, algorithm: str, metrics: dict[str, float | None]) -> str:
@@ -84,7 +94,7 @@ def each_has(version: Header, algorithm: str, metrics: dict[str, float | None]) 
 def limits(version: Header, metrics: dict[str, float | None]) -> str:
     """The limits that a result kept to, in words that follow "has". Empty if there are none."""
     words = []
-    for name, phrase in (("size", "{} points"), ("weight", "a weight of {}")):
+    for name, phrase in (("size", f"{{}} {noun(version)}s"), ("weight", "a weight of {}")):
         ends = ("least", metrics.get(f"min_{name}")), ("most", metrics.get(f"max_{name}"))
         if given := [f"at {side} {limit:,.10g}" for side, limit in ends if limit]:
             words.append(phrase.format(" and ".join(given)))
@@ -115,16 +125,16 @@ TERMS = {
     "n_pieces": Term(
         "Pieces", number, "The sets of touching polygons that the clusters form on the map."
     ),
-    "noise_share": Term("Noise", share, "The points in no cluster. The scores leave them out."),
+    "noise_share": Term("Noise", share, "The {point}s in no cluster. The scores leave them out."),
     "silhouette_in_groups": Term(
         "Silhouette within groups",
         score,
-        "From -1 to 1: the groups' own scores, averaged by their points. Judge by this one.",
+        "From -1 to 1: the groups' own scores, averaged by their {point}s. Judge by this one.",
     ),
     "silhouette": Term(
         "Silhouette",
         score,
-        "From -1 to 1. Higher means points lie nearer their own cluster than the next.",
+        "From -1 to 1. Higher means {point}s lie nearer their own cluster than the next.",
     ),
     "silhouette_error": Term(
         "  sampling error",
@@ -148,7 +158,7 @@ TERMS = {
     "distinct_share": Term(
         "In distinct clusters",
         share,
-        "The points in clusters at whose border density falls by more than it does by chance.",
+        "The {point}s in clusters at whose border density falls by more than it does by chance.",
     ),
     "explained_variation": Term(
         "Explained variation",
@@ -176,18 +186,18 @@ TERMS = {
         score,
         "Agreement with refits on resamples: 1 if they all find the same clusters.",
     ),
-    "smallest_size": Term("Smallest cluster", number, "In points."),
-    "largest_size": Term("Largest cluster", number, "In points."),
+    "smallest_size": Term("Smallest cluster", number, "In {point}s."),
+    "largest_size": Term("Largest cluster", number, "In {point}s."),
     "mean_radius": Term(
         "Mean radius", length, "A radius runs from a centroid to its farthest point."
     ),
     "largest_radius": Term("Largest radius", length, "No point is farther from its centroid."),
-    "eps": Term("eps", radius, "The radius in which a point counts its neighbours."),
+    "eps": Term("eps", radius, "The radius in which a {point} counts its neighbours."),
     "min_points": Term(
         "Min points", number, "How many within eps make a core point, itself included."
     ),
     "within": Term("Within", period, "The most by which two neighbours differ in time."),
-    "min_cluster_size": Term("Min cluster size", number, "Smaller groups of points are noise."),
+    "min_cluster_size": Term("Min cluster size", number, "Smaller groups of {point}s are noise."),
     "iterations": Term("Iterations", number, "The steps from the start to the result."),
     "converged": Term(
         "Converged",
@@ -217,10 +227,12 @@ _TERMS_WITH = {
     },
 }
 DRIFT_TERMS = {
-    "points_added": Term("Points added", number, "Ids that are new."),
-    "points_removed": Term("Points removed", number, "Ids that are gone."),
-    "points_moved": Term("Points moved", number, "Ids whose place has changed."),
-    "points_changed": Term("Changed cluster", number, "Among the points that both versions have."),
+    "points_added": Term("{Point}s added", number, "Ids that are new."),
+    "points_removed": Term("{Point}s removed", number, "Ids that are gone."),
+    "points_moved": Term("{Point}s moved", number, "Ids whose place has changed."),
+    "points_changed": Term(
+        "Changed cluster", number, "Among the {point}s that both versions have."
+    ),
     "previous_adjusted_rand": Term(
         "Agreement", score, "The adjusted Rand index: 1 if nothing changed."
     ),
@@ -238,7 +250,9 @@ def terms_of(version: Header) -> dict[str, Term]:
         for other in version.having(Capability.CORE_POINTS) * (name == "silhouette_error"):
             title = title_of(other)
             reading = f"The same without {title}'s noise: the fair match for its score."
-            terms[f"silhouette_on_{other}_points"] = Term(f"  on {title}'s points", score, reading)
+            terms[f"silhouette_on_{other}_points"] = Term(
+                f"  on {title}'s {noun(version)}s", score, reading
+            )
     for option, reworded in _TERMS_WITH.items():
         if version.spec[option]:
             terms |= reworded
@@ -269,7 +283,10 @@ def side_by_side(
         return terms[name].write(value, version) if value is not None else "-" * (name in values)
 
     return [
-        (term, [cell(values, name) for values in metrics.values()])
-        for name, term in terms.items()
+        (
+            Term(worded(title, version), write, worded(reading, version)),
+            [cell(values, name) for values in metrics.values()],
+        )
+        for name, (title, write, reading) in terms.items()
         if any(name in values for values in metrics.values())
     ]

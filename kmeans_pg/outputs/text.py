@@ -134,7 +134,7 @@ def cluster_table(
         x, y = cluster["x"], cluster["y"]
         cells = [("Cluster", str(cluster["cluster_id"]))]
         cells += [("Name", printable(cluster["name"] or "", 40))] * has_names
-        cells.append(("Shapes" if header.has_shapes else "Points", f"{cluster['size']:,}"))
+        cells.append((glossary.worded("{Point}s", header), f"{cluster['size']:,}"))
         if spec["weight"]:
             cells.append(("Weight", glossary.number(cluster["weight"])))
         if (mean := metrics.get("balance_mean")) and not spec["by"]:
@@ -164,7 +164,7 @@ def group_table(header: Header, groups: Groups, most: int) -> tuple[list[str], l
     """The head and the rows of a table of the largest groups."""
     main = header.main_algorithm
     names = sorted(groups, key=lambda name: -(groups[name][main]["n_points"] or 0))[:most]
-    columns = [(main, "n_points", "Points")] + [
+    columns = [(main, "n_points", glossary.worded("{Point}s", header))] + [
         (algorithm, metric, title.format(algorithm))
         for algorithm in header.algorithms
         for metric, title in (
@@ -200,10 +200,11 @@ def versions(headers: Sequence[Header]) -> str:
         )
         for h in headers
     ]
-    return table(["Version", "", "Made", "Points", "k", "eps", "Rows"], rows, "<<<>>><")
+    size = "Shapes" if headers and all(h.has_shapes for h in headers) else "Points"
+    return table(["Version", "", "Made", size, "k", "eps", "Rows"], rows, "<<<>>><")
 
 
-def comparison(found: dict[str, Any], names: Names, most: int) -> str:
+def comparison(header: Header, found: dict[str, Any], names: Names, most: int) -> str:
     first, second = found["from"], found["to"]
     if not found["n_points"]:
         return f"{first} and {second} have no source id in common."
@@ -211,10 +212,12 @@ def comparison(found: dict[str, Any], names: Names, most: int) -> str:
     rows = [
         (*(_id(cell, side, names) for side in names), cell["n_points"]) for cell in cells[:most]
     ]
+    shared = count(found["n_points"], glossary.noun(header))
+    head = [first, second, glossary.worded("{Point}s", header)]
     return "\n\n".join(
         [
-            f"{first} and {second} share {count(found['n_points'], 'point')}: {_agreement(found)}",
-            table([first, second, "Points"], rows) + _more(len(cells), most),
+            f"{first} and {second} share {shared}: {_agreement(found)}",
+            table(head, rows) + _more(len(cells), most),
         ]
     )
 
@@ -238,7 +241,8 @@ def difference(second: Header, found: dict[str, Any], names: Names, most: int) -
             for p in points
         ]
         total = found["added"] + found["removed"] + found["changed"]
-        parts.append(table(["Point", "Change", "From", "To"], rows, "<<") + _more(total, most))
+        head = [glossary.worded("{Point}", second), "Change", "From", "To"]
+        parts.append(table(head, rows, "<<") + _more(total, most))
     if shifts := sorted(found["centroids"], key=lambda c: -(c["shift"] or 0)):
         moves = [
             (

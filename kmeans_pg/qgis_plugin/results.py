@@ -16,7 +16,8 @@ _VERSION = """
     SELECT analysis, version AS number, n_points, srid, notes, recommended, verdict,
            ARRAY(SELECT algorithm FROM kmeans_store.results AS r
                  WHERE (r.analysis, r.version) = (v.analysis, v.version)
-                 ORDER BY 'centroids' <> ALL (capabilities), array_position(
+                 ORDER BY 'contiguous' <> ALL (capabilities),
+                          'centroids' <> ALL (capabilities), array_position(
                      ARRAY(SELECT jsonb_array_elements_text(spec -> 'algorithms')), algorithm)
            ) AS algorithms
     FROM kmeans.versions AS v WHERE analysis = {} AND coalesce(version = {}, is_current)"""
@@ -54,10 +55,11 @@ class Version:
         return QgsCoordinateReferenceSystem(self.database.value(_CRS, self.srid) or "")
 
     def picked(self, algorithm: Optional[str]) -> list[str]:
-        """The named algorithm, or else all, with the recommended one first."""
+        """The named algorithm, or else all, with contiguous or the recommended one first."""
         if algorithm:
             return [algorithm]
-        return sorted(self.algorithms, key=lambda name: name != self.recommended)
+        first = "contiguous" if "contiguous" in self.algorithms else self.recommended
+        return sorted(self.algorithms, key=lambda name: name != first)
 
     def sizes(self) -> Iterator[str]:
         rows = self.database.rows(_SIZES, self.analysis, self.number)

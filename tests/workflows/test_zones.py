@@ -7,6 +7,7 @@ import shapely
 
 import kmeans_pg
 from kmeans_pg.errors import DataError, OptionError
+from kmeans_pg.outputs import glossary
 from tests.test_docs import ROOT, follow
 
 # What each cluster reaches from its first row, by PostGIS's own predicates.
@@ -81,6 +82,60 @@ def test_clusters_in_pieces_lead_to_zones_with_the_same_k(db, sql, cells):
     assert first.verdict.endswith("--algorithms kmeans,contiguous`")
     both = db.run("a", algorithms="kmeans,contiguous").metrics
     assert both["contiguous"]["n_clusters"] == first.metrics["kmeans"]["n_clusters"]
+
+
+@pytest.mark.parametrize("algorithms", ["kmeans,contiguous", "contiguous"])
+def test_the_zones_are_the_default_everywhere(db, sql, cells, algorithms):
+    run(db, algorithms=algorithms, features="income", location_share=0.1, k=5)
+    assert list(db.predict("a", "cells").values()) == list(
+        db.predict("a:contiguous", "cells").values()
+    )
+    assert sql.column("SELECT kmeans.predict('a', geom) FROM cells ORDER BY id") == labels(sql)
+    sql("SELECT kmeans.name('a', 1, 'One')")
+    assert db.name("a", 2, "Two").names["contiguous"] == {1: "One", 2: "Two"}
+    assert db.compare("a", "a:contiguous")["adjusted_rand"] == 1
+    query = "SELECT count(*) FROM kmeans.diff('a', 1, 1, to_algorithm => 'contiguous')"
+    assert sql.value(query) == 0
+
+
+def test_the_verdict_and_the_report_lead_with_the_zones(db, cli, cells):
+    version = run(db, algorithms="kmeans,contiguous", features="income", location_share=0.1)
+    k = version.metrics["contiguous"]["n_clusters"]
+    assert version.verdict.startswith(f"Use the {k:.0f} zones of contiguous clustering to divide")
+    assert "natural groups" in version.verdict
+    assert "No result" not in version.verdict and "zones of k-means" not in version.verdict
+    assert f"{k:.0f} contiguous zones" in version.report().html
+    assert "share 100 shapes" in cli("compare", "a", "a:kmeans").stdout
+
+
+def test_a_run_by_groups_labels_its_figures_and_names_its_islands(db, sql, cli, cells):
+    sql("INSERT INTO cells VALUES (100, ST_MakeEnvelope(21, 50, 22, 51, 4326), 1, 1, 'south')")
+    version = run(db, by="side", k=2, min_size=5)
+    assert "of the variation within groups." in version.verdict
+    assert any("south" in note and "row 100 (to 9" in note for note in version.notes)
+    shown = cli("show", "a").stdout
+    assert "at least 5 shapes" in shown and "Points" not in shown
+
+
+def test_a_cost_that_rounds_to_zero_has_no_sign():
+    assert glossary.share(-1e-9) == "0.0%"
+
+
+def test_a_shapefile_keeps_a_large_wcss_as_a_number(db, sql, cells, tmp_path):
+    sql("UPDATE cells SET people = people * 1e6")
+    wcss = run(db, k=2, weight="people").metrics["contiguous"]["wcss"]
+    db.export("a", tmp_path / "a.shp", layer="centroids")
+    found = geopandas.read_file(tmp_path / "a.shp")["wcss"]
+    assert found.min() > 1e17 and found.sum() == pytest.approx(wcss)
+
+
+@pytest.mark.parametrize(("state", "k"), [("Virginia", 10), ("Tennessee", 9)])
+def test_max_p_finds_as_many_zones_as_a_given_k(data, state, k):
+    where = f"STATE_NAME = '{state}'"
+    frame = geopandas.read_file(data / "areas/us-counties.zip", where=where)
+    found = kmeans_pg.cluster(frame, algorithms="contiguous", weight="PO90", min_weight=5e5)
+    totals = frame["PO90"].groupby(found.labels["contiguous"]).sum()
+    assert len(totals) >= k and totals.min() >= 5e5
 
 
 def test_each_arm_of_a_u_is_a_zone(db, sql):

@@ -18,7 +18,8 @@ from kmeans_pg.words import printable
 SIDECARS = ".shx", ".dbf", ".prj", ".cpg", ".qix", ".sbn", ".sbx", ".qpj"
 
 _NAME_BYTES, _TEXT_BYTES, _MOST_COLUMNS = 10, 254, 255
-_LARGEST = 1e17  # A number has 18 characters, with its sign.
+# With its sign, an integer has 18 characters and a float has 24.
+_LARGEST_INTEGER, _LARGEST_FLOAT = 1e17, 1e23
 
 
 def write(path: Path, layer: Layer, frame: pd.DataFrame) -> None:
@@ -27,7 +28,8 @@ def write(path: Path, layer: Layer, frame: pd.DataFrame) -> None:
     if layer.geometry_type == "Geometry":
         _check_one_kind(geometry)
     for name, cells in frame.items():
-        if exceeds(cells, _LARGEST) or (cells.dtype.kind == "M" and cells.dtype != arrow.DATE):
+        largest = _LARGEST_FLOAT if cells.dtype.kind == "f" else _LARGEST_INTEGER
+        if exceeds(cells, largest) or (cells.dtype.kind == "M" and cells.dtype != arrow.DATE):
             frame[name] = as_text(cells)
         elif cells.dtype == "string":
             longest = max((len(text.encode()) for text in cells.dropna().tolist()), default=0)

@@ -32,8 +32,9 @@ Box = tuple[float, float, float, float]  # Left, top, width and height.
 
 
 def layout(version: Header, groups: list[Group], base_maps: list[str], view: View) -> Element:
-    """The recommended algorithm has the first page. `base_maps` are the ids of layers."""
-    groups = sorted(groups, key=lambda group: group.algorithm != version.recommended)
+    """Contiguous zones or the recommended result come first. `base_maps` are the ids of layers."""
+    first = next(iter(version.having("contiguous")), version.recommended)
+    groups = sorted(groups, key=lambda group: group.algorithm != first)
     pages = tag("PageCollection", symbols.area(1).draw("", PAPER))
     root = tag("Layout", pages, name=version.analysis, units="mm", printResolution=300)
     for number, group in enumerate(groups):

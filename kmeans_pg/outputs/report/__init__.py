@@ -90,9 +90,14 @@ class Report:
             page = self._render()
         return page
 
+    def _headline(self) -> str:
+        zones, best = self._data.having("contiguous"), self._data.version.recommended
+        if zones and len(zones.clusters) > 1:
+            return f"{len(zones.clusters):,} contiguous zones"
+        return f"Recommended: {title_of(best)}" if best else "No clusters beyond chance"
+
     def _render(self) -> str:
         version = self._data.version
-        best = version.recommended
         loader = FunctionLoader(lambda name: files(__name__).joinpath(name).read_text("utf-8"))
         environment = Environment(
             loader=loader,
@@ -105,7 +110,7 @@ class Report:
         environment.tests["narrow"] = lambda chart: chart.size[0] == NARROW
         return environment.get_template("report.html").render(
             version=version,
-            headline=f"Recommended: {title_of(best)}" if best else "No clusters beyond chance",
+            headline=self._headline(),
             # The reader has followed the advice to open this page.
             verdict=re.sub(r" Next, [^`]*`kmeans-pg report [^`]*`$", "", version.verdict or ""),
             points=glossary.rows(version),

@@ -107,8 +107,8 @@ def _gains(found: ReportData, ks: Floats, wcss: Floats) -> Floats:
 
 def _metrics(found: ReportData) -> dict[str, float | None]:
     """Those of the result, or of the group, whose candidates are shown."""
-    main = found.main
-    return found.groups[found.largest_group][main.algorithm] if found.groups else main.metrics
+    metrics = found.groups[found.largest_group] if found.groups else found.metrics
+    return metrics[found.candidates[0]["algorithm"]]
 
 
 def _criterion(found: ReportData, name: str, pick: int | None, axes: Axes) -> None:

@@ -99,6 +99,7 @@ def _sentence(version: Header, result: ResultData) -> str:
         sentence += f", fitted without {count(int(outliers), 'outlier')}"
     elif len(sizes) > 1 and (explained := result.metrics["explained_variation"]):
         sentence += f", which explain {glossary.share(explained)} of the variation"
+        sentence += " across all groups" * bool(version.spec["by"])
     if len(sizes) > 1 and (largest := sizes[0] / version.n_points) > 0.5:
         sentence += f". The largest holds {glossary.share(largest)} of all points"
     return sentence + "."

@@ -246,19 +246,14 @@ class Header:
     @property
     def main_algorithm(self) -> str:
         """The one that a reference means if it names none."""
-        return (self.having("centroids") or self.algorithms)[0]
+        return (self.having("contiguous") or self.having("centroids") or self.algorithms)[0]
 
     @property
     def featured(self) -> str:
-        """The algorithm whose clusters are listed. Under limits on totals, it keeps to them."""
-        if self.limits_totals and self.recommended != self.main_algorithm:
-            return self._shown_first
-        return self.recommended or self._shown_first
-
-    @property
-    def _shown_first(self) -> str:
-        """Beside contiguous zones, k-means only shows what contiguity costs."""
-        return next(iter(self.having("contiguous")), self.main_algorithm)
+        """The algorithm whose clusters are listed. Zones or totals that were asked for lead."""
+        if self.limits_totals or self.having("contiguous"):
+            return self.main_algorithm
+        return self.recommended or self.main_algorithm
 
     @property
     def limits_totals(self) -> bool:
@@ -276,7 +271,7 @@ class Header:
 
     def picked(self, algorithm: str | None) -> list[str]:
         """The algorithm that a reference names, or else all, in the order to show them."""
-        every = dict.fromkeys([self._shown_first, *self.algorithms])
+        every = dict.fromkeys([self.main_algorithm, *self.algorithms])
         return [algorithm] if algorithm else list(every)
 
 

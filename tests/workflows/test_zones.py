@@ -80,6 +80,7 @@ def test_zones_are_in_one_piece_and_the_verdict_gives_the_cost(db, sql, cells, a
 def test_clusters_in_pieces_lead_to_zones_with_the_same_k(db, sql, cells):
     first = run(db, algorithms="kmeans", features="income", location_share=0.1)
     assert first.verdict.endswith("--algorithms kmeans,contiguous`")
+    assert "zones of k-means" not in first.verdict
     both = db.run("a", algorithms="kmeans,contiguous").metrics
     assert both["contiguous"]["n_clusters"] == first.metrics["kmeans"]["n_clusters"]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kmeans_pg.words import count, group_list
+from kmeans_pg.words import and_list, count, group_list
 
 FEW_ROWS = 200
 
@@ -158,7 +158,7 @@ def _of_none(decision: Decision) -> Iterator[str]:
         )
         return
     titles = [one.title for one in decision.standings]
-    who = f"{titles[0]} finds no" if len(titles) == 1 else f"{_listed(titles)} find no"
+    who = f"{titles[0]} finds no" if len(titles) == 1 else f"{and_list(titles)} find no"
     yield f"No result is recommended: {who} clusters beyond chance in {_all(decision)}."
     yield from _of_failures(decision)
     if decision.n_rows < FEW_ROWS:
@@ -377,7 +377,3 @@ def _all(decision: Decision) -> str:
 
 def _percent(share: float) -> str:
     return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
-
-
-def _listed(titles: list[str]) -> str:
-    return f"{', '.join(titles[:-1])} and {titles[-1]}"

@@ -25,6 +25,11 @@ def digits(value: float) -> str:
     return f"{value:.4g}"
 
 
+def and_list(items: list[str]) -> str:
+    """Such as "a" and "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def group_title(name: str | None) -> str:
     """What to call a group of --by. The rows with NULL or empty text are one group."""
     return name or "(none)"

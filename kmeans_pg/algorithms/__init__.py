@@ -12,6 +12,7 @@ from kmeans_pg.algorithms.hdbscan import HDBSCAN
 from kmeans_pg.algorithms.interface import Algorithm, Capability, Clustering
 from kmeans_pg.algorithms.kmeans import KMeans
 from kmeans_pg.options import names, options_of
+from kmeans_pg.words import and_list
 
 __all__ = [
     "HDBSCAN",
@@ -54,8 +55,7 @@ def users_of(option: str) -> list[str]:
 
 
 def usage() -> str:
-    *others, last = (name + ":NAME" * kind.takes_column for name, kind in REGISTERED.items())
-    return f"{', '.join(others)} and {last}"
+    return and_list([name + ":NAME" * kind.takes_column for name, kind in REGISTERED.items()])
 
 
 def read_names(value: object) -> tuple[str, ...]:

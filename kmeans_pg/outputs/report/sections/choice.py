@@ -9,6 +9,7 @@ from kmeans_pg.outputs.report.data import ReportData
 from kmeans_pg.outputs.report.parts import NARROW, Chart, Section
 from kmeans_pg.outputs.report.style import ACCENT, ALERT, DASHES, MUTED, name_axes, wcss_scale
 from kmeans_pg.records import Floats
+from kmeans_pg.words import and_list
 
 # By criterion: the column that it reads, and its chart's title and caption.
 _CRITERIA = {
@@ -89,7 +90,7 @@ def _automatic_verdict(found: ReportData, picks: dict[str, int]) -> str:
     if _metrics(found).get("natural_k"):
         sentence = f"{k} is a natural number of clusters, and they are separated."
     others = [f"the {name} picks {pick}" for name, pick in picks.items() if pick != k]
-    return sentence + f" Among the k that are shown, {' and '.join(others)}." * bool(others)
+    return sentence + f" Among the k that are shown, {and_list(others)}." * bool(others)
 
 
 def _gains(found: ReportData, ks: Floats, wcss: Floats) -> Floats:

@@ -59,7 +59,7 @@ BEGIN
         ('centroids', 'geom', 'Point', 'true', 'Each cluster''s centroid.'),
         ('outlines', 'outline', 'MultiPolygon', 'true', 'A shape round each cluster''s points.'),
         ('territories', 'territory', 'MultiPolygon', '''territories'' = ANY (run.capabilities)',
-         'The part of the data''s surroundings that is nearest to each centroid, counting any price.'),
+         'The part of the data''s surroundings that is nearest to each centroid.'),
         ('paths', 'path', 'MultiLineString', '''history'' = ANY (run.capabilities)',
          'The way that each centroid took.')
     ) AS shapes(kind, stored_as, geometry_type, condition, summary) LOOP

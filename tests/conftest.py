@@ -14,9 +14,23 @@ gc.set_threshold(200_000, 20, 20)  # Or a fifth of the time to compile would go 
 
 MARKS = {"server": "database", "data": "real_data"}
 
+# These files need the same kernels. In one process, they compile them only once.
+TOGETHER = {
+    "kmeans": "balance choose kmeans kmeans_lloyd kmeans_search limits natural_k zones",
+    "density": "dbscan density maps neighbours scores shapes spacetime stability validity",
+}
+GROUPS = {
+    Path(__file__).parent / "compute" / f"test_{name}.py": group
+    for group, names in TOGETHER.items()
+    for name in names.split()
+}
 
+
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):
     for item in items:
+        file = f"{item.path.parent.name}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path, file)))
         for fixture, mark in MARKS.items():
             if fixture in item.fixturenames:
                 item.add_marker(mark)

@@ -63,7 +63,14 @@ def qgis(db: Database, ref: str, output: str | None, overwrite: bool, store_styl
 
 
 @click.command("qgis-plugin")
-@click.option("-o", "--output", metavar="FILE", default="kmeans_pg.zip", show_default=True)
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default="kmeans_pg.zip",
+    show_default=True,
+    help="The zip to write.",
+)
 @overwrite_option
 @click.option("--no-connection", is_flag=True, help="Leave the database's address out of it.")
 @uses_database

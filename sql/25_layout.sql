@@ -13,8 +13,8 @@ RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT cor
 -- rows of kmeans_store.runs. With an `analysis` it reads that one's parts, free of row security.
 --
 -- Where the results are not known before the query starts, a plain join would read the labels of
--- every version. For current results it is told their numbers. For others, WITH keeps it a lookup
--- by index, which the server reuses within a block, but does not share among parallel workers.
+-- every version. For current results it is told their numbers and pools. For others, WITH keeps it a
+-- lookup by index, which the server reuses within a block, but does not share among parallel workers.
 -- ON lets the planner leave out the other analyses' parts, unlocked. The join is LEFT and its filter
 -- is not strict, so that the planner never expects fewer rows than there are points.
 CREATE OR REPLACE FUNCTION kmeans_store.assigned(runs text, analysis text DEFAULT NULL) RETURNS text
@@ -31,7 +31,7 @@ LANGUAGE sql STABLE RETURN format($sql$
                AND l.previous_cluster_id[slot] NOT IN (l.cluster_id[slot], -2) AS has_changed,
            p.shape, l.stands_alone[slot] AS stands_alone
     FROM %s AS r
-    JOIN %s AS p ON (p.analysis, p.pool) = (r.analysis, r.pool)
+    JOIN %s AS p ON (p.analysis, p.pool) = (r.analysis, r.pool) %s
     LEFT JOIN LATERAL (
         %s SELECT * FROM %s
         WHERE (analysis, version, algorithm, block) = (r.analysis, r.version, r.algorithm, p.block) %s
@@ -39,6 +39,8 @@ LANGUAGE sql STABLE RETURN format($sql$
     WHERE coalesce(l.cluster_id[slot], -2) <> -2
 $sql$, runs,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.points' ELSE kmeans_store.part(analysis, 'points') END,
+    CASE runs WHEN '(SELECT * FROM kmeans_store.runs WHERE is_current)'
+              THEN 'AND p.pool = ANY ((SELECT kmeans_store.current_pools())::integer[])' END,
     CASE runs WHEN 'kmeans_store.runs' THEN 'WITH fence AS (SELECT)' END,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.labels' ELSE kmeans_store.part(analysis, 'labels') END,
     CASE runs WHEN '(SELECT * FROM kmeans_store.runs WHERE is_current)'
@@ -48,6 +50,13 @@ CREATE OR REPLACE FUNCTION kmeans_store.current_numbers() RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(SELECT DISTINCT current_version FROM kmeans_store.analyses);
+END $$;
+
+CREATE OR REPLACE FUNCTION kmeans_store.current_pools() RETURNS integer[]
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(SELECT DISTINCT v.pool FROM kmeans_store.analyses AS a
+                 JOIN kmeans_store.versions AS v ON (v.analysis, v.version) = (a.analysis, a.current_version));
 END $$;
 
 -- An analysis's current version. `members` has a bit for each point of the pool, or is NULL for

@@ -13,8 +13,9 @@ RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT cor
 -- rows of kmeans_store.runs. With an `analysis` it reads that one's parts, free of row security.
 --
 -- Where the results are not known before the query starts, a plain join would read the labels of
--- every version. For current results it is told their numbers and pools. For others, WITH keeps it a
--- lookup by index, which the server reuses within a block, but does not share among parallel workers.
+-- every version. For current results it is told their numbers and pools. For others, WITH keeps it
+-- a lookup by index, which the server reuses within a block, but does not share among parallel
+-- workers.
 -- ON lets the planner leave out the other analyses' parts, unlocked. The join is LEFT and its filter
 -- is not strict, so that the planner never expects fewer rows than there are points.
 CREATE OR REPLACE FUNCTION kmeans_store.assigned(runs text, analysis text DEFAULT NULL) RETURNS text

@@ -181,3 +181,13 @@ def test_a_result_is_never_planned_as_fewer_clusters_than_it_has(db, sql):
     plan = explain(sql, SCANS[4])
     (scan,) = (node for node in plan if node.get("Relation Name") == "clusters")
     assert scan["Plan Rows"] >= 10
+
+
+def test_rows_of_earlier_pools_are_dropped_before_any_join(db, sql):
+    sql.points("spots", np.random.default_rng(0).random((3000, 2)))
+    for _ in range(4):
+        sql("UPDATE spots SET geom = ST_Translate(geom, 1, 0)")
+        db.run("a", source="spots", k=3, eps="5km")
+    assert sql.value("SELECT count(*) FROM kmeans_store.pools") == 4
+    joins = [node for node in explain(sql, SCANS[-1]) if "Join Type" in node]
+    assert max(node["Actual Rows"] * node["Actual Loops"] for node in joins) <= 3001

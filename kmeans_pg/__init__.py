@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from kmeans_pg.errors import KMeansPGError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # Imported on first use, so that `kmeans-pg --help` pays for neither numba nor SQLAlchemy.
 _HOMES = {

@@ -105,9 +105,9 @@ NATURAL_K = Message(
 GAINS_MORE = "the last cluster gains {ratio} times as much as any of the next three"
 ALL_SEPARATED = "each is clearly separated from the others"
 NO_NATURAL_K = Message(
-    "There is no natural k{among}, so the clusters are only a useful division. "
+    "There is no natural k{among}, so other numbers of clusters are just as valid. "
     "k = {k} is {reason}. For another number, give -k.",
-    "There is no natural k in {groups}, so the clusters there are only a useful division. "
+    "There is no natural k in {groups}, so other numbers of clusters are just as valid there. "
     "See kmeans.group_metrics.",
 )
 EXPLAINS_ENOUGH = "the fewest that explain 90% of the variation"

@@ -62,7 +62,7 @@ class Decision(NamedTuple):
     is_too_small: bool  # Too few unique points to tell clusters from chance.
     next_step: NextStep
     winners: dict[str, str | None]  # With --by: each group's best algorithm.
-    twins: list[str]  # The algorithms that find the same clusters as the best.
+    twins: list[str]  # The algorithms that group nearly all rows as the best does.
     n_outliers: int
 
     @property
@@ -307,7 +307,7 @@ def _of_runner_up(one: Standing, best: Standing, decision: Decision) -> str:
     if best.uses_time and not one.uses_time:
         return f"{one.title} ignores time: its {clusters} show only where the rows are."
     if one.name in decision.twins:
-        return f"{one.title} has the same clusters, or very nearly."
+        return f"{one.title} groups nearly all rows in the same way."
     if one.n_clusters < 2:
         return f"{one.title} finds {'a single cluster' if one.n_clusters else 'only noise'}."
     if one.is_dust:

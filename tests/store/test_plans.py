@@ -184,10 +184,12 @@ def test_a_result_is_never_planned_as_fewer_clusters_than_it_has(db, sql):
 
 
 def test_rows_of_earlier_pools_are_dropped_before_any_join(db, sql):
-    sql.points("spots", np.random.default_rng(0).random((3000, 2)))
+    sql.points("spots", np.random.default_rng(0).random((2000, 2)))
     for _ in range(4):
         sql("UPDATE spots SET geom = ST_Translate(geom, 1, 0)")
-        db.run("a", source="spots", k=3, eps="5km")
+        db.run("a", source="spots", k=3, algorithms="kmeans")
     assert sql.value("SELECT count(*) FROM kmeans_store.pools") == 4
-    joins = [node for node in explain(sql, SCANS[-1]) if "Join Type" in node]
-    assert max(node["Actual Rows"] * node["Actual Loops"] for node in joins) <= 3001
+    sql("SET enable_nestloop = off")  # As for large tables.
+    plan = explain(sql, f"SELECT id, cluster_id FROM {OLD}")
+    (scan,) = (node for node in plan if node.get("Relation Name") == "a_points")
+    assert scan["Actual Rows"] * scan["Actual Loops"] == 2000

@@ -98,7 +98,7 @@ def test_giving_the_chosen_k_changes_neither_its_evidence_nor_the_recommendation
 
 
 def test_the_same_clusters_are_called_the_same():
-    assert "has the same clusters" in judged(blobs(spread=0.03))[1]
+    assert "in the same way" in judged(blobs(spread=0.03))[1]
 
 
 def test_outliers_decide_nothing():

@@ -86,7 +86,7 @@ def _verdict(found: ReportData, picks: dict[str, int]) -> str:
 
 def _automatic_verdict(found: ReportData, picks: dict[str, int]) -> str:
     k = _chosen_k(found)
-    sentence = f"No natural k was found, so the {k} clusters are only a useful division."
+    sentence = f"No natural k was found, so numbers of clusters other than {k} are just as valid."
     if _metrics(found).get("natural_k"):
         sentence = f"{k} is a natural number of clusters, and they are separated."
     others = [f"the {name} picks {pick}" for name, pick in picks.items() if pick != k]

@@ -1,5 +1,6 @@
 import gc
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -24,13 +25,21 @@ GROUPS = {
     for group, names in TOGETHER.items()
     for name in names.split()
 }
+# Long groups start first, so that no process works alone at the end. Then come the largest.
+LONGEST = "kmeans", "density", "upgrade.test_upgrade", "workflows.test_crashes", "tests.test_docs"
+
+
+def group_of(item):
+    return GROUPS.get(item.path, f"{item.path.parent.name}.{item.path.stem}")
 
 
 @pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items):
+    sizes = Counter(map(group_of, items))
+    order = [*LONGEST, *(group for group, _ in sizes.most_common())]
+    items.sort(key=lambda item: order.index(group_of(item)))
     for item in items:
-        file = f"{item.path.parent.name}.{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path, file)))
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
         for fixture, mark in MARKS.items():
             if fixture in item.fixturenames:
                 item.add_marker(mark)

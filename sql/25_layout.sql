@@ -16,6 +16,7 @@ RETURN CASE WHEN cluster_id = -1 THEN 'noise' WHEN core THEN 'core' WHEN NOT cor
 -- every version. For current results it is told their numbers and pools. For others, WITH keeps it
 -- a lookup by index, which the server reuses within a block, but does not share among parallel
 -- workers.
+-- The planner expects ten numbers, so the lower bound keeps it from scanning all labels.
 -- ON lets the planner leave out the other analyses' parts, unlocked. The join is LEFT and its filter
 -- is not strict, so that the planner never expects fewer rows than there are points.
 CREATE OR REPLACE FUNCTION kmeans_store.assigned(runs text, analysis text DEFAULT NULL) RETURNS text
@@ -45,12 +46,13 @@ $sql$, runs,
     CASE runs WHEN 'kmeans_store.runs' THEN 'WITH fence AS (SELECT)' END,
     CASE WHEN analysis IS NULL THEN 'kmeans_store.labels' ELSE kmeans_store.part(analysis, 'labels') END,
     CASE runs WHEN '(SELECT * FROM kmeans_store.runs WHERE is_current)'
-              THEN 'AND version = ANY ((SELECT kmeans_store.current_numbers())::integer[])' END);
+              THEN 'AND version = ANY ((SELECT kmeans_store.current_numbers())::integer[])
+                    AND version >= (SELECT (kmeans_store.current_numbers())[1])' END);
 
 CREATE OR REPLACE FUNCTION kmeans_store.current_numbers() RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
-    RETURN ARRAY(SELECT DISTINCT current_version FROM kmeans_store.analyses);
+    RETURN ARRAY(SELECT DISTINCT current_version FROM kmeans_store.analyses ORDER BY 1);
 END $$;
 
 CREATE OR REPLACE FUNCTION kmeans_store.current_pools() RETURNS integer[]
